@@ -1,0 +1,75 @@
+"""One readable line for each event, shared by the event dock and the command line."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench.core import events as ev
+from workbench.core.messages import subject_of
+from workbench.core.proposals import EditProposal
+from workbench.core.words import count, one_line, size
+
+
+def _reply(event: ev.ReplyFinished) -> str:
+    calls = ", ".join(call.name for call in event.message.calls)
+    said = one_line(event.message.text, 60)
+    what = " · ".join(filter(None, [said, calls and f"calls {calls}"])) or "empty"
+    return what + (" (cut off)" if event.truncated or event.partial else "")
+
+
+def _question(event: ev.ApprovalRequested) -> str:
+    if isinstance(event.proposal, EditProposal):
+        return "Edit " + ", ".join(file.name for file in event.proposal.files)
+    return f"{event.proposal.title} {event.proposal.text}"
+
+
+def _answer(event: ev.ApprovalAnswered) -> str:
+    choices = [choice for file in event.answer.choices for choice in file]
+    line = "Approved" if event.answer.approved else "Denied"
+    if event.answer.approved and choices:
+        line += f" {sum(choice.keep for choice in choices)} of {count(len(choices), 'change')}"
+    return f"{line}: {event.answer.note}" if event.answer.note else line
+
+
+def _settled(event: ev.EditsSettled) -> str:
+    return f"Wrote {len(event.written)} of {count(len(event.proposal.files), 'file')}"
+
+
+_LINES: dict[type[ev.Event], Callable[[Any], str]] = {
+    ev.RunCreated: lambda e: f"In {e.folder}",
+    ev.OptionsChanged: lambda e: f"Model {e.options.model}, mode {e.options.mode}",
+    ev.RunStarted: lambda e: "Working",
+    ev.RunFinished: lambda e: e.status.capitalize() + (f": {e.error.message}" if e.error else ""),
+    ev.MessageQueued: lambda e: e.message.text,
+    ev.UserMessage: lambda e: e.message.text,
+    ev.ReminderAdded: lambda e: f"{e.source}: {e.text}",
+    ev.Notice: lambda e: e.text,
+    ev.RequestStarted: lambda e: f"Request {e.number} to {e.model}, {size(e.size)}",
+    ev.RequestRetrying: lambda e: f"Trying again in {e.delay:.0f} s: {e.error.message}",
+    ev.TextDelta: lambda e: e.text,
+    ev.ThinkingDelta: lambda e: e.text,
+    ev.ToolInputDelta: lambda e: f"{e.name} {e.text}",
+    ev.ToolOutputDelta: lambda e: e.text,
+    ev.ReplyFinished: _reply,
+    ev.ApprovalRequested: _question,
+    ev.ApprovalAnswered: _answer,
+    ev.ApprovalWithdrawn: lambda e: "No longer waiting",
+    ev.EditsSettled: _settled,
+    ev.ToolStarted: lambda e: f"{e.name} {subject_of(e.args)}",
+    ev.ToolFinished: lambda e: f"{e.name}: {e.summary or e.text} ({e.decided_by})",
+    ev.HookFinished: lambda e: f"{e.name} on {e.event}: {e.outcome} {e.detail}",
+}
+
+
+def describe(event: ev.Event) -> str:
+    return one_line(_LINES[type(event)](event), 240)
+
+
+def is_trouble(event: ev.Event) -> bool:
+    match event:
+        case ev.ToolFinished():
+            return event.is_error
+        case ev.HookFinished():
+            return event.outcome in ("error", "timeout")
+        case ev.RunFinished():
+            return event.error is not None
+    return isinstance(event, ev.RequestRetrying)

@@ -1,0 +1,87 @@
+"""One family of errors. Each message says what happened and what to try."""
+
+from typing import Literal
+
+ProviderErrorKind = Literal[
+    "auth",
+    "model_not_found",
+    "rate_limit",
+    "quota",
+    "overloaded",
+    "context_overflow",
+    "bad_request",
+    "bad_generation",
+    "bad_response",
+    "empty_reply",
+    "server",
+    "network",
+]
+
+
+class WorkbenchError(Exception):
+    kind: str = "internal"
+
+
+class UsageError(WorkbenchError):
+    """The user asked for something that cannot be done as asked."""
+
+
+class SettingsError(UsageError):
+    kind = "settings"
+
+
+class InvalidOperationError(UsageError):
+    kind = "invalid_operation"
+
+
+class RunNotFoundError(UsageError):
+    kind = "run_not_found"
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"There is no run {run_id!r}; `workbench runs list` shows the stored ones.")
+
+
+class RunExistsError(UsageError):
+    kind = "run_exists"
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"Run {run_id!r} is already stored; resume it or start a new one.")
+
+
+class StorageError(WorkbenchError):
+    kind = "storage"
+
+
+class ToolError(WorkbenchError):
+    """A call cannot be carried out. The model reads the message."""
+
+    kind = "tool"
+
+
+class ProviderError(WorkbenchError):
+    def __init__(
+        self,
+        kind: ProviderErrorKind,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class TokenLimitError(ProviderError):
+    def __init__(self, message: str) -> None:
+        super().__init__("context_overflow", message)
+
+
+def cause_of(error: BaseException) -> str:
+    """The shortest true description of an error, whoever raised it."""
+    if isinstance(error, WorkbenchError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

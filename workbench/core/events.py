@@ -1,0 +1,240 @@
+"""Everything that can happen in a run. A run is the list of these."""
+
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from workbench.core.errors import WorkbenchError, cause_of
+from workbench.core.messages import Message, Usage
+from workbench.core.model import Frozen, from_json, optional
+from workbench.core.options import Options
+from workbench.core.proposals import Answer, EditProposal, Proposal
+
+Ending = Literal["completed", "stopped", "limit", "failed", "interrupted"]
+Status = Literal["running", "waiting"] | Ending
+
+
+class Event(Frozen):
+    type: str
+    # The journal fills these three in. Only stored events have a `seq`, counted from 1.
+    run: str = ""
+    time: float = 0.0
+    seq: int | None = optional()
+    agent: str | None = optional()
+    turn: int | None = optional()
+
+
+class Failure(Frozen):
+    kind: str
+    message: str
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        if isinstance(error, WorkbenchError):
+            return cls(kind=error.kind, message=str(error))
+        message = f"Workbench met a fault of its own ({cause_of(error)}); the run can be resumed."
+        return cls(kind="internal", message=message)
+
+
+class RunCreated(Event):
+    type: Literal["run.created"] = "run.created"
+    title: str
+    folder: str
+    options: Options
+    system_prompt: str
+
+
+class OptionsChanged(Event):
+    type: Literal["options.changed"] = "options.changed"
+    options: Options
+
+
+class RunStarted(Event):
+    """An exchange begins."""
+
+    type: Literal["run.started"] = "run.started"
+
+
+class RunFinished(Event):
+    """An exchange ends."""
+
+    type: Literal["run.finished"] = "run.finished"
+    status: Ending
+    error: Failure | None = optional()
+
+
+class MessageQueued(Event):
+    type: Literal["message.queued"] = "message.queued"
+    message: Message
+
+
+class UserMessage(Event):
+    type: Literal["user.message"] = "user.message"
+    message: Message
+    # Whether this is the oldest queued message, now picked up.
+    queued: bool = False
+
+
+class ReminderAdded(Event):
+    type: Literal["reminder.added"] = "reminder.added"
+    source: str
+    text: str
+
+
+class Notice(Event):
+    type: Literal["notice"] = "notice"
+    text: str
+
+
+class RequestStarted(Event):
+    type: Literal["request.started"] = "request.started"
+    number: int
+    model: str
+    url: str
+    size: int
+    # The body is these ranges of the log's fragments, ends included, joined.
+    fragments: tuple[tuple[int, int], ...]
+    tools: tuple[str, ...]
+    # Why this request does not extend the one before it.
+    cache_break: str | None = optional()
+
+
+class RequestRetrying(Event):
+    """The request failed and is sent again after `delay` seconds. What it had streamed is void."""
+
+    type: Literal["request.retrying"] = "request.retrying"
+    error: Failure
+    delay: float
+
+
+class TextDelta(Event):
+    type: Literal["text.delta"] = "text.delta"
+    text: str
+
+
+class ThinkingDelta(Event):
+    type: Literal["thinking.delta"] = "thinking.delta"
+    text: str
+
+
+class ToolInputDelta(Event):
+    type: Literal["tool_input.delta"] = "tool_input.delta"
+    call_id: str
+    name: str
+    text: str
+
+
+class ToolOutputDelta(Event):
+    type: Literal["tool_output.delta"] = "tool_output.delta"
+    call_id: str
+    text: str
+
+
+class ReplyFinished(Event):
+    type: Literal["reply.finished"] = "reply.finished"
+    message: Message
+    usage: Usage = Usage()
+    # Cut off by the model's output limit.
+    truncated: bool = False
+    # Cut off by Stop, an error or a crash.
+    partial: bool = False
+    thinking_seconds: float | None = optional()
+
+
+class ApprovalRequested(Event):
+    type: Literal["approval.requested"] = "approval.requested"
+    call_ids: tuple[str, ...]
+    reason: str
+    proposal: Proposal
+    # Files that changed on disk under the previous review of these calls.
+    stale: tuple[str, ...] = ()
+
+
+class ApprovalAnswered(Event):
+    type: Literal["approval.answered"] = "approval.answered"
+    call_ids: tuple[str, ...]
+    answer: Answer
+
+
+class ApprovalWithdrawn(Event):
+    type: Literal["approval.withdrawn"] = "approval.withdrawn"
+    call_ids: tuple[str, ...]
+
+
+class EditsSettled(Event):
+    """What became of a group of edits, whether or not anybody was asked."""
+
+    type: Literal["edits.settled"] = "edits.settled"
+    call_ids: tuple[str, ...]
+    proposal: EditProposal
+    answer: Answer
+    # By path: the digest of what was written, or why nothing was.
+    written: dict[str, str]
+    failed: dict[str, str]
+
+
+class ToolStarted(Event):
+    type: Literal["tool.started"] = "tool.started"
+    call_id: str
+    name: str
+    args: dict[str, Any]
+    decided_by: str
+
+
+class ToolFinished(Event):
+    type: Literal["tool.finished"] = "tool.finished"
+    call_id: str
+    name: str
+    is_error: bool
+    decided_by: str
+    # What the model reads, and a few words of it for people.
+    text: str
+    summary: str = ""
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    # By path, the digest of each file as the model now knows it.
+    seen: dict[str, str] = Field(default_factory=dict)
+
+
+class HookFinished(Event):
+    type: Literal["hook.finished"] = "hook.finished"
+    event: str
+    name: str
+    outcome: Literal["ok", "changed", "error", "timeout"]
+    detail: str = ""
+    seconds: float
+    call_id: str | None = optional()
+
+
+# Shown as they come and given no `seq`: the event that follows them holds their whole text.
+Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta
+
+StoredEvent = (
+    RunCreated
+    | OptionsChanged
+    | RunStarted
+    | RunFinished
+    | MessageQueued
+    | UserMessage
+    | ReminderAdded
+    | Notice
+    | RequestStarted
+    | RequestRetrying
+    | ReplyFinished
+    | ApprovalRequested
+    | ApprovalAnswered
+    | ApprovalWithdrawn
+    | EditsSettled
+    | ToolStarted
+    | ToolFinished
+    | HookFinished
+)
+
+
+@cache
+def _adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[StoredEvent | Delta, Field(discriminator="type")])
+
+
+def parse_event(text: str) -> Event:
+    return from_json(_adapter(), text)

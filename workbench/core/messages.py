@@ -1,0 +1,88 @@
+"""The transcript, in a form that belongs to no vendor."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from workbench.core.model import Frozen, optional
+
+# The arguments that say what a call is about, the most telling first.
+SUBJECT_ARGUMENTS = ("file_path", "notebook_path", "command", "pattern", "path")
+
+
+class TextBlock(Frozen):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ThinkingBlock(Frozen):
+    type: Literal["thinking"] = "thinking"
+    text: str
+    # Signatures and the like. They go back unchanged, and only to the message's origin.
+    replay: dict[str, Any] | None = optional()
+
+
+class ToolCall(Frozen):
+    type: Literal["tool_call"] = "tool_call"
+    id: str
+    name: str
+    # None when the arguments were cut off or are no JSON object; `raw_args` then holds what came.
+    args: dict[str, Any] | None
+    raw_args: str | None = optional()
+    replay: dict[str, Any] | None = optional()
+
+
+class ToolResult(Frozen):
+    type: Literal["tool_result"] = "tool_result"
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+Block = Annotated[TextBlock | ThinkingBlock | ToolCall | ToolResult, Field(discriminator="type")]
+
+
+class Message(Frozen):
+    role: Literal["user", "assistant", "tool", "reminder"]
+    blocks: tuple[Block, ...]
+    # The protocol and model that wrote a reply.
+    origin: str | None = optional()
+
+    @classmethod
+    def of(cls, role: Literal["user", "assistant", "reminder"], text: str) -> "Message":
+        return cls(role=role, blocks=(TextBlock(text=text),))
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, TextBlock))
+
+    @property
+    def thinking(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, ThinkingBlock))
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [block for block in self.blocks if isinstance(block, ToolCall)]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.calls and not self.text.strip()
+
+
+class Usage(Frozen):
+    """Input includes cached tokens; output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
+
+
+def subject_of(args: dict[str, Any] | None) -> str:
+    """The file, command or pattern that a call is about."""
+    values = ((args or {}).get(name) for name in SUBJECT_ARGUMENTS)
+    return next((value for value in values if isinstance(value, str)), "")

@@ -1,0 +1,41 @@
+"""The base of everything that is stored, and its JSON form."""
+
+import json
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError
+
+T = TypeVar("T")
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def to_json(self) -> str:
+        try:
+            return self.model_dump_json()
+        except PydanticSerializationError:
+            # A lone surrogate, as in a file name that is not UTF-8, survives only as an escape.
+            return json.dumps(self.model_dump(), separators=(",", ":"))
+
+
+def from_json(adapter: TypeAdapter[T], text: str) -> T:
+    """The inverse of `Frozen.to_json`. Raises ValueError."""
+    try:
+        return adapter.validate_json(text)
+    except ValidationError:
+        return adapter.validate_python(json.loads(text))
+
+
+def optional() -> Any:
+    """A field that is left out of the JSON while it is None."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+def problems_in(error: ValidationError) -> str:
+    def describe(location: tuple[int | str, ...], message: str) -> str:
+        message = message.removeprefix("Value error, ")
+        return f"{'.'.join(map(str, location))}: {message}" if location else message
+
+    return "; ".join(describe(problem["loc"], problem["msg"]) for problem in error.errors())

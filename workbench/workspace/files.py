@@ -1,0 +1,162 @@
+"""Reads and writes the user's files, keeping everything about them but the bytes."""
+
+import contextlib
+import hashlib
+import os
+import secrets
+import stat
+from pathlib import Path
+
+from workbench.core.errors import ToolError
+from workbench.core.words import size
+
+MOST_EDITABLE_BYTES = 10_000_000
+
+_KINDS = {
+    stat.S_IFDIR: "a folder; list it with Glob",
+    stat.S_IFIFO: "a pipe, not a file",
+    stat.S_IFSOCK: "a socket, not a file",
+}
+
+
+class StaleFileError(ToolError):
+    def __init__(self) -> None:
+        super().__init__("The file changed on disk just before it was to be written.")
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def file_status(path: Path) -> os.stat_result | None:
+    """None when it does not exist. Looking first keeps us from opening a pipe or a device."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is {_KINDS.get(stat.S_IFMT(status.st_mode), 'a device, not a file')}.")
+    return status
+
+
+def read_file(path: Path) -> bytes | None:
+    """The whole of a file that is small enough to edit, or None when it does not exist."""
+    status = file_status(path)
+    if status is None:
+        return None
+    check_editable_size(path.name, status.st_size)
+    # Some files under /proc claim to be empty and then block, or never end.
+    with open(
+        os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)), "rb"
+    ) as file:
+        data = file.read(status.st_size + 1) or b""
+        if len(data) > status.st_size:
+            data += file.read(MOST_EDITABLE_BYTES) or b""
+    check_editable_size(path.name, len(data))
+    return data
+
+
+def check_editable_size(name: str, byte_count: int) -> None:
+    if byte_count > MOST_EDITABLE_BYTES:
+        raise ToolError(
+            f"{name} is too big to edit: {size(byte_count)} ({byte_count:,} bytes), "
+            f"and the limit is {size(MOST_EDITABLE_BYTES)}. Change it with a command."
+        )
+
+
+def holds(path: Path, data: bytes | None) -> bool:
+    """Whether the path still leads, through no new link, to these bytes, or with None to nothing."""
+    try:
+        return Path(os.path.realpath(path)) == path and read_file(path) == data
+    except (OSError, ToolError):
+        return False
+
+
+def write_file(path: Path, data: bytes, expected: bytes | None) -> None:
+    """Replaces `expected` with `data`. On any error the file is as it was."""
+    if not holds(path, expected):
+        raise StaleFileError
+    status = file_status(path)
+    if status is None:
+        _create(path, data)
+    elif not os.access(path, os.W_OK):
+        raise ToolError(f"{path} is read-only.")
+    elif status.st_nlink > 1:
+        _overwrite(path, data, expected or b"")  # A rename would part it from its other names.
+    else:
+        try:
+            _swap_in(path, data, expected, status)
+        except PermissionError:  # We may write the file, but not its folder or its owner.
+            _overwrite(path, data, expected or b"")
+
+
+def _create(path: Path, data: bytes) -> None:
+    missing = [folder for folder in path.parents if not folder.exists()]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _swap_in(path, data, None, None)
+    except OSError:
+        for folder in missing:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        raise
+
+
+def _swap_in(path: Path, data: bytes, expected: bytes | None, like: os.stat_result | None) -> None:
+    temporary = path.with_name(f".workbench-{secrets.token_hex(6)}")
+    mode = 0o600 if like else 0o666
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if like:
+            _copy_attributes(path, temporary, like)
+        # Syncing takes long enough for an editor to save meanwhile.
+        if not holds(path, expected):
+            raise StaleFileError
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _copy_attributes(source: Path, target: Path, like: os.stat_result) -> None:
+    made = target.stat()
+    if (made.st_uid, made.st_gid) != (like.st_uid, like.st_gid):
+        os.chown(target, like.st_uid, like.st_gid)
+    # After the owner, since changing that clears the set-id bits.
+    target.chmod(stat.S_IMODE(like.st_mode))
+    if hasattr(os, "listxattr"):
+        try:
+            names, inherited = os.listxattr(source), os.listxattr(target)
+        except OSError:  # This file system has none.
+            return
+        for name in set(inherited) - set(names):
+            os.removexattr(target, name)
+        for name in names:
+            os.setxattr(target, name, os.getxattr(source, name))
+
+
+def _overwrite(path: Path, data: bytes, old: bytes) -> None:
+    with open(path, "r+b", buffering=0) as file:
+
+        def put(offset: int, content: bytes) -> None:
+            file.seek(offset)
+            rest = memoryview(content)
+            while rest:
+                rest = rest[file.write(rest) :]
+            os.fsync(file.fileno())
+
+        # Growing comes first, so that a full disk shows before any old byte is touched.
+        try:
+            put(len(old), data[len(old) :])
+        except OSError:
+            file.truncate(len(old))
+            raise
+        try:
+            put(0, data[: len(old)])
+        except OSError:
+            file.truncate(len(old))
+            put(0, old)
+            raise
+        file.truncate(len(data))

@@ -1,0 +1,49 @@
+"""One page of a text file of any size."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.workspace.text import BOM, detect_encoding, numbered
+
+MOST_PAGE_CHARACTERS = 50_000
+_LINE_CHARACTERS = 2000
+
+
+class Page(NamedTuple):
+    text: str
+    lines: int
+    has_more: bool
+
+
+def page_of(lines: Iterable[str], offset: int, limit: int) -> Page:
+    """Up to `limit` numbered lines, starting at line `offset`, counted from 1."""
+    taken: list[str] = []
+    room = MOST_PAGE_CHARACTERS
+    for number, line in enumerate(lines, 1):
+        if number < offset:
+            continue
+        room -= min(len(line), _LINE_CHARACTERS) + len(str(number)) + 1
+        if len(taken) == limit or room < 0:
+            return Page(numbered(taken, offset, _LINE_CHARACTERS), len(taken), True)
+        taken.append(line)
+    return Page(numbered(taken, offset, _LINE_CHARACTERS), len(taken), False)
+
+
+def page_of_big_file(path: Path, offset: int, limit: int) -> Page | None:
+    """Reads no further than the page, in constant memory. None for a binary file."""
+    with path.open("rb") as start:
+        sample = start.read(65536)
+    # Cutting the sample may have split its last character.
+    encoding = detect_encoding(sample if b"\0" in sample else sample[: sample.rfind(b"\n") + 1] or sample)
+    if encoding is None:
+        return None
+    with path.open(encoding=encoding, errors="replace") as file:
+
+        def line_starts() -> Iterator[str]:
+            while line := file.readline(_LINE_CHARACTERS + 2):
+                yield line.removeprefix(BOM)
+                while line and not line.endswith("\n"):
+                    line = file.readline(1 << 20)
+
+        return page_of(line_starts(), offset, limit)

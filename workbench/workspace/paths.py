@@ -1,0 +1,37 @@
+"""Turns the paths that people and models write into the places they lead to."""
+
+import os
+from pathlib import Path
+
+from workbench.core.errors import InvalidOperationError, ToolError
+
+
+def resolve(path: str, folder: Path) -> Path:
+    """Absolute, with `~`, `..` and links resolved. It need not exist."""
+    if "\0" in path:
+        raise ToolError("A path cannot hold a NUL character.")
+    return Path(os.path.realpath(folder / os.path.expanduser(path)))
+
+
+def name_in(folder: Path, path: Path) -> str:
+    """Relative to the folder when inside it, else absolute."""
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+
+
+def link_to(path: str, folder: Path) -> str | None:
+    """The name that was written, if a link leads from it to somewhere else."""
+    written = Path(os.path.normpath(folder / os.path.expanduser(path)))
+    return None if written == resolve(path, folder) else name_in(folder, written)
+
+
+def with_tilde(path: str) -> str:
+    home = Path.home()
+    return str("~" / Path(path).relative_to(home)) if Path(path).is_relative_to(home) else path
+
+
+def existing_folder(path: str | Path) -> Path:
+    folder = Path(os.path.realpath(os.path.expanduser(path)))
+    if not os.path.isdir(folder):
+        problem = "is a file" if os.path.exists(folder) else "does not exist"
+        raise InvalidOperationError(f"{folder} {problem}; choose a folder that Workbench can work in.")
+    return folder

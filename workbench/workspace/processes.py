@@ -1,0 +1,101 @@
+"""Runs another program and ends it, with all that it started."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from workbench.core.settings import KEY_VARIABLES
+from workbench.core.tasks import uninterrupted
+
+# How long output is still read after the program has ended, should something hold its pipe open.
+_DRAIN_SECONDS = 0.2
+# Nobody is at the keyboard of a command.
+_UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "TERM": "dumb",
+}
+
+
+def shell_command(command: str) -> list[str]:
+    return [shutil.which("bash") or "sh", "-c", command]
+
+
+def command_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+
+
+class _Listener(asyncio.SubprocessProtocol):
+    def __init__(self, on_output: Callable[[bytes], None]) -> None:
+        self._on_output = on_output
+        self.transport: asyncio.SubprocessTransport | None = None
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        self._on_output(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self.drained.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+
+async def run_process(
+    argv: Sequence[str],
+    on_output: Callable[[bytes], None],
+    *,
+    folder: Path | None = None,
+    stdin: bytes | None = None,
+    with_stderr: bool = True,
+) -> int:
+    """Returns the exit code. Whether it ends or is cancelled, its whole process group ends with it."""
+    listener = _Listener(on_output)
+
+    async def start() -> None:
+        listener.transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: listener,
+            *argv,
+            cwd=folder,
+            env=command_environment() | _UNATTENDED,
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            stderr=subprocess.STDOUT if with_stderr else subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        pipe = listener.transport.get_pipe_transport(0)
+        if stdin is not None and isinstance(pipe, asyncio.WriteTransport):
+            pipe.write(stdin)
+            pipe.write_eof()
+
+    try:
+        await uninterrupted(start())
+        await listener.exited.wait()
+    finally:
+        if listener.transport:
+            await uninterrupted(_end(listener.transport, listener))
+    assert listener.transport
+    return listener.transport.get_returncode() or 0
+
+
+async def _end(transport: asyncio.SubprocessTransport, listener: _Listener) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            transport.kill()
+        else:
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            await listener.exited.wait()
+            await listener.drained.wait()
+    transport.close()

@@ -1,0 +1,132 @@
+"""Lists a folder's files, leaving out what git would ignore and never following a link."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.core.errors import ToolError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+# The same files as `walk` finds: hidden ones too, and .gitignore obeyed with or without git.
+RIPGREP_FLAGS = (
+    "--no-config",
+    "--hidden",
+    "--no-require-git",
+    "--no-ignore-dot",
+    "--no-ignore-global",
+    "--glob=!.git",
+)
+
+# An ignore file's patterns, and the length of its folder's path with the slash after it.
+_Ignores = tuple[tuple[int, "GitIgnoreSpec"], ...]
+
+
+def list_files(root: Path) -> Iterator[str]:
+    """Paths relative to `root`, with forward slashes."""
+    if ripgrep := shutil.which("rg"):
+        argv = [ripgrep, *RIPGREP_FLAGS, "--files", "--null", "--path-separator=/"]
+        listing = subprocess.run(argv, cwd=root, capture_output=True, check=False).stdout
+        return iter(os.fsdecode(listing).split("\0")[:-1])
+    return walk(root)
+
+
+def walk(root: Path) -> Iterator[str]:
+    ignores: _Ignores = ()
+    for folder in _folders_above(root):
+        ignores += _ignores_in(str(folder))
+    prefix = len(os.path.join(root, ""))
+    pending = [(str(root), ignores)]
+    while pending:
+        current, ignores = pending.pop()
+        ignores += _ignores_in(current)
+        try:
+            with os.scandir(current) as listing:
+                entries = list(listing)
+        except OSError:
+            continue
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if entry.name == ".git" or _is_ignored(entry.path + "/" * is_folder, ignores):
+                continue
+            if is_folder:
+                pending.append((entry.path, ignores))
+            elif entry.is_file(follow_symlinks=False):
+                yield entry.path[prefix:].replace(os.sep, "/")
+
+
+def _folders_above(root: Path) -> list[Path]:
+    """The folders whose ignore files reach into `root`, outermost first."""
+    folders = []
+    for folder in (root, *root.parents):
+        folders.append(folder)
+        if os.path.exists(folder / ".git"):
+            break
+    above = folders[:0:-1]
+    # Whoever names an ignored folder wants to see inside it.
+    ignores = tuple(ignore for folder in above for ignore in _ignores_in(str(folder)))
+    return [] if _is_ignored(os.path.join(root, ""), ignores) else above
+
+
+def _ignores_in(folder: str) -> _Ignores:
+    lines: list[str] = []
+    for name in (".git/info/exclude", ".gitignore"):
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            lines += Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    if not lines:
+        return ()
+    from pathspec import GitIgnoreSpec
+
+    def is_valid(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except (ValueError, re.error):  # Git skips such a line too.
+            return False
+        return True
+
+    return ((len(os.path.join(folder, "")), GitIgnoreSpec.from_lines(filter(is_valid, lines))),)
+
+
+def _is_ignored(path: str, ignores: _Ignores) -> bool:
+    for prefix, spec in reversed(ignores):
+        verdict = spec.check_file(path[prefix:]).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def glob_matcher(pattern: str) -> Callable[[str], bool]:
+    """Knows `*`, `**`, `?`, `[...]` and `{a,b}`. Without a slash, it matches a name at any depth."""
+    if pattern.startswith("!"):
+        excluded = glob_matcher(pattern[1:])
+        return lambda path: not excluded(path)
+    parts = [] if "/" in pattern else ["(?:.*/)?"]
+    plain = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    depth = 0
+    for token in re.findall(r"\*\*/|\*\*|\[[^\]]+\]|\\.|.", pattern.removeprefix("./"), re.DOTALL):
+        if token == "{" or (depth and token in ",}"):
+            depth += {"{": 1, ",": 0, "}": -1}[token]
+            parts.append({"{": "(?:", ",": "|", "}": ")"}[token])
+        elif len(token) > 2 and token[0] == "[":
+            inside = token[1:-1].replace("\\", "\\\\").replace("[", "\\[")
+            # A folder really named [id], as web frameworks have them, matches too.
+            parts.append(f"(?:[{re.sub('^!', '^', inside)}]|{re.escape(token)})")
+        else:
+            parts.append(plain.get(token) or re.escape(token[-1]))
+    try:
+        expression = re.compile("".join(parts), re.DOTALL)
+    except re.error:
+        raise ToolError(f"{pattern!r} is not a valid glob: check its braces and brackets.") from None
+    return lambda path: expression.fullmatch(path) is not None
+
+
+def find_files(root: Path, pattern: str, most: int) -> tuple[list[str], int]:
+    """The first matches by name, and how many there are."""
+    found = sorted(filter(glob_matcher(pattern), list_files(root)))
+    return found[:most], len(found)
