@@ -1,0 +1,91 @@
+"""Keeps every test away from the real home folder, keyring and network, and runs `async def` tests."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from tests.support.model_server import ModelServer
+from tests.support.runs import Runs
+from workbench.core.settings import KEY_VARIABLES, Home
+
+os.environ["QT_QPA_PLATFORM"] = os.environ.get("WORKBENCH_TEST_PLATFORM", "offscreen")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("XDG_") or name.lower().endswith("_proxy") or name in KEY_VARIABLES:
+            monkeypatch.delenv(name)
+    (tmp_path / "user").mkdir(mode=0o700)
+    for name in ("HOME", "XDG_RUNTIME_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "user"))
+    monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    connect = socket.socket.connect
+
+    def loopback_only(self, address):
+        assert address[0] == "127.0.0.1", f"a test tried to reach {address}"
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", loopback_only)
+    return Home.find()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    path = tmp_path.resolve() / "café shop"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
+    assert not running.rejected
+
+
+@pytest.fixture
+def closed_url():
+    """A loopback address that is ours and refuses connections."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{bound.getsockname()[1]}/v1"
+
+
+@pytest.fixture
+def cleanup():
+    """Closed on the test's own loop, when it ends."""
+    return contextlib.AsyncExitStack()
+
+
+@pytest.fixture
+def runs(home, folder, server, cleanup):
+    return Runs(home, folder, server, cleanup)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    fixtures = pyfuncitem.funcargs
+    unhandled = []
+
+    async def test():
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: unhandled.append(context))
+        async with fixtures.get("cleanup") or contextlib.nullcontext():
+            await pyfuncitem.obj(
+                **{name: fixtures[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+            )
+
+    with asyncio.Runner(loop_factory=fixtures.get("loop_factory")) as runner:
+        runner.run(test())
+    assert not unhandled
+    return True

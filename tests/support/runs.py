@@ -1,0 +1,76 @@
+"""Drives real runs against the loopback server."""
+
+import os
+import subprocess
+import sys
+from contextlib import aclosing
+
+from tests.support.waiting import until
+from workbench.agent.engine import Engine
+from workbench.core.options import Options
+from workbench.core.proposals import Answer, Choice
+
+
+class Runs:
+    def __init__(self, home, folder, server, cleanup):
+        self.home, self.folder, self.server, self._cleanup = home, folder, server, cleanup
+        self.engine = self.new_engine()
+        self.events = []
+
+    def new_engine(self, attended=True):
+        engine = Engine(self.home, attended=attended)
+        self._cleanup.push_async_callback(engine.aclose)
+        return engine
+
+    async def watch(self, run):
+        run.subscribe(self.events.append)
+        return await self._cleanup.enter_async_context(aclosing(run))
+
+    async def create(self, prompt="Go.", **options):
+        options = Options(**{"base_url": self.server.url, "model": "mock"} | options)
+        return await self.watch(await self.engine.create_run(self.folder, options, prompt))
+
+    async def reopen(self, run_id):
+        return await self.watch(await self.new_engine().open_run(run_id))
+
+    async def start(self, *replies, prompt="Go.", **options):
+        self.server.script(*replies)
+        run = await self.create(prompt, **options)
+        await run.send(prompt)
+        return run
+
+    async def complete(self, *replies, mode="bypass", **options):
+        """Runs to the end and returns the results as the model got them."""
+        ending = await (await self.start(*replies, mode=mode, **options)).wait()
+        assert ending.status == "completed", ending
+        return self.server.results
+
+    def of_type(self, name):
+        return [event for event in self.events if event.type == name]
+
+
+async def question(run):
+    await until(lambda: run.question or not run.is_busy)
+    assert run.question, await run.wait()
+    return run.question
+
+
+async def answer(run, *files, approved=True, note=""):
+    """Each file is a list with one Choice, or just whether to keep it, a hunk."""
+    choices = [[each if isinstance(each, Choice) else Choice(keep=each) for each in file] for file in files]
+    asked = await question(run)
+    run.answer(asked, Answer(approved=approved, note=note, choices=choices))
+    return asked
+
+
+def command_line(*arguments):
+    return [sys.executable, "-P", "-W", "error", "-m", "workbench", *map(str, arguments)]
+
+
+def workbench(*arguments, stdin=b"", env=None, cwd=None):
+    done = subprocess.run(
+        command_line(*arguments), input=stdin, capture_output=True, env=os.environ | (env or {}), cwd=cwd
+    )
+    done.out, done.err = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.err
+    return done

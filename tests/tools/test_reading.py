@@ -1,0 +1,128 @@
+import os
+import shutil
+
+import pytest
+
+from tests.support.model_server import call, read
+from tests.support.waiting import until
+
+
+async def test_read_numbers_lines_and_pages(runs, folder):
+    (folder / "a").write_bytes(b"\xef\xbb\xbf" + b"".join(b"n%d\r\n" % n for n in range(1, 2501)))
+    first, rest, past = await runs.complete(
+        [read("a"), call("Read", file_path="a", offset=2499), call("Read", file_path="a", offset=2501)]
+    )
+    assert first.startswith("1\tn1\n2\tn2\n")
+    assert first.endswith("2000\tn2000\n\n[Lines 1-2000 of 2500. Go on with offset=2001.]")
+    assert rest == "2499\tn2499\n2500\tn2500"
+    assert "has 2,500 lines" in past
+
+
+async def test_read_pages_through_a_file_too_big_to_edit(runs, folder):
+    (folder / "log").write_text("x" * 11_000_000 + "\nsecond é\nthird\n")
+    (page,) = await runs.complete(call("Read", file_path="log", limit=2))
+    assert len(page) < 2200
+    assert page.endswith("characters]\n2\tsecond é\n\n[Lines 1-2. Go on with offset=3.]")
+
+
+async def test_read_says_what_it_cannot_read(runs, folder):
+    (folder / "image.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    (folder / "prices.py").touch()
+    os.mkfifo(folder / "pipe")
+    names = {
+        "image.png": "binary file (16 bytes)",
+        "pipe": "a pipe",
+        "/dev/zero": "a device",
+        ".": "a folder",
+        "price.py": "Similar names beside it: prices.py",
+        "prices.py": "The file is empty",
+        "prices.py/x": "Not a directory",
+        "a\0b": "NUL",
+    }
+    results = await runs.complete([read(name) for name in names])
+    assert [said for said, result in zip(names.values(), results, strict=True) if said not in result] == []
+
+
+async def test_read_shows_a_notebook_as_cells(runs, folder):
+    (folder / "n.ipynb").write_text(
+        '{"cells": [{"cell_type": "code", "source": "1+1", "outputs": [{"data": {"text/plain": ["2"]}}]}]}'
+    )
+    assert await runs.complete(read("n.ipynb")) == ["1\t--- cell cell-0 (code)\n2\t1+1\n3\t--- output\n4\t2"]
+
+
+@pytest.fixture(params=["ripgrep", "python"])
+def project(request, folder, monkeypatch):
+    if request.param == "python":
+        monkeypatch.setenv("PATH", "")
+    elif not shutil.which("rg"):
+        pytest.skip("ripgrep is not installed")
+    files = {
+        ".gitignore": "build/\n*.log\n!keep.log\n",
+        ".git/config": "needle\n",
+        ".hidden": "needle\n",
+        "a.py": "one\r\nneedle\r\nthree\r\nfour\r\nfive\r\nNeedle(x)\r\n",
+        "src/b.ts": "needle\n",
+        "src/[id]/c.tsx": "none\n",
+        "src/drop.log": "needle\n",
+        "keep.log": "none\n",
+        "build/out.py": "needle\n",
+        "binary": "\0needle\n",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, newline="")
+    (folder.parent / "outside.py").write_text("needle\n")
+    (folder / "link.py").symlink_to("../outside.py")
+    (folder / "up").symlink_to("..")
+    os.mkfifo(folder / "pipe.py")
+
+
+async def test_glob(runs, project):
+    expected = {
+        "*.py": "a.py",
+        "**/*.{ts,tsx}": "src/[id]/c.tsx\nsrc/b.ts",
+        "src/*": "src/b.ts",
+        "src/[id]/*": "src/[id]/c.tsx",
+        "*.log": "keep.log",
+        "./.*": ".gitignore\n.hidden",
+        "build/*": "build/out.py",
+        "nope/*": "There is no folder nope.",
+        "{a": "'{a' is not a valid glob: check its braces and brackets.",
+    }
+    results = await runs.complete([call("Glob", pattern=pattern) for pattern in expected])
+    assert dict(zip(expected, results, strict=True)) == expected
+
+
+async def test_grep(runs, project):
+    cases = [
+        ({"pattern": "needle$"}, ".hidden:1:needle\na.py:2:needle\nsrc/b.ts:1:needle"),
+        ({"pattern": "needle", "glob": "*.ts", "-n": False}, "src/b.ts:needle"),
+        ({"pattern": "needle", "path": "src"}, "src/b.ts:1:needle"),
+        (
+            {"pattern": "needle", "path": "a.py", "-i": True, "-B": 1},
+            "a.py-1-one\na.py:2:needle\n--\na.py-5-five\na.py:6:Needle(x)",
+        ),
+        ({"pattern": "eedle", "output_mode": "count"}, ".hidden:1\na.py:2\nsrc/b.ts:1"),
+        ({"pattern": "eedle", "output_mode": "files_with_matches"}, ".hidden\na.py\nsrc/b.ts"),
+        (
+            {"pattern": "e", "path": "a.py", "head_limit": 1},
+            "a.py:1:one\n[There is more. Narrow the pattern, the path or the glob.]",
+        ),
+        ({"pattern": "--files"}, "No matches."),
+    ]
+    *results, broken, pipe = await runs.complete(
+        [call("Grep", **args) for args, _ in cases]
+        + [call("Grep", pattern="Needle("), call("Grep", pattern="x", path="pipe.py")]
+    )
+    assert results == [result for _, result in cases]
+    assert "not a valid regular expression" in broken
+    assert "a pipe" in pipe
+
+
+async def test_a_search_that_would_never_end_can_be_stopped(runs, folder, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    (folder / "a").write_text("a" * 100 + "b\n")
+    run = await runs.start(call("Grep", pattern="(a+)+$"))
+    await until(lambda: runs.of_type("tool.started"))
+    run.stop()
+    assert (await run.wait()).status == "stopped"

@@ -1,0 +1,1 @@
+"""The loop and the call path; wires a run together."""

@@ -1,0 +1,130 @@
+"""A group of edits on the call path: one review, and one write a file."""
+
+import asyncio
+from pathlib import Path
+
+from workbench.agent.parts import Admitted, Parts
+from workbench.agent.reports import edit_output, notes_in, unchanged_output
+from workbench.agent.staging import Staged, has_moved, stage
+from workbench.core.errors import StorageError, ToolError, cause_of
+from workbench.core.events import ApprovalRequested, EditsSettled
+from workbench.core.proposals import Answer, Choice, EditProposal
+from workbench.core.tasks import uninterrupted
+from workbench.core.tools import Output
+from workbench.workspace.changes import FileChange
+from workbench.workspace.files import holds, write_file
+
+
+async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
+    stale: tuple[str, ...] = ()
+    preface = ""
+    while True:
+        staged = await asyncio.to_thread(_stage_and_keep, parts, edits)
+        edits = _still_open(parts, edits, staged, preface)
+        if not edits:
+            return
+        proposal = EditProposal(files=tuple(change.proposal for change in staged.changes))
+        reasons = [edit.decision.reason for edit in edits if edit.decision.verdict == "ask"]
+        if not reasons:
+            answer = Answer(approved=True)
+            break
+        reason = " ".join(dict.fromkeys(filter(None, reasons)))
+        call_ids = tuple(edit.call.id for edit in edits)
+        answer = await parts.questions.ask(
+            ApprovalRequested(call_ids=call_ids, reason=reason, proposal=proposal, stale=stale)
+        )
+        stale = await asyncio.to_thread(_stale_names, parts, edits, staged, answer)
+        if not stale:
+            break
+        preface = f"{', '.join(stale)} changed on disk during the review, and this edit no longer fits."
+        preface = "\n".join([preface, *notes_in(answer), ""])
+    # Once the first byte may have been written, Stop waits for the truthful result.
+    await uninterrupted(_settle(parts, edits, staged, proposal, answer, asked=bool(reasons)))
+
+
+def _stage_and_keep(parts: Parts, edits: list[Admitted]) -> Staged:
+    staged = stage(edits, parts.folder, parts.journal.transcript.seen)
+    for change in staged.changes:
+        for data in (change.before, change.after):
+            if data is not None:
+                parts.blobs.put(data)
+    return staged
+
+
+def _still_open(parts: Parts, edits: list[Admitted], staged: Staged, preface: str) -> list[Admitted]:
+    """Answers the calls that have nothing to review, and returns the others."""
+    remaining = []
+    for edit in edits:
+        if error := staged.errors.get(edit.call.id):
+            parts.refuse(edit.call, preface + error, "validation")
+        elif not (change := staged.change_of[edit.call.id]).proposal.hunks:
+            parts.finish(edit.call, unchanged_output(change), "validation")
+        else:
+            remaining.append(edit)
+    return remaining
+
+
+def _stale_names(parts: Parts, edits: list[Admitted], staged: Staged, answer: Answer) -> tuple[str, ...]:
+    moved = {staged.change_of[edit.call.id].proposal.path for edit in edits if has_moved(edit, parts.folder)}
+    return tuple(
+        change.proposal.name
+        for index, change in enumerate(staged.changes)
+        if any(choice.keep for choice in answer.choices_for(index, change.proposal))
+        and (change.proposal.path in moved or not holds(Path(change.proposal.path), change.before))
+    )
+
+
+async def _settle(
+    parts: Parts, edits: list[Admitted], staged: Staged, proposal: EditProposal, answer: Answer, asked: bool
+) -> None:
+    choices = {file.path: answer.choices_for(index, file) for index, file in enumerate(proposal.files)}
+    decided_by = {edit.call.id: "user" if asked else edit.decision.by for edit in edits}
+    written: dict[str, str] = {}
+    failed: dict[str, str] = {}
+
+    def write_all() -> None:
+        for change in staged.changes:
+            path = change.proposal.path
+            try:
+                if stored := _write(parts, change, choices[path]):
+                    written[path] = stored
+            except (ToolError, StorageError, OSError) as error:
+                failed[path] = cause_of(error)
+
+    def output_of(edit: Admitted) -> Output:
+        change = staged.change_of[edit.call.id]
+        path = change.proposal.path
+        return edit_output(
+            edit.call.id,
+            change,
+            choices[path],
+            note=answer.note,
+            remark=staged.remarks[edit.call.id],
+            written=written.get(path),
+            failure=failed.get(path),
+            unfamiliar=path in staged.unfamiliar,
+        )
+
+    if answer.approved:
+        for edit in edits:
+            parts.begin(edit.call, decided_by[edit.call.id])
+        await parts.journal.sync()
+        await asyncio.to_thread(write_all)
+    outputs = await asyncio.to_thread(lambda: [output_of(edit) for edit in edits])
+    parts.journal.emit(
+        EditsSettled(
+            call_ids=tuple(decided_by), proposal=proposal, answer=answer, written=written, failed=failed
+        )
+    )
+    for edit, output in zip(edits, outputs, strict=True):
+        parts.finish(edit.call, output, decided_by[edit.call.id])
+
+
+def _write(parts: Parts, change: FileChange, choices: list[Choice]) -> str | None:
+    """The digest of what was written, if anything was."""
+    data = change.result(choices)
+    if data is None or data == change.before:
+        return None
+    stored = parts.blobs.put(data)
+    write_file(Path(change.proposal.path), data, change.before)
+    return stored

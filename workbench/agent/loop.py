@@ -1,0 +1,64 @@
+"""The loop: ask the model, run its calls, and repeat until it answers without any."""
+
+from collections.abc import Awaitable, Callable
+from itertools import count
+
+from workbench.agent.calls import CallPath
+from workbench.agent.journal import Journal
+from workbench.agent.parts import Parts
+from workbench.agent.replies import hook_fields, request_reply
+from workbench.core import events as ev
+from workbench.core.errors import ProviderError
+from workbench.core.messages import Message
+from workbench.core.provider import Provider
+from workbench.hooks import HookEvent
+
+
+async def work(
+    parts: Parts, calls: CallPath, provider: Callable[[], Awaitable[Provider]], prompts: list[str]
+) -> ev.Ending:
+    """One exchange. `prompts` are already in the log. Stop is a cancellation of this."""
+    journal, hooks = parts.journal, parts.hooks
+    await calls.run_open_calls()  # Only on resuming a run in which an approval was waiting.
+    was_empty = False
+    for turn in count(1):
+        await hooks.settle()
+        if journal.transcript.is_complete and not journal.summary.queued:
+            return "completed"
+        if (most := journal.summary.options.max_turns) and turn > most:
+            return "limit"
+
+        for text in prompts + pick_up_queued(journal):
+            await hooks.consult(HookEvent.USER_MESSAGE, user_message=text)
+        prompts = []
+        if journal.transcript.messages[-1].role == "assistant":
+            journal.emit(
+                ev.ReminderAdded(source="resume", text="Your reply was interrupted. Go on from there.")
+            )
+
+        reply = await request_reply(parts, await provider())
+        _report_trouble(journal, reply, was_empty)
+        was_empty = reply.message.is_empty
+        await calls.run_open_calls()
+        hooks.notify(HookEvent.POST_TURN, **hook_fields(reply))
+    raise AssertionError("turns never run out")
+
+
+def pick_up_queued(journal: Journal) -> list[str]:
+    texts = list(journal.summary.queued)
+    for text in texts:
+        journal.emit(ev.UserMessage(message=Message.of("user", text), queued=True))
+    return texts
+
+
+def _report_trouble(journal: Journal, reply: ev.ReplyFinished, was_empty: bool) -> None:
+    if reply.truncated:
+        journal.emit(ev.Notice(text="The server cut this reply off, at its output limit or by a filter."))
+    if not reply.message.is_empty:
+        return
+    if was_empty:
+        raise ProviderError(
+            "empty_reply", "The model sent two empty replies; resume, or choose another model."
+        )
+    journal.emit(ev.Notice(text="The model sent an empty reply and is asked once more."))
+    journal.emit(ev.ReminderAdded(source="empty", text="Your reply was empty. Answer, or call a tool."))

@@ -1,0 +1,56 @@
+"""What the loop and the call path of one exchange work with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from workbench.agent.hook_runner import HookRunner
+from workbench.agent.journal import Journal
+from workbench.agent.questions import Questions
+from workbench.core.events import ToolFinished, ToolStarted
+from workbench.core.messages import ToolCall
+from workbench.core.settings import Home
+from workbench.core.tools import Output, Params, Targets, Tool
+from workbench.hooks import HookEvent
+from workbench.policy.permissions import Decision
+from workbench.store.blobs import Blobs
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A call whose arguments are valid and that no hook or rule has denied."""
+
+    call: ToolCall
+    tool: Tool[Any]
+    args: Params
+    targets: Targets
+    decision: Decision
+
+
+@dataclass(frozen=True)
+class Parts:
+    folder: Path
+    home: Home
+    journal: Journal
+    questions: Questions
+    hooks: HookRunner
+    tools: dict[str, Tool[Any]]
+    blobs: Blobs
+
+    def begin(self, call: ToolCall, decided_by: str) -> None:
+        self.journal.emit(
+            ToolStarted(call_id=call.id, name=call.name, args=call.args or {}, decided_by=decided_by)
+        )
+
+    def finish(self, call: ToolCall, output: Output, decided_by: str) -> None:
+        """The one way in which a call gets its result."""
+        self.journal.emit(
+            ToolFinished(call_id=call.id, name=call.name, decided_by=decided_by, **vars(output))
+        )
+        outcome = {"tool_error" if output.is_error else "tool_result": output.text}
+        self.hooks.notify(
+            HookEvent.POST_TOOL, call_id=call.id, tool_name=call.name, tool_args=call.args, **outcome
+        )
+
+    def refuse(self, call: ToolCall, text: str, decided_by: str, summary: str = "failed") -> None:
+        self.finish(call, Output(text, summary, is_error=True), decided_by)

@@ -1,0 +1,43 @@
+"""A question is an event; its answer is a command. So the engine never waits on a widget."""
+
+import asyncio
+
+from workbench.agent.journal import Journal
+from workbench.core.errors import InvalidOperationError
+from workbench.core.events import ApprovalAnswered, ApprovalRequested
+from workbench.core.proposals import Answer, EditProposal
+
+
+class Questions:
+    def __init__(self, journal: Journal, attended: bool) -> None:
+        self._journal = journal
+        # Whether anybody is there to answer.
+        self.attended = attended
+        self._answer: asyncio.Future[Answer] | None = None
+
+    @property
+    def waiting(self) -> ApprovalRequested | None:
+        return self._journal.transcript.question if self._answer and not self._answer.done() else None
+
+    async def ask(self, question: ApprovalRequested) -> Answer:
+        self._answer = asyncio.get_running_loop().create_future()
+        try:
+            self._journal.emit(question)
+            return await self._answer
+        finally:
+            self._answer = None
+
+    def answer(self, seq: int | None, answer: Answer) -> None:
+        """`seq` names the question, so that a late click cannot answer the next one."""
+        question, future = self.waiting, self._answer
+        if question is None or future is None or question.seq != seq:
+            raise InvalidOperationError("That question is no longer waiting for an answer.")
+        files = question.proposal.files if isinstance(question.proposal, EditProposal) else ()
+        if answer.choices and list(map(len, answer.choices)) != [len(file.hunks) for file in files]:
+            raise InvalidOperationError("An answer needs one choice for each hunk of each file.")
+        try:
+            self._journal.emit(ApprovalAnswered(call_ids=question.call_ids, answer=answer))
+        except Exception as error:  # An answer that was not stored must not take effect.
+            future.set_exception(error)
+        else:
+            future.set_result(answer)

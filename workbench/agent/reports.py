@@ -1,0 +1,144 @@
+"""What the model is told about a call that failed, was denied, or was only partly applied."""
+
+from collections.abc import Sequence
+
+from workbench.core.errors import ToolError, cause_of
+from workbench.core.messages import ToolCall
+from workbench.core.proposals import Answer, Choice
+from workbench.core.tools import Output
+from workbench.core.words import count, well_formed
+from workbench.workspace.changes import FileChange
+from workbench.workspace.notebooks import HEADER
+
+_MOST_DECLINED_LINES = 12
+_MOST_ALTERED_LINES = 300
+_MOST_CHARACTERS = 20_000
+_MOST_PLACES = 12
+
+
+def failure_text(call: ToolCall, error: Exception) -> str:
+    return str(error) if isinstance(error, ToolError) else f"{call.name} failed: {cause_of(error)}."
+
+
+def note_line(note: str) -> str:
+    return f"The user's note: {note}"
+
+
+def notes_in(answer: Answer) -> list[str]:
+    notes = [answer.note, *(choice.note for file in answer.choices for choice in file)]
+    return [note_line(note) for note in notes if note]
+
+
+def denial(what_happened: str, note: str) -> str:
+    return (
+        f"{what_happened}\n{note_line(note)}"
+        if note
+        else f"{what_happened} Do not try it another way; ask if unsure."
+    )
+
+
+def unchanged_output(change: FileChange) -> Output:
+    return Output(
+        f"This call makes no change of its own to {change.proposal.name}: its text was already there, "
+        "or another edit of this reply makes or undoes the same change.",
+        "no change",
+    )
+
+
+def edit_output(
+    call_id: str,
+    change: FileChange,
+    choices: Sequence[Choice],
+    *,
+    note: str,
+    remark: str,
+    written: str | None,
+    failure: str | None,
+    unfamiliar: bool,
+) -> Output:
+    """The truth about one call's share of a file, whichever hunks were kept."""
+    name, hunks = change.proposal.name, change.proposal.hunks
+    own = [choice for hunk, choice in zip(hunks, choices, strict=True) if call_id in hunk.call_ids]
+    if failure:
+        notes = [note_line(each) for each in (note, *(choice.note for choice in own)) if each]
+        return Output("\n".join([f"Nothing was written to {name}: {failure}", *notes]), "not written", True)
+    if not own:
+        return unchanged_output(change)
+
+    details, places = [], []
+    added = removed = shift = 0
+    for hunk, choice in zip(hunks, choices, strict=True):
+        old = change.old[hunk.old_start : hunk.old_end]
+        new = change.replacement(hunk, choice)
+        line = hunk.old_start + shift + 1
+        shift += len(new) - len(old) if choice.keep else 0
+        if call_id not in hunk.call_ids:
+            continue
+        where = _place(change, hunk.old_start, line)
+        if not choice.keep:
+            details += [f"Declined {where}; this was not done:", *_diff(old, new, _MOST_DECLINED_LINES)]
+        else:
+            added, removed = added + len(new), removed + len(old)
+            places.append(where)
+            if choice.altered is not None:
+                details += [
+                    f"Altered by the user {where}; this was done instead:",
+                    *_diff(old, new, _MOST_ALTERED_LINES),
+                ]
+            elif choice.note:
+                details += [f"Applied {where}:", *_diff(old, new, _MOST_DECLINED_LINES)]
+        if choice.note:
+            details.append(note_line(choice.note))
+
+    kept = len(places)
+    counts = f"+{added} −{removed}"
+    applied_at = ", ".join(dict.fromkeys(places[:_MOST_PLACES])) + (
+        " and more" if kept > _MOST_PLACES else ""
+    )
+    if not kept:
+        fate = "was not created" if change.before is None else "has none of them"
+        headline, summary = f"The user declined this call's changes, so {name} {fate}.", "declined"
+        if not any(choice.note for choice in own):  # The model knows what it proposed.
+            return Output(denial(headline, note), summary, is_error=True)
+    elif kept < len(own) or any(choice.altered is not None for choice in own):
+        headline = f"The user applied {kept} of {count(len(own), 'change')} to {name}: {applied_at}."
+        summary = f"{kept} of {len(own)} applied, {counts}" if kept < len(own) else f"altered, {counts}"
+    elif change.before is None:
+        headline, summary = f"Applied: created {name} with {count(added, 'line')}.", f"new, +{added}"
+    else:
+        headline, summary = f"Applied to {name}: {applied_at}.", counts
+
+    lines = [headline, *_within_limit(details), remark * bool(kept), note and note_line(note)]
+    if unfamiliar and kept:
+        lines.append("The file had also changed in other ways since you read it.")
+    return Output(
+        well_formed("\n".join(filter(None, lines))),
+        summary,
+        is_error=not kept,
+        metadata={"added": added, "removed": removed, "hunks": len(own), "kept": kept},
+        seen={change.proposal.path: written} if written and not unfamiliar else {},
+    )
+
+
+def _place(change: FileChange, old_start: int, line: int) -> str:
+    if change.proposal.view == "text":
+        return f"at line {line}"
+    header = next((each for each in reversed(change.old[:old_start]) if each.startswith(HEADER)), None)
+    return f"in or after {header.strip(HEADER).strip()}" if header else "at the start"
+
+
+def _diff(old: Sequence[str], new: Sequence[str], most: int) -> list[str]:
+    def side(sign: str, lines: Sequence[str]) -> list[str]:
+        shown = [sign + line.rstrip("\r\n").replace(HEADER, "--- ")[:2000] for line in lines[:most]]
+        return shown + ([f"{sign}[{count(len(lines) - most, 'more line')}]"] if len(lines) > most else [])
+
+    return side("-", old) + side("+", new)
+
+
+def _within_limit(details: list[str]) -> list[str]:
+    """Drops quoted lines when there are too many, but never a verdict or a note."""
+    if sum(map(len, details)) <= _MOST_CHARACTERS:
+        return details
+    return [line for line in details if line[0] not in "+-"] + [
+        "The lines are too many to quote; read the file."
+    ]

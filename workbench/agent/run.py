@@ -1,0 +1,209 @@
+"""A run as its user holds it: commands go in, events come out."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from workbench.agent.calls import CallPath
+from workbench.agent.hook_runner import HookRunner
+from workbench.agent.journal import Journal, Listener
+from workbench.agent.loop import pick_up_queued, work
+from workbench.agent.parts import Parts
+from workbench.agent.questions import Questions
+from workbench.agent.replies import keep_partial_reply
+from workbench.agent.services import Services
+from workbench.core import events as ev
+from workbench.core.errors import InvalidOperationError, StorageError
+from workbench.core.messages import Message
+from workbench.core.options import Options
+from workbench.core.proposals import Answer
+from workbench.core.provider import Provider
+from workbench.core.summary import Summary
+from workbench.hooks import HookEvent
+from workbench.hooks.loading import load_hooks
+from workbench.providers.registry import check_options, connect_provider
+from workbench.store.log import RunLog
+from workbench.workspace.paths import existing_folder
+
+
+class Run:
+    """It owns the log only during an exchange, so an idle run can be continued from anywhere."""
+
+    def __init__(self, log: RunLog, services: Services) -> None:
+        self.log = log
+        self._services = services
+        self._journal = Journal(log)
+        self._questions = Questions(self._journal, services.attended)
+        self._option_changes: dict[str, object] = {}
+        self._provider: tuple[Options, Provider] | None = None
+        self._gate = asyncio.Lock()
+        self._work: asyncio.Task[ev.Ending] | None = None
+        self._exchange: asyncio.Task[ev.RunFinished] | None = None
+        self._leave_question = False
+
+    @property
+    def summary(self) -> Summary:
+        return self._journal.summary
+
+    @property
+    def seq(self) -> int:
+        return self._journal.seq
+
+    @property
+    def options(self) -> Options:
+        """What the next request is made with."""
+        return self.summary.options.changed(**self._option_changes)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._exchange is not None and not self._exchange.done()
+
+    @property
+    def question(self) -> ev.ApprovalRequested | None:
+        return self._questions.waiting
+
+    @property
+    def unanswered_prompt(self) -> str | None:
+        return self._journal.transcript.unanswered
+
+    @property
+    def last_answer(self) -> str:
+        replies = (m for m in reversed(self._journal.transcript.messages) if m.role == "assistant")
+        return next((reply.text for reply in replies), "")
+
+    @property
+    def _is_working(self) -> bool:
+        return self._work is not None and not self._work.done() and not self._work.cancelling()
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        self._journal.listeners.append(listener)
+        return lambda: self._journal.listeners.remove(listener)
+
+    async def send(self, text: str) -> None:
+        """Starts an exchange, or queues the message for the one under way. Returns once it is stored."""
+        if not text.strip():
+            raise InvalidOperationError("The prompt is empty; say what you want done.")
+        async with self._gate:
+            if self._is_working:
+                self._journal.emit(ev.MessageQueued(message=Message.of("user", text)))
+            else:
+                await self._begin(text)
+
+    async def resume(self) -> None:
+        """Goes on from where the run stopped."""
+        async with self._gate:
+            if self._is_working:
+                raise InvalidOperationError("This run is already at work.")
+            await self._begin(None)
+
+    def answer(self, question: ev.ApprovalRequested, answer: Answer) -> None:
+        self._questions.answer(question.seq, answer)
+
+    def change_options(self, **changes: object) -> None:
+        """Holds from the next call or request on. An idle run stores it when it next starts."""
+        changed = self.options.changed(**changes)
+        if self._is_working:
+            check_options(changed)
+        self._option_changes |= changes
+        self._provider = None  # The key may have changed, which no option shows.
+        if self._is_working:
+            self._store_options()
+
+    def stop(self) -> None:
+        if self._work and self._is_working:
+            self._work.cancel()
+
+    async def wait(self) -> ev.RunFinished:
+        """How the latest exchange ended, once it has."""
+        if self._exchange is None:
+            raise InvalidOperationError("This run has not been started.")
+        return await asyncio.shield(self._exchange)
+
+    async def aclose(self) -> None:
+        """Stops any work. An approval that is waiting stays in the log, to be offered again."""
+        async with self._gate:
+            if self.is_busy:
+                self._leave_question = self.question is not None
+                self.stop()
+                await self.wait()
+            await asyncio.to_thread(self.log.close)
+
+    def _store_options(self) -> None:
+        if (options := self.options) != self.summary.options:
+            self._journal.emit(ev.OptionsChanged(options=options))
+        self._option_changes = {}
+
+    async def _begin(self, prompt: str | None) -> None:
+        if self.is_busy:
+            await self.wait()
+        journal, services = self._journal, self._services
+        check_options(self.options)
+        folder = await asyncio.to_thread(existing_folder, self.summary.folder)
+        hooks = HookRunner(await load_hooks(services.home.config / "hooks"), journal)
+        parts = Parts(
+            Path(folder), services.home, journal, self._questions, hooks, services.tools, services.store.blobs
+        )
+        calls = CallPath(parts)
+        self._provider = None
+        try:
+            await journal.take_over()
+            prompts = self._open_exchange(calls, prompt)
+        except BaseException:
+            await journal.release()
+            raise
+        self._work = asyncio.create_task(work(parts, calls, self._connect, prompts))
+        self._exchange = asyncio.create_task(self._see_through(self._work, calls, hooks))
+
+    def _open_exchange(self, calls: CallPath, prompt: str | None) -> list[str]:
+        """Mends what a crash left open and logs the prompts that the model has yet to see."""
+        journal, transcript = self._journal, self._journal.transcript
+        keep_partial_reply(journal)
+        journal.emit(ev.RunStarted())
+        self._store_options()
+        if prompt is None and transcript.question:
+            # Its calls take the path again, so the proposal is checked against the disk.
+            journal.emit(ev.ApprovalWithdrawn(call_ids=transcript.question.call_ids))
+            return []
+        calls.close_open_calls("Workbench was closed or crashed", "crash")
+        prompts = pick_up_queued(journal)
+        # Sending again what got no answer is a retry, not a second message.
+        if prompt is not None and prompt != transcript.unanswered:
+            journal.emit(ev.UserMessage(message=Message.of("user", prompt)))
+            prompts.append(prompt)
+        return prompts
+
+    async def _connect(self) -> Provider:
+        while self._provider is None or self._provider[0] != self.summary.options:
+            options, services = self.summary.options, self._services
+            self._provider = (
+                options,
+                await asyncio.to_thread(connect_provider, options, services.home, services.http),
+            )
+        return self._provider[1]
+
+    async def _see_through(
+        self, task: asyncio.Task[ev.Ending], calls: CallPath, hooks: HookRunner
+    ) -> ev.RunFinished:
+        """Whatever ends the work, the log is left whole and the run is given up."""
+        journal = self._journal
+        try:
+            ending = ev.RunFinished(status=await task)
+        except asyncio.CancelledError:
+            ending = ev.RunFinished(status="interrupted" if self._leave_question else "stopped")
+        except Exception as error:
+            ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
+        try:
+            keep_partial_reply(journal)
+            if ending.status == "stopped":
+                calls.close_open_calls("the user pressed Stop", "stop")
+            elif ending.status == "failed":
+                calls.close_open_calls("the run failed", "failure")
+            hooks.notify(HookEvent.SESSION_END, status=ending.status)
+            await hooks.settle()
+            ending = journal.emit(ending)
+        except StorageError as error:
+            ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
+            journal.announce(ending)
+        finally:
+            await journal.release()
+        return ending

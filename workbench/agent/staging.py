@@ -1,0 +1,94 @@
+"""Prepares a group of edits, each on the files as the edits before it would leave them. Writes nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.agent.parts import Admitted
+from workbench.agent.reports import failure_text
+from workbench.core.errors import ToolError
+from workbench.core.tools import Draft, EditTool
+from workbench.workspace.changes import FileChange
+from workbench.workspace.files import check_editable_size, digest, file_status, read_file
+from workbench.workspace.paths import link_to, name_in
+from workbench.workspace.text import detect_encoding
+
+
+@dataclass
+class _File:
+    path: Path
+    name: str
+    via: str | None
+    before: bytes | None
+    encoding: str
+    changed_since_read: bool
+    steps: dict[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Staged:
+    changes: list[FileChange]
+    # By call id: the change that a call is part of and its remarks, or why it failed.
+    change_of: dict[str, FileChange]
+    remarks: dict[str, str]
+    errors: dict[str, str]
+    # Paths of files that hold something the model has not seen.
+    unfamiliar: set[str]
+
+
+def stage(edits: Sequence[Admitted], folder: Path, seen: Mapping[str, str]) -> Staged:
+    files: dict[object, _File] = {}
+    remarks, errors = {}, {}
+    for edit in edits:
+        assert isinstance(edit.tool, EditTool)
+        try:
+            if has_moved(edit, folder):
+                raise ToolError("The path now leads to another file than it did. Read it again.")
+            (path,) = edit.targets.writes
+            status = file_status(path)
+            # Hard links are one file under several names.
+            identity = (status.st_dev, status.st_ino) if status and status.st_nlink > 1 else path
+            file = files.get(identity) or _open(
+                path, link_to(edit.tool.path(edit.args), folder), folder, seen
+            )
+            data = next(reversed(file.steps.values()), file.before)
+            edited = edit.tool.prepare(
+                edit.args, Draft(file.name, data, file.encoding, file.changed_since_read)
+            )
+            check_editable_size(file.name, len(edited.data))
+        except Exception as error:
+            errors[edit.call.id] = failure_text(edit.call, error)
+            continue
+        files[identity] = file
+        file.steps[edit.call.id] = edited.data
+        remarks[edit.call.id] = edited.remark
+
+    changes: list[FileChange] = []
+    change_of: dict[str, FileChange] = {}
+    for file in files.values():
+        change = FileChange.propose(
+            str(file.path), file.name, file.via, file.encoding, file.before, file.steps
+        )
+        changes += [change] if change.proposal.hunks else []
+        change_of |= dict.fromkeys(file.steps, change)
+    unfamiliar = {str(file.path) for file in files.values() if file.changed_since_read}
+    return Staged(changes, change_of, remarks, errors, unfamiliar)
+
+
+def has_moved(edit: Admitted, folder: Path) -> bool:
+    """Whether a link has changed since the rules saw this call."""
+    return edit.tool.targets(edit.args, folder) != edit.targets
+
+
+def _open(path: Path, via: str | None, folder: Path, seen: Mapping[str, str]) -> _File:
+    name = name_in(folder, path)
+    data = read_file(path)
+    if data is None:
+        return _File(path, name, via, None, "utf-8", changed_since_read=False)
+    # Before any error could quote it.
+    if str(path) not in seen:
+        raise ToolError(f"{name} exists, and you have not read it in this run. Read it first.")
+    encoding = detect_encoding(data)
+    if encoding is None:
+        raise ToolError(f"{name} is a binary file, which cannot be edited as text.")
+    return _File(path, name, via, data, encoding, changed_since_read=seen[str(path)] != digest(data))

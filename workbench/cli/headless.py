@@ -1,0 +1,93 @@
+"""`workbench run`."""
+
+import argparse
+import asyncio
+import contextlib
+import signal
+import sys
+from pathlib import Path
+
+from workbench.agent.engine import Engine
+from workbench.agent.run import Run
+from workbench.cli.arguments import given_options
+from workbench.cli.terminal import say, say_json, tell
+from workbench.core import events as ev
+from workbench.core.describe import describe, is_trouble
+from workbench.core.errors import InvalidOperationError
+from workbench.core.settings import Home, load_settings
+from workbench.workspace.paths import existing_folder
+from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
+
+_EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 3, "stopped": 130, "interrupted": 130}
+
+
+def run_headless(arguments: argparse.Namespace) -> int:
+    prompt = _read_prompt() if arguments.prompt == "-" else arguments.prompt
+    if (prompt is None and not arguments.resume) or (prompt is not None and not prompt.strip()):
+        raise InvalidOperationError(
+            "There is no prompt; give one, or - to read it from stdin, or --resume RUN."
+        )
+    return asyncio.run(_run(arguments, prompt))
+
+
+def _read_prompt() -> str:
+    data = sys.stdin.buffer.read() if sys.stdin else b""
+    encoding = detect_encoding(data)
+    if encoding is None:
+        raise InvalidOperationError("Standard input is not text, so it cannot be a prompt.")
+    return with_line_feeds("".join(TextFile.decode(data, encoding).lines)).rstrip("\n")
+
+
+async def _run(arguments: argparse.Namespace, prompt: str | None) -> int:
+    async with (
+        contextlib.aclosing(Engine(Home.find(), attended=False)) as engine,
+        contextlib.aclosing(await _open(engine, arguments, prompt)) as run,
+    ):
+        if arguments.json and not arguments.resume:
+            _print_json(run.log.events(1, 1)[0])
+        run.subscribe(_print_json if arguments.json else _print_progress)
+        await (run.resume() if prompt is None else run.send(prompt))
+        if sys.platform != "win32":
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, run.stop)
+        ending = await run.wait()
+
+    if ending.error:
+        tell(f"workbench: {ending.error.message}")
+    elif ending.status != "completed":
+        why = "Stopped at the turn limit" if ending.status == "limit" else "Stopped"
+        tell(f"workbench: {why}; go on with `workbench run --resume {run.summary.id}`.")
+    elif not arguments.json:
+        say(run.last_answer)
+    return 2 if ending.error and ending.error.kind == "settings" else _EXIT_STATUS[ending.status]
+
+
+async def _open(engine: Engine, arguments: argparse.Namespace, prompt: str | None) -> Run:
+    settings = load_settings(engine.home)
+    if settings.notice:
+        tell(f"workbench: {settings.notice}")
+    if not arguments.resume:
+        options = settings.options.changed(**given_options(arguments))
+        return await engine.create_run(Path(arguments.folder or "."), options, prompt or "")
+    run = await engine.open_run(arguments.resume)
+    try:
+        if arguments.folder and existing_folder(arguments.folder) != Path(run.summary.folder):
+            raise InvalidOperationError(f"This run works on {run.summary.folder}; leave out --folder.")
+        run.change_options(**given_options(arguments))
+    except BaseException:
+        await run.aclose()
+        raise
+    return run
+
+
+def _print_json(event: ev.Event) -> None:
+    say_json(event.to_json())
+
+
+def _print_progress(event: ev.Event) -> None:
+    if isinstance(event, ev.ReplyFinished) and event.message.calls and event.message.text.strip():
+        tell(event.message.text.strip())
+    elif isinstance(event, ev.ToolStarted | ev.Notice) or (
+        is_trouble(event) and not isinstance(event, ev.RunFinished)
+    ):
+        tell(f"  {describe(event)}")

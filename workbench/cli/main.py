@@ -1,0 +1,31 @@
+"""The `workbench` command. Each branch imports only what it needs: `run` never loads Qt."""
+
+import sys
+from collections.abc import Sequence
+
+from workbench.cli.arguments import parse
+from workbench.cli.terminal import tell
+from workbench.core.errors import UsageError, WorkbenchError
+
+FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        if arguments.command == "run":
+            from workbench.cli.headless import run_headless
+
+            return run_headless(arguments)
+        if arguments.command == "runs":
+            from workbench.cli.runs import inspect_runs
+
+            return inspect_runs(arguments)
+        from workbench.cli.window import open_window
+
+        return open_window(arguments)
+    except WorkbenchError as error:
+        tell(f"workbench: {error}")
+        return BAD_USAGE if isinstance(error, UsageError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED

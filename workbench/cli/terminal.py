@@ -1,0 +1,49 @@
+"""Writes to the terminal without letting a model, a file or a tool steer it."""
+
+import os
+import re
+import sys
+from typing import TextIO
+
+from workbench.core.words import well_formed
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str) -> None:
+    _write(sys.stdout, _harmless(text))
+
+
+def tell(text: str) -> None:
+    """Progress and errors."""
+    _write(sys.stderr, _harmless(text))
+
+
+def say_exactly(data: bytes) -> None:
+    _send(sys.stdout, data)
+
+
+def say_json(line: str) -> None:
+    # Escaped, so that no reader takes them for the end of the line.
+    for separator in "\x85\u2028\u2029":
+        line = line.replace(separator, f"\\u{ord(separator):04x}")
+    _send(sys.stdout, f"{line}\n".encode())
+
+
+def _harmless(text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", well_formed(text).replace("\r\n", "\n"))
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream:
+        _send(stream, f"{text}\n".encode(stream.encoding, "backslashreplace"))
+
+
+def _send(stream: TextIO | None, data: bytes) -> None:
+    if stream is None:  # A windowed launcher has no terminal.
+        return
+    try:
+        stream.buffer.write(data)
+        stream.buffer.flush()
+    except BrokenPipeError:  # Its reader has seen enough, as `head` does. That is no reason to stop a run.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

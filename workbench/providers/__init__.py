@@ -1,0 +1,1 @@
+"""Model servers. Wire formats stay in here."""

@@ -1,0 +1,24 @@
+"""The built-in tools, one a file. Their descriptions are in `resources/prompts/tools/`."""
+
+from typing import Any
+
+from workbench.core.tools import Tool
+from workbench.tools.bash import Bash
+from workbench.tools.edit import Edit
+from workbench.tools.glob import Glob
+from workbench.tools.grep import Grep
+from workbench.tools.multi_edit import MultiEdit
+from workbench.tools.notebook_edit import NotebookEdit
+from workbench.tools.read import Read
+from workbench.tools.write import Write
+
+BUILT_IN: tuple[Tool[Any], ...] = (
+    Read(),
+    Glob(),
+    Grep(),
+    Edit(),
+    MultiEdit(),
+    Write(),
+    NotebookEdit(),
+    Bash(),
+)

@@ -1,0 +1,120 @@
+import asyncio
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from workbench.core.errors import ToolError
+from workbench.core.proposals import ActionProposal
+from workbench.core.tools import ActionTool, Context, Output, Params, Targets
+from workbench.core.words import count, size
+from workbench.workspace.files import MOST_EDITABLE_BYTES, digest, file_status, read_file
+from workbench.workspace.notebooks import HEADER, Notebook
+from workbench.workspace.paging import Page, page_of, page_of_big_file
+from workbench.workspace.paths import name_in, resolve
+from workbench.workspace.text import TextFile, detect_encoding, split_lines
+from workbench.workspace.worker import in_worker
+
+_MOST_OUTPUT_CHARACTERS = 1500
+
+
+class ReadParams(Params):
+    file_path: str
+    offset: int | None = Field(default=None, ge=0, description="The first line to read, from 1")
+    limit: int | None = Field(default=None, ge=1, description="How many lines to read")
+
+
+class Read(ActionTool[ReadParams]):
+    name = "Read"
+    params = ReadParams
+    read_only = True
+
+    def targets(self, args: ReadParams, folder: Path) -> Targets:
+        return Targets(reads=(resolve(args.file_path, folder),))
+
+    def prepare(self, args: ReadParams, targets: Targets) -> ActionProposal:
+        return ActionProposal(title="Read this file?", text=str(targets.reads[0]))
+
+    async def apply(self, args: ReadParams, targets: Targets, context: Context) -> Output:
+        path, offset, limit = targets.reads[0], args.offset or 1, args.limit or 2000
+        name = name_in(context.folder, path)
+        if output := await asyncio.to_thread(_read_whole, path, name, offset, limit):
+            return output
+        page = await in_worker(page_of_big_file, path, offset, limit)
+        if page is None:
+            raise _binary(path, name)
+        return _output(page, offset, total=None, seen={})
+
+
+def _read_whole(path: Path, name: str, offset: int, limit: int) -> Output | None:
+    """None when the file is too big to hold in memory."""
+    status = file_status(path)
+    if status and status.st_size > MOST_EDITABLE_BYTES:
+        return None
+    data = read_file(path)
+    if data is None:
+        raise ToolError(f"{name} does not exist.{_similar_names(path)}")
+    encoding = detect_encoding(data)
+    if encoding is None:
+        raise _binary(path, name)
+    lines = TextFile.decode(data, encoding).lines
+    if path.suffix == ".ipynb":
+        lines = _cell_lines(lines)
+    return _output(page_of(lines, offset, limit), offset, len(lines), {str(path): digest(data)})
+
+
+def _output(page: Page, offset: int, total: int | None, seen: dict[str, str]) -> Output:
+    if total == 0:
+        return Output("The file is empty.", "empty", seen=seen)
+    if not page.lines:
+        length = f", which has {count(total, 'line')}" if total else ""
+        raise ToolError(f"Line {offset:,} is past the end of the file{length}.")
+    last = offset + page.lines - 1
+    span = f"{offset}-{last}" + (f" of {total}" if total else "")
+    more = f"\n\n[Lines {span}. Go on with offset={last + 1}.]" if page.has_more else ""
+    summary = count(page.lines, "line") if page.lines == total else f"lines {span}"
+    return Output(page.text + more, summary, seen=seen)
+
+
+def _binary(path: Path, name: str) -> ToolError:
+    return ToolError(f"{name} is a binary file ({size(path.stat().st_size)}), which cannot be read as text.")
+
+
+def _similar_names(path: Path) -> str:
+    from rapidfuzz import fuzz, process
+
+    try:
+        similar = process.extract(
+            path.name, os.listdir(path.parent), scorer=fuzz.ratio, score_cutoff=65, limit=3
+        )
+    except OSError:
+        similar = []
+    return (
+        f" Similar names beside it: {', '.join(name for name, _, _ in similar)}." if similar else " Try Glob."
+    )
+
+
+def _cell_lines(lines: list[str]) -> list[str]:
+    try:
+        cells = Notebook("".join(lines)).cells
+    except ToolError:
+        return lines
+    shown: list[str] = []
+    for cell in cells:
+        shown += [cell.header.replace(HEADER, "--- "), *cell.lines[1:]]
+        outputs = cell.content.get("outputs")
+        if outputs and isinstance(outputs, list):
+            text = "\n".join(map(_output_text, outputs))
+            cut = "…" if len(text) > _MOST_OUTPUT_CHARACTERS else ""
+            shown += ["--- output\n", *split_lines(text[:_MOST_OUTPUT_CHARACTERS] + cut)]
+    return shown
+
+
+def _output_text(output: Any) -> str:
+    match output:
+        case {"text": str() | list() as text} | {"data": {"text/plain": str() | list() as text}}:
+            return "".join(map(str, text)).rstrip("\n")
+        case {"ename": name, "evalue": value}:
+            return f"{name}: {value}"
+    return "[not text]"
