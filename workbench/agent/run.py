@@ -34,7 +34,7 @@ class Run:
         self._services = services
         self._journal = Journal(log)
         self._questions = Questions(self._journal, services.attended)
-        self._option_changes: dict[str, object] = {}
+        self.option_changes: dict[str, object] = {}
         self._provider: tuple[Options, Provider] | None = None
         self._gate = asyncio.Lock()
         self._work: asyncio.Task[ev.Ending] | None = None
@@ -52,7 +52,7 @@ class Run:
     @property
     def options(self) -> Options:
         """What the next request is made with."""
-        return self.summary.options.changed(**self._option_changes)
+        return self.summary.options.changed(**self.option_changes)
 
     @property
     def is_busy(self) -> bool:
@@ -104,7 +104,7 @@ class Run:
         changed = self.options.changed(**changes)
         if self._is_working:
             check_options(changed)
-        self._option_changes |= changes
+        self.option_changes |= changes
         self._provider = None  # The key may have changed, which no option shows.
         if self._is_working:
             self._store_options()
@@ -131,7 +131,7 @@ class Run:
     def _store_options(self) -> None:
         if (options := self.options) != self.summary.options:
             self._journal.emit(ev.OptionsChanged(options=options))
-        self._option_changes = {}
+        self.option_changes = {}
 
     async def _begin(self, prompt: str | None) -> None:
         if self.is_busy:

@@ -118,6 +118,11 @@ class RunLog:
         query = f"SELECT seq FROM events WHERE {is_message} AND {condition} LIMIT ?"
         return [found for (found,) in self._rows(query, seq, most)]
 
+    def has_open_question(self) -> bool:
+        kinds = "'approval.requested', 'approval.answered', 'approval.withdrawn'"
+        latest = self._rows(f"SELECT type FROM events WHERE type IN ({kinds}) ORDER BY seq DESC LIMIT 1")
+        return latest == [("approval.requested",)]
+
     def draft(self) -> list[ev.Event]:
         """The saved deltas of a reply that has not finished."""
         return self._parsed(self._rows("SELECT data FROM draft ORDER BY id"))

@@ -1,0 +1,125 @@
+"""Everything a user can do. Menus, buttons and shortcuts share these."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QWidget
+
+
+class _Spec(NamedTuple):
+    name: str
+    text: str
+    shortcut: str = ""
+
+
+# None parts a menu. Shortcuts without a modifier work only while the diff has the keyboard.
+_MENUS: dict[str, list[_Spec | None]] = {
+    "&File": [
+        _Spec("new-run", "New run", "Ctrl+N"),
+        _Spec("choose-folder", "Choose a folder…", "Ctrl+O"),
+        _Spec("choose-model", "Model and key…", "Ctrl+,"),
+        None,
+        _Spec("quit", "Quit", "Ctrl+Q"),
+    ],
+    "&Run": [
+        _Spec("send", "Send"),
+        _Spec("stop", "Stop", "Ctrl+."),
+        _Spec("resume", "Resume", "Ctrl+Shift+R"),
+        None,
+        _Spec("mode-ask", "Ask before edits and commands"),
+        _Spec("mode-edits", "Apply edits, ask before commands"),
+        _Spec("mode-bypass", "Never ask"),
+    ],
+    "Re&view": [
+        _Spec("focus-review", "Go to the review", "Ctrl+R"),
+        # Not Ctrl+Enter, which people press to send.
+        _Spec("approve", "Approve", "Ctrl+Shift+Return"),
+        _Spec("deny", "Deny", "Ctrl+Shift+Backspace"),
+        _Spec("allow-edits", "Allow edits for this run"),
+        _Spec("close-review", "Close this diff"),
+        None,
+        _Spec("next-hunk", "Next change", "J"),
+        _Spec("previous-hunk", "Previous change", "K"),
+        _Spec("next-file", "Next file", "N"),
+        _Spec("toggle-hunk", "Tick or untick the change", "Space"),
+        _Spec("toggle-file", "Tick or untick the file", "F"),
+        _Spec("alter-hunk", "Alter the proposed text", "E"),
+        _Spec("note-hunk", "Leave a note on the change", "C"),
+        None,
+        _Spec("expand-context", "Show more context", "X"),
+        _Spec("side-by-side", "Side by side", "S"),
+        _Spec("find-in-diff", "Find in the diff", "/"),
+        _Spec("open-in-editor", "Open in editor", "O"),
+    ],
+    "Vie&w": [
+        _Spec("focus-composer", "Go to the composer", "Ctrl+L"),
+        _Spec("show-runs", "Runs", "Ctrl+B"),
+        _Spec("show-events", "Events", "Ctrl+J"),
+        None,
+        _Spec("theme-system", "Follow the system's theme"),
+        _Spec("theme-light", "Light"),
+        _Spec("theme-dark", "Dark"),
+    ],
+    "&Help": [_Spec("tour", "Take the tour")],
+}
+
+
+class Actions:
+    """Whoever can carry an action out binds it, and says when it can act."""
+
+    def __init__(self, window: QMainWindow) -> None:
+        self._window = window
+        self._actions: dict[str, QAction] = {}
+        self._conditions: list[tuple[QAction, Callable[[], object], Callable[[], bool] | None]] = []
+        for title, specs in _MENUS.items():
+            menu = window.menuBar().addMenu(title)
+            for spec in specs:
+                menu.addAction(self._create(spec)) if spec else menu.addSeparator()
+
+    def _create(self, spec: _Spec) -> QAction:
+        action = self._actions[spec.name] = QAction(spec.text, self._window)
+        action.setObjectName(spec.name)
+        action.setShortcut(QKeySequence(spec.shortcut))
+        action.setAutoRepeat(spec.name.startswith(("next-", "previous-")))
+        action.setEnabled(False)
+        return action
+
+    def __getitem__(self, name: str) -> QAction:
+        return self._actions[name]
+
+    def local(self, text: str, act: Callable[[], object]) -> QAction:
+        """For a button that means something only where it stands, such as one that closes its own bar."""
+        action = QAction(text, self._window)
+        action.triggered.connect(lambda: act())
+        return action
+
+    def bind(
+        self,
+        name: str,
+        act: Callable[[], object],
+        when: Callable[[], object] = lambda: True,
+        *,
+        checked: Callable[[], bool] | None = None,
+        within: QWidget | None = None,
+    ) -> None:
+        action = self._actions[name]
+        action.setCheckable(checked is not None)
+        if within:
+            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+            within.addAction(action)
+
+        def triggered() -> None:
+            if when():
+                act()
+            self.refresh()
+
+        action.triggered.connect(triggered)
+        self._conditions.append((action, when, checked))
+
+    def refresh(self) -> None:
+        for action, when, checked in self._conditions:
+            action.setEnabled(bool(when()))
+            if checked:
+                action.setChecked(checked())

@@ -1,0 +1,82 @@
+"""Starts the window and ends it cleanly."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PySide6.QtWidgets import QApplication
+
+from workbench.agent.engine import Engine
+from workbench.core.settings import Home
+from workbench.ui.conversation.markdown import parser
+from workbench.ui.desk import Desk
+from workbench.ui.loop import new_loop
+from workbench.ui.window import MainWindow
+
+# A thread that runs Python then makes the window wait this long at a time, not the usual 5 ms.
+_SWITCH_SECONDS = 0.0005
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the command line asked for."""
+
+    folder: Path | None = None
+    flags: dict[str, object] = field(default_factory=dict)
+    prompt: str | None = None
+    resume: str | None = None
+    tour: bool = False
+
+
+def run_app(home: Home, start: Start) -> int:
+    app = QApplication.instance() or QApplication(sys.argv[:1])
+    assert isinstance(app, QApplication)
+    app.setApplicationName("Workbench")
+    app.setQuitOnLastWindowClosed(False)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+
+    async def until_closed() -> None:
+        async with opened_window(home, start) as window:
+            if sys.platform != "win32":
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    asyncio.get_running_loop().add_signal_handler(number, window.closed.set)
+            await window.closed.wait()
+
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(until_closed())
+    return 0
+
+
+@contextlib.asynccontextmanager
+async def opened_window(home: Home, start: Start) -> AsyncIterator[MainWindow]:
+    desk = Desk(Engine(home, attended=True), start.folder, start.flags)
+    window = MainWindow(desk)
+    window.show()
+    desk.tasks.start(_begin(window, start))
+    try:
+        yield window
+    finally:
+        window.close()
+        await desk.aclose()
+        window.deleteLater()
+
+
+async def _begin(window: MainWindow, start: Start) -> None:
+    desk = window.desk
+    if start.tour:
+        desk.start_tour()
+    elif start.resume:
+        await desk.open_run(start.resume)
+        desk.front.change_options(**start.flags)
+    front = desk.front
+    if start.prompt:
+        front.draft = start.prompt
+        desk.changed.emit()
+        window.commands["send"].trigger()
+    elif front.run and front.can_resume and await asyncio.to_thread(front.run.log.has_open_question):
+        front.resume()
+    await asyncio.to_thread(parser)  # So that the first reply need not wait for the import.

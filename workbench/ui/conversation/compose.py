@@ -1,0 +1,139 @@
+"""How a section reads: its prompt or reply, one quiet line a call, and what is folded away."""
+
+import json
+from typing import Any
+
+from pydantic_core import from_json
+
+from workbench.core.messages import SUBJECT_ARGUMENTS, subject_of
+from workbench.core.words import count, one_line
+from workbench.ui.conversation.markdown import GrowingMarkdown
+from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, panel, plain_lines
+from workbench.ui.conversation.sections import CallState, Section
+from workbench.ui.plain import safe, visible
+from workbench.workspace.capture import plain_output
+
+# Links that the view acts on: "toggle:SEQ:PART" and "review:SEQ:CALL_ID_IN_HEX".
+TOGGLE, REVIEW = "toggle", "review"
+
+_FOLDED_LINES = 24
+_FOLDED_CHARACTERS = 3000
+_LIVE_LINES = 8
+_STAGES = {"streaming": "writing…", "queued": "", "waiting": "waiting for you", "running": "running…"}
+
+
+def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: bool) -> list[Piece]:
+    if section.role == "user":
+        pieces = panel("prompt", _foldable(section, "prompt", section.text))
+    else:
+        pieces = _thinking(section) + markdown.pieces(section.text)
+        for call in section.calls.values():
+            pieces += _call(section, call, folder, is_live)
+    for colour, text in section.notes:
+        icon = f"{'stop' if colour == 'muted' else 'alert'}:{colour}"
+        pieces.append(Paragraph("note", (Span(safe(one_line(text, 1000)), colour=colour),), icon=icon))
+    return pieces
+
+
+def _toggle(section: Section, part: str) -> str:
+    return f"{TOGGLE}:{section.seq or 0}:{part}"
+
+
+def _foldable(section: Section, part: str, text: str, colour: str = "") -> list[tuple[Span, ...]]:
+    start = "\n".join(text[:_FOLDED_CHARACTERS].split("\n")[:_FOLDED_LINES])
+    if len(start) >= len(text.rstrip()):
+        return plain_lines(text.rstrip(), colour)
+    is_open = part in section.opened
+    offer = "Show less" if is_open else f"Show all {count(len(text), 'character')}"
+    return [
+        *plain_lines(text if is_open else start, colour),
+        (Span(offer, colour="accent", link=_toggle(section, part)),),
+    ]
+
+
+def _thinking(section: Section) -> list[Piece]:
+    if not section.thinking.strip():
+        return []
+    if section.seq is None and not section.text and not section.calls:
+        words = "Thinking…"
+    else:
+        words = (
+            f"Thought for {section.thinking_seconds:.0f} s"
+            if (section.thinking_seconds or 0) >= 1
+            else "Thought"
+        )
+    is_open = "thinking" in section.opened
+    line = Span(words, colour="muted", link=_toggle(section, "thinking"))
+    pieces: list[Piece] = [Paragraph("call", (line,), icon="down:muted" if is_open else "right:muted")]
+    if is_open:
+        pieces += [
+            Paragraph("note", spans)
+            for spans in plain_lines(section.thinking.strip(), "muted")
+            if spans[0].text
+        ]
+    return pieces
+
+
+def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list[Piece]:
+    args = call.call.args if call.call else _partial_args(call.streamed)
+    part, result = f"call-{list(section.calls).index(call.id)}", call.result
+    is_open = part in section.opened
+    link = _toggle(section, part)
+    if result:
+        state, colour = result.summary, "danger" if result.is_error else "muted"
+    elif is_live:
+        state, colour = _STAGES[call.stage], "accent" if call.stage == "waiting" else "muted"
+    else:
+        state, colour = "unfinished", "muted"
+    subject = visible(one_line(subject_of(args).removeprefix(f"{folder}/"), 60))
+    spans = [Span(visible(one_line(call.name, 60)) + "  ", frozenset({"bold"}), "muted", link)]
+    spans += [Span(subject + "   ", link=link)] if subject else []
+    spans.append(Span(visible(one_line(state)), colour=colour, link=link))
+    if call.review_seq and (result or not is_live):
+        spans += [
+            Span("   "),
+            Span(
+                "View\u00a0diff",
+                colour="accent",
+                link=f"{REVIEW}:{call.review_seq}:{call.id.encode(errors='replace').hex()}",
+            ),
+        ]
+    pieces: list[Piece] = [Paragraph("call", tuple(spans), icon="down:muted" if is_open else "right:muted")]
+
+    if is_open:
+        raw = call.call.raw_args if call.call else call.streamed
+        pieces += panel(
+            "code", _foldable(section, f"{part}-args", _readable(args) or raw or "No arguments"), 1
+        )
+        if result:
+            pieces += panel("code", _foldable(section, f"{part}-result", result.text, "muted"), 1)
+    growing = plain_output(call.output) if call.call else _growing_text(args)
+    if growing.strip() and is_live:
+        lines = [line[:200] for line in growing[-4000:].rstrip().split("\n")[-_LIVE_LINES:]]
+        pieces += panel("code", plain_lines("\n".join(lines), "muted"), 1)
+    return pieces
+
+
+def _partial_args(streamed: str) -> dict[str, Any] | None:
+    try:
+        args = from_json(streamed, allow_partial="trailing-strings")
+    except (ValueError, TypeError):
+        return None
+    return args if isinstance(args, dict) else None
+
+
+def _growing_text(value: object) -> str:
+    """The text that the model is writing just now: the last string, unless it is the call's subject."""
+    if isinstance(value, dict):
+        value = [item for name, item in value.items() if name not in SUBJECT_ARGUMENTS]
+    if isinstance(value, list):
+        return _growing_text(value[-1]) if value else ""
+    return value if isinstance(value, str) else ""
+
+
+def _readable(args: dict[str, Any] | None) -> str:
+    def line(name: str, value: object) -> str:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+        return f"{name}:\n{text}" if "\n" in text else f"{name}: {text}"
+
+    return visible("\n".join(line(name, value) for name, value in (args or {}).items()))

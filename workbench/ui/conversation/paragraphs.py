@@ -1,0 +1,101 @@
+"""What the conversation is made of, as plain values that can be compared to see what changed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from workbench.ui.plain import LONGEST_LINE, folded, safe
+from workbench.ui.syntax import coloured_lines, lexers
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+_CHUNK_LINES = 40
+_MOST_COLOURED_LINES = 400
+
+
+class Span(NamedTuple):
+    text: str
+    # Any of "bold", "italic", "struck" and "code".
+    styles: frozenset[str] = frozenset()
+    colour: str = ""
+    link: str = ""
+
+
+Kind = Literal["text", "item", "h1", "h2", "h3", "rule", "code", "prompt", "call", "note"]
+
+
+class Paragraph(NamedTuple):
+    kind: Kind
+    spans: tuple[Span, ...] = ()
+    depth: int = 0
+    quoted: bool = False
+    # An icon and its colour, in the margin.
+    icon: str = ""
+    # Lines of code or of a prompt share one panel, from the first to the last.
+    first: bool = True
+    last: bool = True
+
+
+class Table(NamedTuple):
+    rows: tuple[tuple[tuple[Span, ...], ...], ...]
+    alignments: tuple[str, ...]
+    depth: int = 0
+
+
+Piece = Paragraph | Table
+
+
+def panel(kind: Kind, lines: Sequence[tuple[Span, ...]], depth: int = 0) -> list[Piece]:
+    last = len(lines) - 1
+    return [Paragraph(kind, spans, depth, first=i == 0, last=i == last) for i, spans in enumerate(lines)]
+
+
+def plain_lines(text: str, colour: str = "") -> list[tuple[Span, ...]]:
+    return [(Span(line, colour=colour),) for line in folded(safe(text)).split("\n")]
+
+
+def code_lines(code: str, language: str) -> list[tuple[Span, ...]]:
+    lines = folded(safe(code)).split("\n")
+    result: list[tuple[Span, ...]] = []
+    if lexer := lexers().get(language):
+        for chunk in _chunks(lines[:_MOST_COLOURED_LINES]):
+            result += _coloured(lexer, chunk)
+    return result + [(Span(line),) for line in lines[len(result) :]]
+
+
+def _chunks(lines: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """A growing block is lexed again only from its last break. A break goes where code is likely at rest."""
+    start = 0
+    for index, line in enumerate(lines):
+        at_rest = not lines[index - 1].strip() and line[:1].strip()
+        if index - start >= (_CHUNK_LINES if at_rest else 3 * _CHUNK_LINES):
+            yield tuple(lines[start:index])
+            start = index
+    yield tuple(lines[start:])
+
+
+@lru_cache(maxsize=256)
+def _coloured(lexer: "Lexer", lines: tuple[str, ...]) -> list[tuple[Span, ...]]:
+    coloured = coloured_lines(lexer, lines)
+    result = []
+    for line in lines:
+        pieces = next(coloured, ())
+        # The text counts for more than its colours, should a lexer change it.
+        whole = "".join(text for text, _ in pieces) == line
+        result.append(tuple(Span(text, colour=token) for text, token in pieces) if whole else (Span(line),))
+    return result
+
+
+def in_bounded_runs(spans: Iterable[Span]) -> Iterator[tuple[Span, ...]]:
+    """Parts a paragraph that would be slow to lay out."""
+    run: list[Span] = []
+    length = 0
+    for span in spans:
+        for at in range(0, len(span.text), LONGEST_LINE):
+            if length > LONGEST_LINE:
+                yield tuple(run)
+                run, length = [], 0
+            run.append(span._replace(text=span.text[at : at + LONGEST_LINE]))
+            length += len(run[-1].text)
+    yield tuple(run)

@@ -1,0 +1,223 @@
+"""The conversation's side of a run: a stretch of its log, folded into one section a message."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.core import events as ev
+from workbench.core.messages import ToolCall
+from workbench.store.log import RunLog
+
+_PAGE = 20
+_MOST_SECTIONS = 80
+_MOST_CHARACTERS = 200_000
+_KEPT_OUTPUT = 4000
+
+
+@dataclass
+class CallState:
+    id: str
+    name: str
+    # Its arguments while they stream, and then the whole call.
+    streamed: str = ""
+    call: ToolCall | None = None
+    stage: Literal["streaming", "queued", "waiting", "running"] = "streaming"
+    output: str = ""
+    result: ev.ToolFinished | None = None
+    # The event from which its diff can be opened.
+    review_seq: int | None = None
+
+
+@dataclass(eq=False)
+class Section:
+    role: Literal["user", "assistant"]
+    # None while the reply streams.
+    seq: int | None = None
+    text: str = ""
+    thinking: str = ""
+    thinking_seconds: float | None = None
+    calls: dict[str, CallState] = field(default_factory=dict)
+    # Each is a theme token and a line.
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    # The folded parts that the user has opened.
+    opened: set[str] = field(default_factory=set)
+    # Goes up with every change, so that a view knows what to lay out again.
+    version: int = 0
+
+    def finish(self, event: ev.ReplyFinished) -> None:
+        self.seq, self.text, self.thinking = event.seq, event.message.text, event.message.thinking
+        self.thinking_seconds = event.thinking_seconds
+        self.calls = {c.id: CallState(c.id, c.name, call=c, stage="queued") for c in event.message.calls}
+        self.version += 1
+
+    def fold(self, event: ev.Event) -> None:
+        """Takes a delta of this message, or an event that follows it."""
+        match event:
+            case ev.TextDelta():
+                self.text += event.text
+            case ev.ThinkingDelta():
+                self.thinking += event.text
+            case ev.ToolInputDelta():
+                self.calls.setdefault(
+                    event.call_id, CallState(event.call_id, event.name)
+                ).streamed += event.text
+            case ev.ToolOutputDelta() | ev.ToolStarted() | ev.ToolFinished() if event.call_id in self.calls:
+                _fold_call(self.calls[event.call_id], event)
+            case ev.ApprovalRequested() | ev.ApprovalAnswered() | ev.ApprovalWithdrawn() | ev.EditsSettled():
+                for call in filter(None, map(self.calls.get, event.call_ids)):
+                    _fold_call(call, event)
+            case _ if note := _note(event):
+                self.notes.append(note)
+            case _:
+                return
+        self.version += 1
+
+
+def _fold_call(call: CallState, event: ev.Event) -> None:
+    match event:
+        case ev.ToolOutputDelta():
+            call.output = (call.output + event.text)[-_KEPT_OUTPUT:]
+        case ev.ToolStarted():
+            call.stage = "running"
+        case ev.ToolFinished():
+            call.result, call.output = event, ""
+        case ev.ApprovalRequested():
+            call.stage = "waiting"
+            call.review_seq = event.seq if event.proposal.kind == "edit" else None
+        case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
+            call.stage = "queued"
+        case ev.EditsSettled():
+            call.review_seq = event.seq
+
+
+def _note(event: ev.Event) -> tuple[str, str] | None:
+    match event:
+        case ev.Notice():
+            return "warning", event.text
+        case ev.RequestRetrying():
+            return (
+                "warning",
+                f"Trying again in {event.delay:.0f} s. {event.error.message.rpartition('; ')[0]}.",
+            )
+        case ev.HookFinished(outcome="error" | "timeout"):
+            return "warning", f"The hook {event.name} failed: {event.detail}"
+        case ev.RunFinished(error=ev.Failure() as error):
+            return "danger", error.message
+        case ev.RunFinished(status="stopped"):
+            return "muted", "You stopped the agent here."
+        case ev.RunFinished(status="limit"):
+            return "warning", "The turn limit was reached here."
+    return None
+
+
+class Sections:
+    """At most a few screens of them. The rest stays in the log until the user scrolls there."""
+
+    def __init__(self) -> None:
+        self._stored: list[Section] = []
+        self._streaming: Section | None = None
+        self.has_earlier = False
+        # The first event that is not folded in yet, when the window does not reach the end.
+        self._next_seq: int | None = None
+        self._last_seq = 0
+        self.is_following = True
+
+    @property
+    def has_later(self) -> bool:
+        return self._next_seq is not None
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._stored) + _PAGE <= _MOST_SECTIONS
+
+    @property
+    def shown(self) -> list[Section]:
+        return [*self._stored, self._streaming] if self._streaming and not self.has_later else self._stored
+
+    def take(self, event: ev.Event) -> None:
+        """A live event."""
+        self._last_seq = event.seq or self._last_seq
+        if isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolInputDelta):
+            self._streaming = self._streaming or Section("assistant")
+            self._streaming.fold(event)
+            return
+        streamed = None
+        if isinstance(event, ev.ReplyFinished | ev.RequestRetrying | ev.RunFinished):
+            streamed, self._streaming = self._streaming, None
+        is_message = isinstance(event, ev.UserMessage | ev.ReplyFinished)
+        if is_message and not self.has_later and not self.is_following and self._is_full():
+            self._next_seq = event.seq  # Making room would take away what the user is reading.
+        if not self.has_later:
+            _fold(self._stored, event, streamed)
+            if is_message:
+                self._drop_earliest()
+
+    def _is_full(self) -> bool:
+        characters = sum(len(section.text) for section in self._stored)
+        return len(self._stored) > _MOST_SECTIONS or (
+            len(self._stored) > 2 * _PAGE and characters > _MOST_CHARACTERS
+        )
+
+    def _drop_earliest(self) -> None:
+        while self._is_full() and (self.is_following or len(self._stored) > _MOST_SECTIONS + 1):
+            del self._stored[0]
+            self.has_earlier = True
+
+    async def load_end(self, log: RunLog, last_seq: int) -> None:
+        self._last_seq = max(self._last_seq, last_seq)
+        end = self._last_seq + 1
+        self._stored, self.has_earlier = await asyncio.to_thread(_page_before, log, end)
+        self._next_seq = end
+        await self._catch_up(log)
+
+    def show_draft(self, deltas: list[ev.Event]) -> None:
+        for delta in deltas:
+            self.take(delta)
+
+    async def load_earlier(self, log: RunLog) -> None:
+        first = self._stored[0]
+        earlier, has_earlier = await asyncio.to_thread(_page_before, log, first.seq or 0)
+        if self._stored[0] is first:
+            self._stored, self.has_earlier = earlier + self._stored, has_earlier
+            while self._is_full():
+                self._next_seq = self._stored.pop().seq
+
+    async def load_later(self, log: RunLog) -> None:
+        if self._next_seq is None:
+            return
+        starts = await asyncio.to_thread(log.messages_after, self._next_seq, _PAGE)
+        if len(starts) < _PAGE:
+            await self._catch_up(log)
+        else:
+            await self._fold_until(log, starts[-1] - 1)
+        self._drop_earliest()
+
+    async def _fold_until(self, log: RunLog, last: int) -> None:
+        assert self._next_seq is not None
+        for event in await asyncio.to_thread(log.events, self._next_seq, last):
+            _fold(self._stored, event, None)
+        self._next_seq = last + 1
+
+    async def _catch_up(self, log: RunLog) -> None:
+        # More may happen while the log is being read.
+        while self._next_seq is not None and self._next_seq <= self._last_seq:
+            await self._fold_until(log, self._last_seq)
+        self._next_seq = None
+
+
+def _fold(sections: list[Section], event: ev.Event, streamed: Section | None) -> None:
+    if isinstance(event, ev.UserMessage):
+        sections.append(Section("user", event.seq, event.message.text))
+    elif isinstance(event, ev.ReplyFinished):
+        sections.append(streamed or Section("assistant"))
+        sections[-1].finish(event)
+    elif sections:
+        sections[-1].fold(event)
+
+
+def _page_before(log: RunLog, seq: int) -> tuple[list[Section], bool]:
+    starts = log.messages_before(seq, _PAGE + 1)
+    sections: list[Section] = []
+    for event in log.events(starts[:_PAGE][-1], seq - 1) if starts else ():
+        _fold(sections, event, None)
+    return sections, len(starts) > _PAGE

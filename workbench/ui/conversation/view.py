@@ -1,0 +1,243 @@
+"""The conversation widget: one document, so that text can be selected across messages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from PySide6.QtCore import QPoint, QRectF, Qt, QTimer, QUrl
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QCursor,
+    QDesktopServices,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QTextBlock,
+    QTextCursor,
+)
+from PySide6.QtWidgets import QTextBrowser, QToolTip
+
+from workbench.ui.controller import RunController
+from workbench.ui.conversation.compose import REVIEW, TOGGLE, compose
+from workbench.ui.conversation.document import (
+    DECORATION,
+    ICON,
+    INDENT,
+    PANEL_PADDING,
+    DocumentWriter,
+    Stretch,
+)
+from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
+from workbench.ui.conversation.sections import Section
+from workbench.ui.desk import Desk
+from workbench.ui.plain import tooltip
+from workbench.ui.syntax import lexers
+from workbench.ui.theme import COLUMN_WIDTH, GRID, theme
+
+_FRAME_MILLISECONDS = 25
+# This near an end of what is laid out, the next page is fetched.
+_PAGING_PIXELS = 300
+
+
+@dataclass
+class _LaidOut(Stretch):
+    markdown: GrowingMarkdown = field(default_factory=GrowingMarkdown)
+    # The section's version and whether the run was at work, when it was written.
+    state: tuple[int, bool] | None = None
+
+
+class ConversationView(QTextBrowser):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.setObjectName("conversation")
+        self.setAccessibleName("Conversation")
+        self.setOpenLinks(False)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setTabStopDistance(28)
+        self._desk = desk
+        self._laid_out: dict[Section, _LaidOut] = {}
+        self._writer = DocumentWriter(self.document())
+        self._is_moving = False
+        self._frame = QTimer(self, singleShot=True, interval=_FRAME_MILLISECONDS)
+        self._frame.timeout.connect(self._lay_out)
+        self.anchorClicked.connect(self._follow_link)
+        self.highlighted.connect(self._show_address)
+        self.verticalScrollBar().valueChanged.connect(self._scrolled)
+        self.verticalScrollBar().rangeChanged.connect(self._follow)
+        desk.switched.connect(self._start_over)
+        desk.conversation_changed.connect(self._schedule)
+        desk.changed.connect(self._schedule)
+        theme().changed.connect(self._start_over)
+        lexers().loaded.connect(self._recolour)
+
+    @property
+    def _controller(self) -> RunController:
+        return self._desk.front
+
+    def loadResource(self, type: int, name: QUrl | str) -> bytes:
+        """Qt would read the file itself if this returned nothing."""
+        return b" "
+
+    def _schedule(self) -> None:
+        if not self._frame.isActive():
+            self._frame.start()
+
+    def _start_over(self) -> None:
+        self._is_moving = True
+        self.document().clear()
+        self._laid_out, self._writer = {}, DocumentWriter(self.document())
+        self._lay_out()
+
+    def _recolour(self) -> None:
+        for section, laid_out in self._laid_out.items():
+            if "```" in section.text or "~~~" in section.text:
+                laid_out.markdown, laid_out.state = GrowingMarkdown(), None
+        self._schedule()
+
+    def _lay_out(self) -> None:
+        self._frame.stop()
+        bar, layout = self.verticalScrollBar(), self.document().documentLayout()
+        top = QTextCursor(self._top_block())
+        top.setKeepPositionOnInsert(True)
+        offset = bar.value() - layout.blockBoundingRect(top.block()).top()
+        self._is_moving = True
+        self._write_sections()
+        if not self._controller.sections.is_following:
+            layout.documentSize()  # Finishes the layout, so that the bar has its new range.
+            bar.setValue(round(layout.blockBoundingRect(top.block()).top() + offset))
+        self._is_moving = False
+        self._follow()
+        self._fetch_more()
+
+    def _write_sections(self) -> None:
+        controller = self._controller
+        shown = controller.sections.shown
+        cursor = QTextCursor(self.document())
+        wanted, start = set(shown), 0
+        for section, laid_out in list(self._laid_out.items()):
+            if section not in wanted:
+                cursor.beginEditBlock()
+                self._writer.rewrite(cursor, start, self._laid_out.pop(section), ())
+                cursor.endEditBlock()
+            start += sum(laid_out.lengths)
+        self._laid_out = {section: self._laid_out.get(section) or _LaidOut() for section in shown}
+        start = 0
+        for section, laid_out in self._laid_out.items():
+            state = (section.version, controller.is_busy and section is shown[-1])
+            if state != laid_out.state:
+                laid_out.state = state
+                pieces = compose(section, laid_out.markdown, str(controller.folder), is_live=state[1])
+                # One edit a section: Qt lays out all that lies between the ends of an edit.
+                cursor.beginEditBlock()
+                self._writer.rewrite(cursor, start, laid_out, pieces)
+                cursor.endEditBlock()
+            start += sum(laid_out.lengths)
+
+    def _top_block(self) -> QTextBlock:
+        block = self.cursorForPosition(QPoint(0, 0)).block()
+        # The first block is an empty one before all sections, and would not move with them.
+        return block.next() if block.blockNumber() == 0 and block.next().isValid() else block
+
+    def _follow(self) -> None:
+        if self._controller.sections.is_following:
+            self.verticalScrollBar().setValue(self.verticalScrollBar().maximum())
+
+    def _scrolled(self, value: int) -> None:
+        if not self._is_moving:
+            sections = self._controller.sections
+            sections.is_following = value >= self.verticalScrollBar().maximum() - 2 and not sections.has_later
+            self._fetch_more()
+
+    def _fetch_more(self) -> None:
+        bar, sections = self.verticalScrollBar(), self._controller.sections
+        if sections.has_earlier and sections.has_room and bar.maximum() == 0 and self.isVisible():
+            self._controller.page(later=False)  # Too little to scroll, though there is more.
+        elif sections.has_later and bar.value() > max(bar.maximum() - _PAGING_PIXELS, bar.maximum() // 2):
+            self._controller.page(later=True)
+        elif (
+            sections.has_earlier
+            and not sections.is_following
+            and bar.value() < min(_PAGING_PIXELS, bar.maximum() // 2)
+        ):
+            self._controller.page(later=False)
+
+    def _follow_link(self, url: QUrl) -> None:
+        address = url.toString()
+        if address.lower().startswith(LINK_SCHEMES):
+            QDesktopServices.openUrl(url)
+            return
+        kind, seq, part = address.split(":")
+        if kind == REVIEW:
+            self._controller.open_past_review(int(seq), bytes.fromhex(part).decode())
+        for section in self._laid_out if kind == TOGGLE else ():
+            if (section.seq or 0) == int(seq):
+                section.opened ^= {part}
+                section.version += 1
+                self._controller.sections.is_following = False  # The line that was clicked stays put.
+                self._lay_out()
+                self._scrolled(self.verticalScrollBar().value())
+                return
+
+    def _show_address(self, url: QUrl) -> None:
+        """A link's words may say anything, so show where it really leads."""
+        address = url.toString(QUrl.ComponentFormattingOption.FullyEncoded)
+        QToolTip.showText(
+            QCursor.pos(), tooltip(address) if address.lower().startswith(LINK_SCHEMES) else "", self
+        )
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        side = max((self.width() - COLUMN_WIDTH) // 2, 3 * GRID)
+        if side != self.viewportMargins().left():
+            self.setViewportMargins(side, 0, side - self.verticalScrollBar().sizeHint().width(), 0)
+        self._is_moving = True
+        super().resizeEvent(event)
+        self._is_moving = False
+        self._follow()
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        menu = self.createStandardContextMenu(event.pos())
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.popup(event.globalPos())
+
+    def _visible_blocks(self) -> Iterator[tuple[QTextBlock, QRectF]]:
+        layout, scrolled = self.document().documentLayout(), self.verticalScrollBar().value()
+        block = self._top_block()
+        block = block.previous() if block.previous().isValid() else block
+        while block.isValid():
+            area = layout.blockBoundingRect(block).translated(0, -scrolled)
+            if area.top() > self.viewport().height() + PANEL_PADDING:
+                return
+            yield block, area
+            block = block.next()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self.viewport()) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            for block, area in self._visible_blocks():
+                self._decorate(painter, block, area)
+        super().paintEvent(event)
+
+    def _decorate(self, painter: QPainter, block: QTextBlock, area: QRectF) -> None:
+        form = block.blockFormat()
+        left, width = form.leftMargin(), self.viewport().width()
+        kind, *edges = form.stringProperty(DECORATION).split(" ")
+        if icon := form.stringProperty(ICON):
+            name, colour = icon.split(":")
+            theme().paint_icon(painter, name, colour, left - INDENT + 2, area.top() + 1, 14)
+        if kind == "rule":
+            painter.fillRect(QRectF(left, area.center().y(), width - left, 1), theme()["border"])
+        elif kind == "quote":
+            painter.fillRect(QRectF(4, area.top() - 5, 3, area.height() + 14), theme()["outline"])
+        elif kind:
+            # Each line paints its slice of the panel, and only the panel's own corners are round.
+            left -= PANEL_PADDING
+            top = area.top() - (10 if "first" in edges else 0)
+            bottom = area.bottom() + (10 if "last" in edges else 5)
+            piece = QRectF(left, top, width - left, bottom - top)
+            painter.save()
+            painter.setClipRect(piece.toAlignedRect())
+            painter.setBrush(theme()["accent_soft" if kind == "prompt" else "raised"])
+            beyond = (0 if "first" in edges else -2 * GRID), (0 if "last" in edges else 2 * GRID)
+            painter.drawRoundedRect(piece.adjusted(0, beyond[0], 0, beyond[1]), GRID, GRID)
+            painter.restore()

@@ -1,0 +1,99 @@
+"""A run's events as rows, read from its log a page at a time."""
+
+import time
+from collections import OrderedDict
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+
+from workbench.agent.run import Run
+from workbench.core import events as ev
+from workbench.core.describe import describe, is_trouble
+from workbench.core.errors import StorageError
+from workbench.ui.plain import visible
+from workbench.ui.theme import theme
+
+Index = QModelIndex | QPersistentModelIndex
+
+_PAGE = 32
+_MOST_HELD = 1024
+_LIVE_CHARACTERS = 20_000
+_COLUMNS = ("Time", "Event", "What happened")
+
+
+class EventsModel(QAbstractTableModel):
+    """Row N is the event with `seq` N + 1. While something streams, one more row holds its merged deltas."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.run: Run | None = None
+        self._stored = 0
+        self._held: OrderedDict[int, ev.Event] = OrderedDict()
+        self._streaming: ev.Delta | None = None
+        self._shown_rows = 0
+
+    def show_run(self, run: Run | None) -> None:
+        self.beginResetModel()
+        self.run, self._streaming = run, None
+        self._shown_rows = self._stored = run.seq if run else 0
+        self._held.clear()
+        self.endResetModel()
+
+    def take(self, event: ev.Event) -> None:
+        """Views learn of it at the next `publish`."""
+        if isinstance(event, ev.Delta):
+            before = self._streaming.text if self._streaming and self._streaming.type == event.type else ""
+            self._streaming = event.model_copy(update={"text": (before + event.text)[-_LIVE_CHARACTERS:]})
+        elif event.seq:
+            self._stored, self._streaming = event.seq, None
+            self._hold(event)
+
+    def publish(self) -> None:
+        known, rows = self._shown_rows, self._stored + (self._streaming is not None)
+        if rows > known:
+            self.beginInsertRows(QModelIndex(), known, rows - 1)
+            self._shown_rows = rows
+            self.endInsertRows()
+        if known:
+            self.dataChanged.emit(self.index(known - 1, 0), self.index(known - 1, len(_COLUMNS) - 1))
+
+    def _hold(self, event: ev.Event) -> None:
+        self._held[event.seq or 0] = event
+        if len(self._held) > _MOST_HELD:
+            self._held.popitem(last=False)
+
+    def event_at(self, row: int) -> ev.Event:
+        seq = row + 1
+        if seq > self._stored and self._streaming:
+            return self._streaming
+        if seq not in self._held and self.run:
+            first = row // _PAGE * _PAGE + 1
+            try:
+                for event in self.run.log.events(first, min(first + _PAGE - 1, self._stored)):
+                    self._hold(event)
+            except StorageError as error:
+                return ev.Notice(text=str(error))
+        return self._held.get(seq) or ev.Notice(text="This event is missing from the log.")
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return 0 if parent and parent.isValid() else self._shown_rows
+
+    def columnCount(self, parent: Index | None = None) -> int:
+        return len(_COLUMNS)
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> object:
+        is_title = orientation == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole
+        return _COLUMNS[section] if is_title else None
+
+    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
+        if role == Qt.ItemDataRole.ForegroundRole:
+            if is_trouble(self.event_at(index.row())):
+                return theme()["danger"]
+            return theme()["text" if index.column() == 2 else "muted"]
+        if role != Qt.ItemDataRole.DisplayRole:
+            return None
+        event = self.event_at(index.row())
+        if index.column() == 0:
+            return time.strftime("%H:%M:%S", time.localtime(event.time))
+        return event.type if index.column() == 1 else visible(describe(event))

@@ -1,0 +1,1 @@
+"""The approval panel, and the diff in which edits are reviewed."""

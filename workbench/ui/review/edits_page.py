@@ -1,0 +1,154 @@
+"""The review of edits: the file list, the diff, find, and the hunk editor, with their actions."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QApplication, QFrame
+
+from workbench.ui.actions import Actions
+from workbench.ui.desk import Desk
+from workbench.ui.review.diff_view import DiffView
+from workbench.ui.review.file_list import FileList
+from workbench.ui.review.hunk_editor import HunkEditor, why_not_alterable
+from workbench.ui.review.state import Review
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import Button, Label, LineInput, column, frame, row
+from workbench.workspace.editor import open_in_editor
+
+
+class EditsPage(QFrame):
+    chosen = Signal()
+    view_changed = Signal()
+
+    def __init__(self, desk: Desk, actions: Actions) -> None:
+        super().__init__()
+        self._desk, self._actions = desk, actions
+        self._review: Review | None = None
+        self._files, self.diff, self._editor = FileList(), DiffView(), HunkEditor(actions)
+        self._files_bar = frame(column(self._files, margins=(0, 4, 0, 4)), "header")
+        self._wanted, self._found, self._match = LineInput("Find in the diff"), Label(role="muted"), 0
+        self._wanted.setObjectName("diff-find")
+        self._find_bar = self._make_find_bar()
+        layout = column(self._files_bar, self._find_bar, self.diff, self._editor, spacing=0)
+        layout.setStretch(2, 1)
+        self.setLayout(layout)
+        self.diff.chosen.connect(self._refresh)
+        self.diff.asked_for.connect(lambda name: actions[name].trigger())
+        self._files.chosen.connect(lambda: self._refresh(scroll=True))
+        self._editor.chosen.connect(self._refresh)
+        self._editor.closed.connect(self.diff.setFocus)
+        self._bind_actions()
+
+    def _make_find_bar(self) -> QFrame:
+        def button(text: str, act: Callable[[], None], icon: str) -> Button:
+            return Button(self._actions.local(text, act), "quiet", text="", icon=icon)
+
+        def on_enter() -> None:
+            self._find(-1 if QApplication.keyboardModifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+
+        self._wanted.textChanged.connect(lambda: self._find(0))
+        self._wanted.submitted.connect(on_enter)
+        self._wanted.escaped.connect(self._close_find)
+        buttons = (
+            button("Previous match", lambda: self._find(-1), "up"),
+            button("Next match", lambda: self._find(1), "down"),
+            button("Close find", self._close_find, "close"),
+        )
+        bar = frame(
+            row(self._wanted, self._found, *buttons, margins=(2 * GRID, GRID, GRID, GRID), spacing=4),
+            "header",
+        )
+        bar.hide()
+        return bar
+
+    def _bind_actions(self) -> None:
+        def bind(name: str, act: Callable[[Review], None], *, changes: bool = False) -> None:
+            def triggered() -> None:
+                if self._review:
+                    act(self._review)
+                    self._refresh(scroll=True)
+
+            def can_act() -> bool:
+                return self._review is not None and (self._review.is_live or not changes)
+
+            self._actions.bind(name, triggered, can_act, within=self.diff)
+
+        def next_file(review: Review) -> None:
+            review.current = ((review.current[0] + 1) % len(review.changes), 0)
+
+        def alter(review: Review) -> None:
+            if obstacle := why_not_alterable(review):
+                self._desk.front.report(obstacle)
+            else:
+                self._editor.edit(review, altering=True)
+
+        bind("next-hunk", lambda review: review.step(1))
+        bind("previous-hunk", lambda review: review.step(-1))
+        bind("next-file", next_file)
+        bind("toggle-hunk", lambda review: review.toggle(review.current), changes=True)
+        bind("toggle-file", lambda review: review.toggle_file(review.current[0]), changes=True)
+        bind("alter-hunk", alter, changes=True)
+        bind("note-hunk", lambda review: self._editor.edit(review, altering=False), changes=True)
+        bind("expand-context", lambda _: self.diff.expand())
+        bind("find-in-diff", lambda _: self._open_find())
+        bind("open-in-editor", self._open_in_editor)
+        self._actions.bind(
+            "side-by-side",
+            self._switch_view,
+            lambda: self._review,
+            checked=lambda: self.diff.side_by_side,
+            within=self.diff,
+        )
+
+    def show_review(self, review: Review | None) -> None:
+        self._editor.finish()
+        self._find_bar.hide()
+        self._review = review
+        self.diff.show_review(review)
+        self._wanted.clear()
+        if review:
+            self._files.show_review(review)
+            self._files_bar.setVisible(len(review.changes) > 1)
+            self._refresh(scroll=review.current != (0, 0))
+
+    def _refresh(self, scroll: bool = False) -> None:
+        if self._review and self._editor.place not in (None, self._review.current):
+            self._editor.finish()
+        self.diff.rebuild()
+        self._files.refresh()
+        if scroll:
+            self.diff.show_current()
+        self.chosen.emit()
+
+    def _switch_view(self) -> None:
+        self.diff.side_by_side = not self.diff.side_by_side
+        self.view_changed.emit()
+        self._refresh(scroll=True)
+
+    def _open_find(self) -> None:
+        self._find_bar.show()
+        self._wanted.setFocus()
+        self._wanted.selectAll()
+
+    def _close_find(self) -> None:
+        self.diff.setFocus()
+        self._wanted.clear()
+        self._find_bar.hide()
+
+    def _find(self, step: int) -> None:
+        self._match = self._match + step if step else 0
+        total = self.diff.find_text(self._wanted.text(), self._match)
+        self._found.setText(
+            f"{self._match % total + 1} of {total}" if total else "None" * bool(self._wanted.text())
+        )
+
+    def _open_in_editor(self, review: Review) -> None:
+        path, line = (
+            Path(review.changes[review.current[0]].proposal.path),
+            review.line_on_disk(review.current),
+        )
+        self._desk.front.tasks.start(
+            asyncio.to_thread(open_in_editor, path, line, self._desk.settings.editor)
+        )

@@ -1,0 +1,68 @@
+"""The files of a review, each with its tick and counts."""
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QMouseEvent, QPainter
+from PySide6.QtWidgets import QListWidget, QStyledItemDelegate, QStyleOptionViewItem
+
+from workbench.ui.plain import tooltip
+from workbench.ui.review.painting import paint_file
+from workbench.ui.review.state import Review
+from workbench.ui.runs.model import Index
+from workbench.ui.theme import GRID, theme
+
+_ROW_HEIGHT = 3 * GRID
+_MOST_ROWS = 5.5
+_TICK_WIDTH = 5 * GRID
+
+
+class FileList(QListWidget):
+    """The keyboard reaches all of this through the diff."""
+
+    chosen = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("review-files")
+        self.setAccessibleName("Files in this review")
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setItemDelegate(_FileDelegate(self))
+        self.review: Review | None = None
+
+    def show_review(self, review: Review) -> None:
+        self.review = review
+        self.clear()
+        for change in review.changes:
+            self.addItem(change.proposal.name)
+            self.item(self.count() - 1).setToolTip(tooltip(change.proposal.path))
+        self.setFixedHeight(round(min(self.count(), _MOST_ROWS) * _ROW_HEIGHT))
+
+    def refresh(self) -> None:
+        if self.review:
+            self.setCurrentRow(self.review.current[0])
+            self.viewport().update()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        file = self.indexAt(event.position().toPoint()).row()
+        if self.review and file >= 0 and event.button() == Qt.MouseButton.LeftButton:
+            self.review.current = (file, 0)
+            if self.review.is_live and event.position().x() < _TICK_WIDTH:
+                self.review.toggle_file(file)
+            self.chosen.emit()
+
+    mouseDoubleClickEvent = mousePressEvent
+
+
+class _FileDelegate(QStyledItemDelegate):
+    def __init__(self, files: FileList) -> None:
+        super().__init__(files)
+        self._files = files
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return QSize(GRID, _ROW_HEIGHT)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        if review := self._files.review:
+            if index.row() == review.current[0]:
+                painter.fillRect(option.rect, theme()["raised"])
+            paint_file(painter, option.rect, review, index.row(), bold=False)

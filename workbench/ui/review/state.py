@@ -1,0 +1,143 @@
+"""What is being reviewed, and what the user has made of it so far. No Qt."""
+
+from dataclasses import dataclass, field
+
+from workbench.core.errors import ToolError
+from workbench.core.events import ApprovalRequested, EditsSettled
+from workbench.core.proposals import ActionProposal, Choice, EditProposal, Hunk
+from workbench.store.blobs import Blobs
+from workbench.workspace.changes import FileChange
+
+# A file's index, and a hunk's within it.
+Place = tuple[int, int]
+
+
+@dataclass(eq=False)
+class Review:
+    event: ApprovalRequested | EditsSettled
+    # False for an edit of the past, which can only be read.
+    is_live: bool
+    changes: list[FileChange] = field(default_factory=list)
+    choices: list[list[Choice]] = field(default_factory=list)
+    current: Place = (0, 0)
+    note: str = ""
+    # Why an altered text cannot be written.
+    faults: dict[Place, str] = field(default_factory=dict)
+    _altered_lines: dict[Place, list[str]] = field(default_factory=dict)
+
+    @property
+    def action(self) -> ActionProposal | None:
+        return self.event.proposal if isinstance(self.event.proposal, ActionProposal) else None
+
+    @property
+    def places(self) -> list[Place]:
+        return [(file, hunk) for file, choices in enumerate(self.choices) for hunk in range(len(choices))]
+
+    @property
+    def total(self) -> int:
+        return sum(map(len, self.choices))
+
+    @property
+    def kept(self) -> int:
+        return sum(choice.keep for choices in self.choices for choice in choices)
+
+    @property
+    def fault(self) -> str:
+        return next((fault for place, fault in self.faults.items() if self.choice(place).keep), "")
+
+    def hunk(self, place: Place) -> Hunk:
+        return self.changes[place[0]].proposal.hunks[place[1]]
+
+    def choice(self, place: Place) -> Choice:
+        return self.choices[place[0]][place[1]]
+
+    def new_lines(self, place: Place) -> tuple[list[str], range]:
+        """The lines that would be written for a hunk, as a list and where they are in it."""
+        if (altered := self._altered_lines.get(place)) is not None:
+            return altered, range(len(altered))
+        hunk = self.hunk(place)
+        return self.changes[place[0]].new, range(hunk.new_start, hunk.new_end)
+
+    def counts(self, file: int) -> tuple[int, int]:
+        """Lines added and removed by the hunks that are ticked."""
+        kept = [(file, index) for index, choice in enumerate(self.choices[file]) if choice.keep]
+        removed = sum(hunk.old_end - hunk.old_start for hunk in map(self.hunk, kept))
+        return sum(len(self.new_lines(place)[1]) for place in kept), removed
+
+    def ticked(self, file: int) -> bool | None:
+        """None when only some of the file's hunks are."""
+        states = {choice.keep for choice in self.choices[file]}
+        return states.pop() if len(states) == 1 else None
+
+    def choose(self, place: Place, **changes: object) -> None:
+        choice = self.choices[place[0]][place[1]] = self.choice(place).model_copy(update=changes)
+        if "altered" not in changes:
+            return
+        self.faults.pop(place, None)
+        self._altered_lines.pop(place, None)
+        if choice.altered is not None:
+            try:
+                self._altered_lines[place] = self.changes[place[0]].replacement(self.hunk(place), choice)
+            except ToolError as error:
+                self.faults[place] = str(error)
+
+    def toggle(self, place: Place) -> None:
+        self.current = place
+        self.choose(place, keep=not self.choice(place).keep)
+
+    def toggle_file(self, file: int) -> None:
+        keep = not self.ticked(file)
+        for index in range(len(self.choices[file])):
+            self.choose((file, index), keep=keep)
+
+    def step(self, by: int) -> None:
+        places = self.places
+        self.current = places[(places.index(self.current) + by) % len(places)]
+
+    def go_to_call(self, call_id: str) -> None:
+        self.current = next((place for place in self.places if call_id in self.hunk(place).call_ids), (0, 0))
+
+    def line_on_disk(self, place: Place) -> int:
+        """Where the hunk begins in the file as this review leaves it; until it is applied, as it is now."""
+        file, index = place
+        line = self.hunk(place).old_start + 1
+        for earlier in [(file, each) for each in range(index)] if not self.is_live else ():
+            if self.choice(earlier).keep:
+                hunk = self.hunk(earlier)
+                line += len(self.new_lines(earlier)[1]) - (hunk.old_end - hunk.old_start)
+        return line if self.changes[file].proposal.view == "text" else 1
+
+    def _content(self, place: Place) -> tuple[object, ...]:
+        change, hunk = self.changes[place[0]], self.hunk(place)
+        lines = change.old[hunk.old_start : hunk.old_end], change.new[hunk.new_start : hunk.new_end]
+        return change.proposal.path, hunk.call_ids, *map(tuple, lines)
+
+    def inherit(self, earlier: "Review") -> None:
+        """Carries ticks, notes and alterations over to the hunks that came out the same."""
+        self.note = earlier.note
+        known: dict[object, list[Choice]] = {}
+        for place in earlier.places:
+            known.setdefault(earlier._content(place), []).append(earlier.choice(place))
+        for place in self.places:
+            if same := known.get(self._content(place)):
+                self.choose(place, **dict(same.pop(0)))
+
+
+def load_review(
+    blobs: Blobs, event: ApprovalRequested | EditsSettled, *, is_live: bool, earlier: Review | None = None
+) -> Review:
+    review = Review(event, is_live)
+    files = event.proposal.files if isinstance(event.proposal, EditProposal) else ()
+    for index, file in enumerate(files):
+        before = None if file.before is None else blobs.get(file.before)
+        review.changes.append(FileChange.restore(file, before, blobs.get(file.after)))
+        review.choices.append([Choice(keep=is_live)] * len(file.hunks))
+        if isinstance(event, EditsSettled):
+            review.note = event.answer.note
+            for hunk, choice in enumerate(event.answer.choices_for(index, file)):
+                review.choose(
+                    (index, hunk), **dict(choice) | {"keep": choice.keep and file.path not in event.failed}
+                )
+    if earlier:
+        review.inherit(earlier)
+    return review

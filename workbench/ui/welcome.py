@@ -1,0 +1,70 @@
+"""The first screen, and what stands in for a run that has not begun."""
+
+from PySide6.QtWidgets import QFrame
+
+from workbench.ui.actions import Actions
+from workbench.ui.desk import Desk
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import STRETCH, Button, ElidedLabel, Label, column, frame, row
+from workbench.workspace.paths import with_tilde
+
+_WIDTH = 480
+_NEW_RUN = (
+    "What shall we work on?",
+    "The agent reads your folder and proposes changes. Nothing is written until you approve it.",
+)
+_TOUR = (
+    "A one-minute tour",
+    "A scripted model, not a real one, will fix a bug in a throw-away sample project. "
+    "The tools, the approvals and the stored run are real.\n\nThe prompt is ready below. Press Send.",
+)
+
+
+class Welcome(QFrame):
+    def __init__(self, desk: Desk, actions: Actions) -> None:
+        super().__init__()
+        self._desk = desk
+        self._title, self._text = Label(role="title"), Label(role="muted", wraps=True)
+        self._folder, self._model = ElidedLabel(role="muted"), ElidedLabel(role="muted")
+        self._choose_folder, self._choose_model = (
+            Button(actions["choose-folder"]),
+            Button(actions["choose-model"]),
+        )
+        tour = ElidedLabel("A scripted model on a sample project.", "muted")
+        self._cards = frame(
+            column(
+                _card("Folder", self._folder, self._choose_folder),
+                _card("Model", self._model, self._choose_model),
+                _card("No model at hand?", tour, Button(actions["tour"])),
+                margins=(0, 2 * GRID, 0, 0),
+            )
+        )
+        content = frame(column(self._title, self._text, self._cards))
+        content.setMaximumWidth(_WIDTH)
+        centred = row(STRETCH, content, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 0), spacing=0)
+        centred.setStretch(1, 100)
+        self.setLayout(column(STRETCH, centred, STRETCH))
+        desk.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        front = self._desk.front
+        if front.run:
+            return
+        title, text = _TOUR if front.is_tour else _NEW_RUN
+        self._title.setText(title)
+        self._text.setText(text)
+        self._cards.setVisible(not front.is_tour)
+        self._folder.setText(with_tilde(str(front.folder)) if front.folder else "Where the agent works.")
+        self._choose_folder.show_as(
+            "Change…" if front.folder else "Choose…", "" if front.folder else "primary"
+        )
+        model = f"{front.options.model} at {front.options.base_url}"
+        self._model.setText(model if front.has_model else "A local server, or a vendor and your key.")
+        is_next = front.folder and not front.has_model
+        self._choose_model.show_as("Change…" if front.has_model else "Set up…", "primary" if is_next else "")
+
+
+def _card(title: str, detail: Label, button: Button) -> QFrame:
+    button.setMinimumWidth(14 * GRID)
+    words = column(Label(title, "heading"), detail, spacing=2)
+    return frame(row(words, button, margins=(2 * GRID, 12, 12, 12), spacing=2 * GRID), "card")

@@ -1,0 +1,153 @@
+"""The main window. It lays the panels out; each of them does its own work."""
+
+import asyncio
+from pathlib import Path
+from typing import get_args
+
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QCloseEvent
+from PySide6.QtWidgets import QDockWidget, QFileDialog, QMainWindow, QStackedWidget, QWidget
+
+from workbench.core.settings import Appearance
+from workbench.ui.actions import Actions
+from workbench.ui.composer import Composer
+from workbench.ui.conversation.view import ConversationView
+from workbench.ui.desk import Desk
+from workbench.ui.events.panel import EventsPanel
+from workbench.ui.review.panel import ApprovalPanel
+from workbench.ui.runs.panel import RunsPanel
+from workbench.ui.settings.model_dialog import ModelDialog
+from workbench.ui.status import StatusBar
+from workbench.ui.theme import GRID, theme
+from workbench.ui.welcome import Welcome
+from workbench.ui.widgets import STRETCH, ElidedLabel, Label, column, frame, header, named, row
+
+_NARROWEST_CONVERSATION = 48 * GRID
+_PREFERRED_SIZE = QSize(1360, 860)
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        theme().choose(desk.settings.theme)
+        self.desk = desk
+        self.closed = asyncio.Event()
+        self.commands = actions = Actions(self)
+        self.setWindowIcon(theme().icon("workbench", size=64))
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+
+        self._title, self._badge = (
+            ElidedLabel(role="heading"),
+            Label("Scripted model, not a real one", "badge"),
+        )
+        self._badge.setFixedHeight(3 * GRID)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(Welcome(desk, actions))
+        self._pages.addWidget(ConversationView(desk))
+        self._composer = Composer(desk, actions)
+        bottom = row(STRETCH, self._composer, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 2 * GRID), spacing=0)
+        bottom.setStretch(1, 1000)
+        layout = column(header(self._title, self._badge), self._pages, bottom, spacing=0)
+        layout.setStretch(1, 1)
+        center = frame(layout)
+        center.setObjectName("center")
+        center.setMinimumWidth(_NARROWEST_CONVERSATION)
+        self.setCentralWidget(center)
+        self.setStatusBar(StatusBar(desk))
+
+        self._runs, self._approval = RunsPanel(desk, actions), ApprovalPanel(desk, actions)
+        self._runs_dock = self._dock("Runs", self._runs, Qt.DockWidgetArea.LeftDockWidgetArea)
+        self._review_dock = self._dock("Review", self._approval, Qt.DockWidgetArea.RightDockWidgetArea)
+        self._events_dock = self._dock(
+            "Events", EventsPanel(desk, actions), Qt.DockWidgetArea.RightDockWidgetArea
+        )
+        self._review_dock.hide()
+        self._approval.wants_room.connect(self._make_room)
+
+        self._bind_actions()
+        desk.changed.connect(self._refresh)
+        desk.switched.connect(self._composer.edit.setFocus)
+        desk.changed.emit()
+        self.resize(self.screen().availableSize().boundedTo(_PREFERRED_SIZE))
+        self._composer.edit.setFocus()
+        self._runs.reload()
+
+    def _dock(self, title: str, content: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
+        dock = named(QDockWidget(title, self), f"{title.lower()}-dock")
+        dock.setFeatures(QDockWidget.DockWidgetFeature.NoDockWidgetFeatures)
+        dock.setTitleBarWidget(QWidget(maximumHeight=0))
+        dock.setWidget(content)
+        self.addDockWidget(area, dock)
+        return dock
+
+    def _bind_actions(self) -> None:
+        actions, desk = self.commands, self.desk
+
+        def bind_dock(name: str, dock: QDockWidget) -> None:
+            actions.bind(name, lambda: dock.setVisible(dock.isHidden()), checked=lambda: not dock.isHidden())
+
+        def bind_theme(appearance: Appearance) -> None:
+            def choose() -> None:
+                theme().choose(appearance)
+                desk.tasks.start(desk.save(theme=appearance))
+
+            actions.bind(f"theme-{appearance}", choose, checked=lambda: theme().appearance == appearance)
+
+        actions.bind("new-run", desk.new_run)
+        actions.bind("tour", desk.start_tour)
+        actions.bind("choose-folder", self._choose_folder)
+        actions.bind("choose-model", lambda: ModelDialog(desk, self).open())
+        actions.bind("quit", self.close)
+        bind_dock("show-runs", self._runs_dock)
+        bind_dock("show-events", self._events_dock)
+        for appearance in get_args(Appearance):
+            bind_theme(appearance)
+
+    def _choose_folder(self) -> None:
+        front = self.desk.front
+        dialog = QFileDialog(
+            self, "Choose a folder", str(front.folder if front.folder and not front.is_tour else Path.home())
+        )
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.fileSelected.connect(lambda path: self.desk.new_run(Path(path)))
+        dialog.open()
+
+    def _refresh(self) -> None:
+        front = self.desk.front
+        title = front.run.summary.title if front.run else "Tour" if front.is_tour else "New run"
+        self._title.setText(title)
+        self._badge.setVisible(front.is_tour)
+        self.setWindowTitle(f"{self._title.text().replace('[*]', '[*][*]')} – Workbench")
+        self._pages.setCurrentIndex(int(front.run is not None))
+        if front.review is None and self._approval.isAncestorOf(self.focusWidget() or self):
+            self._composer.edit.setFocus()
+        self._review_dock.setVisible(front.review is not None)
+        self.commands.refresh()
+
+    def _make_room(self, width_share: float, height_share: float) -> None:
+        """Widens the right column for a review, but never narrows what the user has dragged."""
+        self._review_dock.show()
+        docks = [self._review_dock, self._events_dock]
+        height = self.height()
+        self.resizeDocks(
+            docks, [round(height * height_share), round(height * (1 - height_share))], Qt.Orientation.Vertical
+        )
+        width = max(round(self.width() * width_share), self._events_dock.width())
+        left = 0 if self._runs_dock.isHidden() else self._runs_dock.width()
+        width = min(width, self.width() - left - _NARROWEST_CONVERSATION - 2)
+        self.resizeDocks(docks, [width, width], Qt.Orientation.Horizontal)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if (
+            event.type() == QEvent.Type.ActivationChange
+            and self.isActiveWindow()
+            and not self.closed.is_set()
+        ):
+            self._runs.reload()
+        super().changeEvent(event)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.closed.set()
+        super().closeEvent(event)
