@@ -11,8 +11,8 @@ from workbench.core.words import count, one_line, size
 
 def _reply(event: ev.ReplyFinished) -> str:
     calls = ", ".join(call.name for call in event.message.calls)
-    said = one_line(event.message.text, 60)
-    what = " · ".join(filter(None, [said, calls and f"calls {calls}"])) or "empty"
+    said = one_line(event.message.text, 160)
+    what = " · ".join(filter(None, [calls and f"Calls {calls}", said])) or "empty"
     return what + (" (cut off)" if event.truncated or event.partial else "")
 
 

@@ -18,7 +18,7 @@ from workbench.ui.loop import new_loop
 from workbench.ui.window import MainWindow
 
 # A thread that runs Python then makes the window wait this long at a time, not the usual 5 ms.
-_SWITCH_SECONDS = 0.0005
+SWITCH_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def run_app(home: Home, start: Start) -> int:
     assert isinstance(app, QApplication)
     app.setApplicationName("Workbench")
     app.setQuitOnLastWindowClosed(False)
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    sys.setswitchinterval(SWITCH_SECONDS)
 
     async def until_closed() -> None:
         async with opened_window(home, start) as window:

@@ -130,12 +130,11 @@ class Composer(QFrame):
         if front.draft != exact_text(self.edit):
             self.edit.setPlainText(front.draft)
             self.edit.moveCursor(QTextCursor.MoveOperation.End)
-        if front.is_busy:
-            self.edit.setPlaceholderText("Add a message. The agent reads it before its next step.")
-        else:
-            self.edit.setPlaceholderText(
-                "Send a message to go on." if front.run else "Ask for a change, or ask a question."
-            )
+        hint = "Send a message to go on." if front.run else "Ask for a change, or ask a question."
+        hint = "Add a message. The agent reads it before its next step." if front.is_busy else hint
+        if hint != self.edit.placeholderText():
+            self.edit.setPlaceholderText(hint)
+            self.edit.viewport().update()  # Qt would repaint only the cursor.
         options = front.options
         self._model.show_as(one_line(options.model, 24) if front.has_model else "Choose a model")
         self._mode.show_as(_MODES[options.mode], "risky" if options.mode == "bypass" else "quiet")

@@ -5,6 +5,7 @@ from typing import TypeVar
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QAction, QInputMethodEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
+    QAbstractScrollArea,
     QBoxLayout,
     QFrame,
     QHBoxLayout,
@@ -35,6 +36,7 @@ def set_role(widget: QWidget, role: str) -> None:
         widget.setProperty("role", role)
         widget.style().unpolish(widget)
         widget.style().polish(widget)
+        widget.update()
 
 
 def _filled(layout: QBoxLayout, items: tuple[Item, ...], margins: Margins, spacing: int) -> QBoxLayout:
@@ -110,7 +112,10 @@ class ElidedLabel(Label):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         area = self.contentsRect()
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideMiddle, area.width())
+        # A path tells most at its end, a heading at its start.
+        is_heading = self.property("role") == "heading"
+        mode = Qt.TextElideMode.ElideRight if is_heading else Qt.TextElideMode.ElideMiddle
+        text = self.fontMetrics().elidedText(self.text(), mode, area.width())
         with QPainter(self) as painter:
             painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, text)
 
@@ -213,3 +218,12 @@ def named(widget: W, object_name: str, spoken: str = "") -> W:
     if spoken:
         widget.setAccessibleName(spoken)
     return widget
+
+
+def reserve_scroll_bar(area: QAbstractScrollArea) -> None:
+    """Keeps its room, so that text does not rewrap when it appears, and hides it while it is not needed."""
+    bar = area.verticalScrollBar()
+    area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    bar.rangeChanged.connect(lambda start, end: bar.setEnabled(end > start))
+    bar.setEnabled(False)

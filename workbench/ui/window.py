@@ -23,7 +23,7 @@ from workbench.ui.welcome import Welcome
 from workbench.ui.widgets import STRETCH, ElidedLabel, Label, column, frame, header, named, row
 
 _NARROWEST_CONVERSATION = 48 * GRID
-_PREFERRED_SIZE = QSize(1360, 860)
+_SMALLEST_SIZE, _PREFERRED_SIZE = QSize(1000, 600), QSize(1440, 900)
 
 
 class MainWindow(QMainWindow):
@@ -62,13 +62,16 @@ class MainWindow(QMainWindow):
             "Events", EventsPanel(desk, actions), Qt.DockWidgetArea.RightDockWidgetArea
         )
         self._review_dock.hide()
+        self._usual_width = 0
         self._approval.wants_room.connect(self._make_room)
 
         self._bind_actions()
         desk.changed.connect(self._refresh)
         desk.switched.connect(self._composer.edit.setFocus)
         desk.changed.emit()
-        self.resize(self.screen().availableSize().boundedTo(_PREFERRED_SIZE))
+        self.resize(
+            (self.screen().availableSize() * 0.95).boundedTo(_PREFERRED_SIZE).expandedTo(_SMALLEST_SIZE)
+        )
         self._composer.edit.setFocus()
         self._runs.reload()
 
@@ -121,13 +124,16 @@ class MainWindow(QMainWindow):
         self._badge.setVisible(front.is_tour)
         self.setWindowTitle(f"{self._title.text().replace('[*]', '[*][*]')} – Workbench")
         self._pages.setCurrentIndex(int(front.run is not None))
-        if front.review is None and self._approval.isAncestorOf(self.focusWidget() or self):
-            self._composer.edit.setFocus()
         self._review_dock.setVisible(front.review is not None)
+        # Not between two reviews of one exchange, which would rewrap the conversation again and again.
+        if self._usual_width and front.review is None and not front.is_busy:
+            self.resizeDocks([self._events_dock], [self._usual_width], Qt.Orientation.Horizontal)
+            self._usual_width = 0
         self.commands.refresh()
 
     def _make_room(self, width_share: float, height_share: float) -> None:
         """Widens the right column for a review, but never narrows what the user has dragged."""
+        self._usual_width = self._usual_width or self._events_dock.width()
         self._review_dock.show()
         docks = [self._review_dock, self._events_dock]
         height = self.height()

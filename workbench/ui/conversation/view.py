@@ -29,9 +29,10 @@ from workbench.ui.conversation.document import (
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.sections import Section
 from workbench.ui.desk import Desk
-from workbench.ui.plain import tooltip
+from workbench.ui.plain import qt_length, tooltip
 from workbench.ui.syntax import lexers
 from workbench.ui.theme import COLUMN_WIDTH, GRID, theme
+from workbench.ui.widgets import reserve_scroll_bar
 
 _FRAME_MILLISECONDS = 25
 # This near an end of what is laid out, the next page is fetched.
@@ -51,8 +52,7 @@ class ConversationView(QTextBrowser):
         self.setObjectName("conversation")
         self.setAccessibleName("Conversation")
         self.setOpenLinks(False)
-        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        reserve_scroll_bar(self)
         self.setTabStopDistance(28)
         self._desk = desk
         self._laid_out: dict[Section, _LaidOut] = {}
@@ -101,7 +101,9 @@ class ConversationView(QTextBrowser):
         top.setKeepPositionOnInsert(True)
         offset = bar.value() - layout.blockBoundingRect(top.block()).top()
         self._is_moving = True
+        selected = self.textCursor().selectedText()
         self._write_sections()
+        self._keep_selection(selected)
         if not self._controller.sections.is_following:
             layout.documentSize()  # Finishes the layout, so that the bar has its new range.
             bar.setValue(round(layout.blockBoundingRect(top.block()).top() + offset))
@@ -132,6 +134,15 @@ class ConversationView(QTextBrowser):
                 self._writer.rewrite(cursor, start, laid_out, pieces)
                 cursor.endEditBlock()
             start += sum(laid_out.lengths)
+
+    def _keep_selection(self, selected: str) -> None:
+        """Qt stretches a selection over whatever is added at its end."""
+        cursor = self.textCursor()
+        if selected and cursor.selectedText() != selected and cursor.selectedText().startswith(selected):
+            start = cursor.selectionStart()
+            cursor.setPosition(start)
+            cursor.setPosition(start + qt_length(selected), QTextCursor.MoveMode.KeepAnchor)
+            self.setTextCursor(cursor)
 
     def _top_block(self) -> QTextBlock:
         block = self.cursorForPosition(QPoint(0, 0)).block()

@@ -126,7 +126,6 @@ def _table(model: EventsModel) -> QTableView:
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
     table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     table.setTabKeyNavigation(False)
-    table.setViewportMargins(GRID, 0, 0, 0)
     font = table.font()
     font.setPixelSize(12)
     table.setFont(font)

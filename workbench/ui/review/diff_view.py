@@ -23,6 +23,7 @@ from workbench.ui.review.rows import CONTEXT_LINES, ROW_CHARACTERS, Row, Rows
 from workbench.ui.review.state import Review
 from workbench.ui.syntax import lexers
 from workbench.ui.theme import theme
+from workbench.ui.widgets import reserve_scroll_bar
 
 _REVEALED_LINES = 20
 _SLICE_SECONDS = 0.005
@@ -40,8 +41,7 @@ class DiffView(QAbstractScrollArea):
         self.setObjectName("diff")
         self.setAccessibleName("Proposed changes")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        reserve_scroll_bar(self)
         self.viewport().setMouseTracking(True)
         self.side_by_side = False
         self._shown: tuple[Review, Rows, RowPainter] | None = None

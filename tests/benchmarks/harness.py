@@ -1,0 +1,95 @@
+"""What the benchmarks share: a scratch home, the real window, and a watch on its thread."""
+
+import asyncio
+import contextlib
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+from tests.support.model_server import ModelServer
+from tests.support.window import Driver
+from workbench.core.settings import Home
+from workbench.ui.app import SWITCH_SECONDS, Start, opened_window
+from workbench.ui.loop import new_loop
+
+
+def report(name, seconds, baseline_name=None, baseline=None):
+    """Each is a list of timings, of which the median counts."""
+    line = f"{name}: {statistics.median(seconds) * 1000:,.1f} ms"
+    if baseline:
+        ratio = statistics.median(seconds) / statistics.median(baseline)
+        line += f"; {baseline_name}: {statistics.median(baseline) * 1000:,.1f} ms; ratio {ratio:.3g}"
+    print(line, flush=True)
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+@contextlib.contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name).resolve()
+        (root / "folder").mkdir()
+        yield Home(root / "home", root / "home"), root / "folder"
+
+
+def run_in_qt(main):
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
+    os.environ["QT_LOGGING_RULES"] = "default.warning=false"
+    sys.setswitchinterval(SWITCH_SECONDS)
+    app = QApplication.instance() or QApplication([])
+    app.setQuitOnLastWindowClosed(False)
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main)
+
+
+@contextlib.asynccontextmanager
+async def window(home, folder, **start):
+    with ModelServer() as server:
+        flags = {"base_url": server.url, "model": "mock"}
+        async with opened_window(home, Start(folder, flags, **start)) as opened:
+            yield await Driver(opened).ready(), server
+
+
+class Stalls:
+    """The longest time for which the window's thread could not answer."""
+
+    def __enter__(self):
+        self.longest, self._last = 0.0, time.perf_counter()
+        self._timer = QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._tick)
+        self._timer.start()
+        return self
+
+    def _tick(self):
+        now = time.perf_counter()
+        self.longest, self._last = max(self.longest, now - self._last), now
+
+    def __exit__(self, *exception):
+        self._tick()
+        self._timer.stop()
+
+
+class FirstPaint(QObject):
+    """`at` is when the widget had finished painting for the first time."""
+
+    def __init__(self, widget):
+        super().__init__()
+        self.at = None
+        widget.installEventFilter(self)
+
+    def eventFilter(self, watched, event):
+        if event.type() == QEvent.Type.Paint:
+            watched.removeEventFilter(self)
+            QTimer.singleShot(0, lambda: setattr(self, "at", time.time()))
+        return False

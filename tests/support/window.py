@@ -1,0 +1,93 @@
+"""Works the real window as a user does: by mouse, by keyboard, and through its named actions."""
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QAction, QTextCursor
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QWidget
+
+from tests.support.waiting import until
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+class Driver:
+    def __init__(self, window):
+        self.window = window
+
+    async def ready(self):
+        self.window.resize(1360, 860)
+        self.window.activateWindow()
+        await until(self.window.isActiveWindow)
+        await self.window.desk.tasks.finish()
+        return self
+
+    def __getitem__(self, name):
+        return self.window.findChild(QAction, name) or self.window.findChild(QWidget, name)
+
+    @property
+    def front(self):
+        return self.window.desk.front
+
+    @property
+    def labels(self):
+        return "\n".join(label.text() for label in self.window.findChildren(QLabel) if label.isVisible())
+
+    def button(self, text):
+        return next(
+            b
+            for b in self.window.findChildren(QAbstractButton)
+            if b.isVisible() and text in (b.text(), b.accessibleName())
+        )
+
+    def click(self, text):
+        QTest.mouseClick(self.button(text), LEFT)
+
+    def type(self, text):
+        QTest.keyClicks(QApplication.focusWidget(), text)
+
+    def press(self, key, modifiers=Qt.KeyboardModifier.NoModifier):
+        QTest.keyClick(QApplication.focusWidget(), key, modifiers)
+
+    async def do(self, name):
+        await until(self[name].isEnabled)
+        self[name].trigger()
+
+    async def send(self, text):
+        self["composer"].setPlainText(text)
+        await self.do("send")
+
+    async def asked(self):
+        await until(self["deny"].isEnabled)
+
+    async def shows(self, text):
+        await until(lambda: text in self["conversation"].toPlainText())
+
+    async def finished(self, status="completed"):
+        await until(
+            lambda: self.front.status == status and not self.front.is_starting and not self.front.run.is_busy
+        )
+
+    def rows(self, name):
+        model = self[name].model()
+        columns = range(3 if name == "events" else 1)
+        return [
+            " ".join(model.index(row, column).data() for column in columns) for row in range(model.rowCount())
+        ]
+
+    def click_row(self, name, row):
+        view = self[name]
+        view.scrollTo(view.model().index(row, 0))
+        QTest.mouseClick(view.viewport(), LEFT, pos=view.visualRect(view.model().index(row, 0)).center())
+
+    def click_diff(self, kind, number=0, x=None):
+        """Clicks the nth row of that kind in view. A negative `x` counts from the right."""
+        area = [area for _, row, area in self["diff"].visible_rows() if row.kind == kind][number]
+        x = area.center().x() if x is None else x % area.width()
+        QTest.mouseClick(self["diff"].viewport(), LEFT, pos=QPoint(x, area.center().y()))
+
+    def click_text(self, text):
+        view = self["conversation"]
+        cursor = view.document().find(text)
+        assert not cursor.isNull(), view.toPlainText()
+        cursor.setPosition(cursor.selectionStart() + 1, QTextCursor.MoveMode.MoveAnchor)
+        QTest.mouseClick(view.viewport(), LEFT, pos=view.cursorRect(cursor).center())

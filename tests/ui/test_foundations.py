@@ -1,0 +1,83 @@
+import ast
+import asyncio
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QObject, Signal
+
+import workbench
+from workbench.core import describe, events
+from workbench.ui.theme import tokens
+
+
+def test_nothing_starts_a_nested_event_loop():
+    def is_nesting(call):
+        owner = getattr(call.func.value, "id", "")
+        return call.func.attr in ("exec", "exec_", "processEvents") or (
+            owner in ("QFileDialog", "QMessageBox", "QInputDialog", "QColorDialog", "QFontDialog")
+        )
+
+    sources = list(Path(workbench.__file__).parent.glob("ui/**/*.py"))
+    calls = [
+        (path.name, node)
+        for path in sources
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+    ]
+    assert calls
+    assert [(name, call.lineno) for name, call in calls if is_nesting(call)] == []
+
+
+def test_pyside_counts_references_to_none_and_true(qapp):
+    class Sender(QObject):
+        fired = Signal()
+
+    sender = Sender()
+    sender.fired.connect(lambda: None)
+    before = sys.getrefcount(None), sys.getrefcount(True)
+    for _ in range(200):
+        sender.fired.emit()
+        sender.setObjectName("")
+    assert all(
+        sys.getrefcount(value) > count - 100 for value, count in zip((None, True), before, strict=True)
+    )
+
+
+async def test_a_cancelled_timer_is_gone_at_once(loop_factory):
+    loop = asyncio.get_running_loop()
+    waiting = len(loop.clock.handles)
+    for _ in range(100):
+        loop.call_later(60, print).cancel()
+    assert len(loop.clock.handles) == waiting
+
+
+def test_every_event_has_a_readable_line():
+    assert set(describe._LINES) == set(typing.get_args(events.StoredEvent | events.Delta))
+
+
+@pytest.mark.parametrize("name", ["light", "dark"])
+def test_text_has_enough_contrast(name):
+    colours = tokens(name)
+
+    def luminance(token):
+        channels = [int(colours[token][at : at + 2], 16) / 255 for at in (1, 3, 5)]
+        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    code = ["text", "muted", "keyword", "string", "number", "function", "type", "comment"]
+    words = ["text", "muted", "accent", "success", "warning", "danger"]
+    pairs = [
+        (ink, paper) for ink in code for paper in ("raised", "added", "removed", "added_word", "removed_word")
+    ]
+    pairs += [(ink, paper) for ink in words for paper in ("background", "panel", "raised", "accent_soft")]
+    pairs += [
+        ("on_accent", "accent"),
+        ("warning", "warning_soft"),
+        ("danger", "danger_soft"),
+        ("text", "selection"),
+    ]
+    ratios = {pair: max(map(luminance, pair)) / min(map(luminance, pair)) for pair in pairs}
+    assert {pair: round(ratio, 2) for pair, ratio in ratios.items() if ratio < 4.5} == {}
+    assert colours.keys() == tokens("light").keys()
