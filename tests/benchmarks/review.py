@@ -1,13 +1,20 @@
-"""From the end of the model's reply to the first paint of its diff."""
+"""How soon a big diff is on screen, in the real window and through the real call path."""
 
+import contextlib
 import difflib
 import random
 import sysconfig
+import time
+from collections import namedtuple
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.benchmarks.harness import FirstPaint, Stalls, report, run_in_qt, scratch, timed, window
 from tests.support.model_server import read, write
 from tests.support.waiting import until
+from workbench.workspace.changes import FileChange
+
+Timings = namedtuple("Timings", "from_bytes from_reply stall")
 
 
 def real_source(lines):
@@ -18,20 +25,25 @@ def real_source(lines):
     return (found * (lines // len(found) + 1))[:lines]
 
 
-async def first_paint(old, new):
-    with scratch() as (home, folder):
+async def first_paint(old, new, watch=contextlib.nullcontext):
+    with scratch() as (home, folder), contextlib.ExitStack() as cleanup:
         (folder / "big.py").write_text("".join(old), encoding="utf-8")
         async with window(home, folder) as (app, server):
             server.script(read("big.py"), write("big.py", "".join(new)))
             painted, replies = FirstPaint(app["diff"].viewport()), []
             app.window.desk.happened.connect(lambda e: e.type == "reply.finished" and replies.append(e.time))
+            diffing = []
+            propose = FileChange.propose
+            cleanup.enter_context(
+                patch.object(FileChange, "propose", lambda *a: diffing.append(time.time()) or propose(*a))
+            )
             await app.send("Go")
             await until(lambda: replies)
-            with Stalls() as stalls:
+            with watch() as stalls:
                 await until(lambda: painted.at, 60)
                 await app.do("approve")
                 await app.finished()
-    return painted.at - replies[1], stalls.longest
+    return Timings(diffing and painted.at - diffing[0], painted.at - replies[1], stalls and stalls.longest)
 
 
 async def measure(scale):
@@ -40,19 +52,21 @@ async def measure(scale):
     for index in random.Random(1).sample(range(len(old)), 200 * scale):
         new[index] = f"changed = {index}\n"
     ours, baseline = [], []
-    for _ in range(5):
-        ours.append((await first_paint(old, new))[0])
+    for _ in range(9):
+        ours.append(await first_paint(old, new))
         baseline.append(timed(lambda: list(difflib.unified_diff(old, new))))
-    report(f"First paint, {len(old):,} lines with {200 * scale:,} edits", ours, "difflib alone", baseline)
+    print(f"First paint of {len(old):,} lines with {200 * scale:,} edits")
+    report("  from the bytes before and after", [each.from_bytes for each in ours], "difflib alone", baseline)
+    report("  from the end of the reply", [each.from_reply for each in ours], "difflib alone", baseline)
 
     old = real_source(100_000)
     for name, new in (
         ("new", [f"# {line}" for line in old]),
         ("shuffled", random.Random(1).sample(old, len(old))),
     ):
-        results = [await first_paint(old, new) for _ in range(3)]
-        report(f"First paint, 100,000 lines all {name}", [paint for paint, _ in results])
-        report("  longest stall, from the request to the write", [stall for _, stall in results])
+        results = [await first_paint(old, new, Stalls) for _ in range(3)]
+        report(f"First paint of 100,000 lines all {name}", [each.from_reply for each in results])
+        report("  longest stall, from the request to the write", [each.stall for each in results])
 
 
 def main(scale):

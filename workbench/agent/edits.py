@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.reports import edit_output, notes_in, unchanged_output
-from workbench.agent.staging import Staged, has_moved, stage
+from workbench.agent.staging import Staged, has_moved, is_heavy, stage
 from workbench.core.errors import StorageError, ToolError, cause_of
 from workbench.core.events import ApprovalRequested, EditsSettled
 from workbench.core.proposals import Answer, Choice, EditProposal
@@ -13,13 +13,14 @@ from workbench.core.tasks import uninterrupted
 from workbench.core.tools import Output
 from workbench.workspace.changes import FileChange
 from workbench.workspace.files import holds, write_file
+from workbench.workspace.worker import in_worker
 
 
 async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
     stale: tuple[str, ...] = ()
     preface = ""
     while True:
-        staged = await asyncio.to_thread(_stage_and_keep, parts, edits)
+        staged = await _stage_and_keep(parts, edits)
         edits = _still_open(parts, edits, staged, preface)
         if not edits:
             return
@@ -31,7 +32,8 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
         reason = " ".join(dict.fromkeys(filter(None, reasons)))
         call_ids = tuple(edit.call.id for edit in edits)
         answer = await parts.questions.ask(
-            ApprovalRequested(call_ids=call_ids, reason=reason, proposal=proposal, stale=stale)
+            ApprovalRequested(call_ids=call_ids, reason=reason, proposal=proposal, stale=stale),
+            staged.changes,
         )
         stale = await asyncio.to_thread(_stale_names, parts, edits, staged, answer)
         if not stale:
@@ -42,12 +44,19 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
     await uninterrupted(_settle(parts, edits, staged, proposal, answer, asked=bool(reasons)))
 
 
-def _stage_and_keep(parts: Parts, edits: list[Admitted]) -> Staged:
-    staged = stage(edits, parts.folder, parts.journal.transcript.seen)
-    for change in staged.changes:
-        for data in (change.before, change.after):
-            if data is not None:
-                parts.blobs.put(data)
+async def _stage_and_keep(parts: Parts, edits: list[Admitted]) -> Staged:
+    def keep() -> None:
+        for change in staged.changes:
+            parts.blobs.put(change.after, change.proposal.after)
+            if change.before is not None:
+                parts.blobs.put(change.before, change.proposal.before)
+
+    arguments = edits, parts.folder, parts.journal.transcript.seen
+    if await asyncio.to_thread(is_heavy, edits):
+        staged = await in_worker(stage, *arguments)
+    else:
+        staged = await asyncio.to_thread(stage, *arguments)
+    await asyncio.to_thread(keep)
     return staged
 
 
@@ -126,5 +135,6 @@ def _write(parts: Parts, change: FileChange, choices: list[Choice]) -> str | Non
     if data is None or data == change.before:
         return None
     stored = parts.blobs.put(data)
+    parts.blobs.sync(filter(None, [change.proposal.before]))  # The only copy, from here on.
     write_file(Path(change.proposal.path), data, change.before)
     return stored

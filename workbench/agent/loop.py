@@ -13,6 +13,9 @@ from workbench.core.messages import Message
 from workbench.core.provider import Provider
 from workbench.hooks import HookEvent
 
+# Anything with an effect syncs the log anyway. This bounds its write-ahead file in a run that only reads.
+_TURNS_BETWEEN_SYNCS = 50
+
 
 async def work(
     parts: Parts, calls: CallPath, provider: Callable[[], Awaitable[Provider]], prompts: list[str]
@@ -41,6 +44,8 @@ async def work(
         was_empty = reply.message.is_empty
         await calls.run_open_calls()
         hooks.notify(HookEvent.POST_TURN, **hook_fields(reply))
+        if turn % _TURNS_BETWEEN_SYNCS == 0:
+            await journal.sync()
     raise AssertionError("turns never run out")
 
 

@@ -8,9 +8,10 @@ from workbench.agent.hook_runner import HookRunner
 from workbench.agent.journal import Journal
 from workbench.agent.questions import Questions
 from workbench.core.events import ToolFinished, ToolStarted
-from workbench.core.messages import ToolCall
+from workbench.core.messages import ToolCall, subject_of
 from workbench.core.settings import Home
 from workbench.core.tools import Output, Params, Targets, Tool
+from workbench.core.words import one_line
 from workbench.hooks import HookEvent
 from workbench.policy.permissions import Decision
 from workbench.store.blobs import Blobs
@@ -38,8 +39,15 @@ class Parts:
     blobs: Blobs
 
     def begin(self, call: ToolCall, decided_by: str) -> None:
+        replaced = call.args != self.journal.transcript.open_calls[call.id].args
         self.journal.emit(
-            ToolStarted(call_id=call.id, name=call.name, args=call.args or {}, decided_by=decided_by)
+            ToolStarted(
+                call_id=call.id,
+                name=call.name,
+                subject=one_line(subject_of(call.args), 200),
+                decided_by=decided_by,
+                replaced_args=call.args if replaced else None,
+            )
         )
 
     def finish(self, call: ToolCall, output: Output, decided_by: str) -> None:

@@ -1,11 +1,13 @@
 """A question is an event; its answer is a command. So the engine never waits on a widget."""
 
 import asyncio
+from collections.abc import Sequence
 
 from workbench.agent.journal import Journal
 from workbench.core.errors import InvalidOperationError
 from workbench.core.events import ApprovalAnswered, ApprovalRequested
 from workbench.core.proposals import Answer, EditProposal
+from workbench.workspace.changes import FileChange
 
 
 class Questions:
@@ -13,19 +15,22 @@ class Questions:
         self._journal = journal
         # Whether anybody is there to answer.
         self.attended = attended
+        # For a review, the very objects that will be written.
+        self.changes: Sequence[FileChange] = ()
         self._answer: asyncio.Future[Answer] | None = None
 
     @property
     def waiting(self) -> ApprovalRequested | None:
         return self._journal.transcript.question if self._answer and not self._answer.done() else None
 
-    async def ask(self, question: ApprovalRequested) -> Answer:
+    async def ask(self, question: ApprovalRequested, changes: Sequence[FileChange] = ()) -> Answer:
+        self.changes = changes
         self._answer = asyncio.get_running_loop().create_future()
         try:
             self._journal.emit(question)
             return await self._answer
         finally:
-            self._answer = None
+            self._answer, self.changes = None, ()
 
     def answer(self, seq: int | None, answer: Answer) -> None:
         """`seq` names the question, so that a late click cannot answer the next one."""

@@ -1,7 +1,7 @@
 """A run as its user holds it: commands go in, events come out."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from workbench.agent.calls import CallPath
@@ -23,6 +23,7 @@ from workbench.hooks import HookEvent
 from workbench.hooks.loading import load_hooks
 from workbench.providers.registry import check_options, connect_provider
 from workbench.store.log import RunLog
+from workbench.workspace.changes import FileChange
 from workbench.workspace.paths import existing_folder
 
 
@@ -61,6 +62,10 @@ class Run:
     @property
     def question(self) -> ev.ApprovalRequested | None:
         return self._questions.waiting
+
+    @property
+    def proposed_changes(self) -> Sequence[FileChange]:
+        return self._questions.changes
 
     @property
     def unanswered_prompt(self) -> str | None:

@@ -1,5 +1,6 @@
 """Prepares a group of edits, each on the files as the edits before it would leave them. Writes nothing."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,11 @@ from workbench.agent.reports import failure_text
 from workbench.core.errors import ToolError
 from workbench.core.tools import Draft, EditTool
 from workbench.workspace.changes import FileChange
-from workbench.workspace.files import check_editable_size, digest, file_status, read_file
+from workbench.workspace.files import MOST_EDITABLE_BYTES, check_editable_size, digest, file_status, read_file
 from workbench.workspace.paths import link_to, name_in
 from workbench.workspace.text import detect_encoding
+
+_HEAVY_BYTES = 3_000_000
 
 
 @dataclass
@@ -73,6 +76,17 @@ def stage(edits: Sequence[Admitted], folder: Path, seen: Mapping[str, str]) -> S
         change_of |= dict.fromkeys(file.steps, change)
     unfamiliar = {str(file.path) for file in files.values() if file.changed_since_read}
     return Staged(changes, change_of, remarks, errors, unfamiliar)
+
+
+def is_heavy(edits: Sequence[Admitted]) -> bool:
+    """Whether staging would keep a thread, and with it the window, busy for long enough to notice."""
+    total = 0
+    for edit in edits:
+        total += sum(len(value) for value in (edit.call.args or {}).values() if isinstance(value, str))
+        with contextlib.suppress(OSError):
+            size = edit.targets.writes[0].stat().st_size
+            total += size if size <= MOST_EDITABLE_BYTES else 0
+    return total > _HEAVY_BYTES
 
 
 def has_moved(edit: Admitted, folder: Path) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import events as ev
-from workbench.core.messages import subject_of
 from workbench.core.proposals import EditProposal
 from workbench.core.words import count, one_line, size
 
@@ -54,7 +53,7 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.ApprovalAnswered: _answer,
     ev.ApprovalWithdrawn: lambda e: "No longer waiting",
     ev.EditsSettled: _settled,
-    ev.ToolStarted: lambda e: f"{e.name} {subject_of(e.args)}",
+    ev.ToolStarted: lambda e: f"{e.name} {e.subject}",
     ev.ToolFinished: lambda e: f"{e.name}: {e.summary or e.text} ({e.decided_by})",
     ev.HookFinished: lambda e: f"{e.name} on {e.event}: {e.outcome} {e.detail}",
 }

@@ -178,8 +178,10 @@ class ToolStarted(Event):
     type: Literal["tool.started"] = "tool.started"
     call_id: str
     name: str
-    args: dict[str, Any]
+    subject: str
     decided_by: str
+    # Only when a hook changed them; the model's own are in its reply.
+    replaced_args: dict[str, Any] | None = optional()
 
 
 class ToolFinished(Event):

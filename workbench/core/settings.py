@@ -98,7 +98,7 @@ def write_object(path: Path, content: dict[str, Any]) -> None:
         raise SettingsError(f"Cannot save {path}: {cause_of(error)}.") from None
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes, *, synced: bool = True) -> None:
     """Writes one of Workbench's own files: whole or not at all, and for this user alone."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".new-")
@@ -106,7 +106,8 @@ def write_private(path: Path, data: bytes) -> None:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(descriptor)
+            if synced:
+                os.fsync(descriptor)
         os.replace(temporary, path)
     except OSError:
         os.unlink(temporary)

@@ -23,4 +23,8 @@ def one_line(text: str, limit: int = 80) -> str:
 
 def well_formed(text: str) -> str:
     """The same number of characters, with each lone surrogate replaced, so that it can be encoded."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text

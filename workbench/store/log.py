@@ -150,6 +150,8 @@ class LogWriter:
             self._ownership = Ownership(directory)
             try:
                 self._connection = connect(directory / _FILE)
+                # Else an append would now and then wait for the disk. `sync` does that work instead.
+                self._connection.execute("PRAGMA wal_autocheckpoint=0")
             except BaseException:
                 self._ownership.release()
                 raise
@@ -158,6 +160,8 @@ class LogWriter:
         return storing(f"save run {self._directory.name}", self._directory)
 
     def close(self) -> None:
+        with suppress(StorageError):  # What it could not move stays in the write-ahead log.
+            self.sync()
         self._connection.close()
         self._ownership.release()
 

@@ -79,4 +79,12 @@ async def _begin(window: MainWindow, start: Start) -> None:
         window.commands["send"].trigger()
     elif front.run and front.can_resume and await asyncio.to_thread(front.run.log.has_open_question):
         front.resume()
-    await asyncio.to_thread(parser)  # So that the first reply need not wait for the import.
+    await asyncio.to_thread(_warm_up)
+
+
+def _warm_up() -> None:
+    """Imports what the first reply and the first diff need, while the user is still typing."""
+    import markdown_it.tree  # noqa: F401
+    import rapidfuzz  # noqa: F401
+
+    parser()

@@ -15,7 +15,7 @@ from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.proposals import Answer
 from workbench.ui.conversation.sections import Sections
 from workbench.ui.loop import Tasks
-from workbench.ui.review.state import Review, load_review
+from workbench.ui.review.state import Review, live_review, past_review
 
 _RESUMABLE = ("stopped", "limit", "failed", "interrupted")
 
@@ -162,7 +162,7 @@ class RunController(QObject):
         async def load(run: Run) -> None:
             (event,) = await asyncio.to_thread(run.log.events, seq, seq)
             assert isinstance(event, ev.ApprovalRequested | ev.EditsSettled)
-            review = await asyncio.to_thread(load_review, self._engine.store.blobs, event, is_live=False)
+            review = await asyncio.to_thread(past_review, self._engine.store.blobs, event)
             review.go_to_call(call)
             self._past_review = review
             self.changed.emit()
@@ -198,8 +198,8 @@ class RunController(QObject):
                 self.is_busy, self._live_review = False, None
                 if event.error and self.run:
                     self._give_back(self.run.unanswered_prompt)
-            case ev.ApprovalRequested():
-                self.tasks.start(self._offer(event))
+            case ev.ApprovalRequested() if self.run and self.run.question:
+                self._offer(live_review(event, self.run.proposed_changes), is_again=bool(event.stale))
             case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
                 self._live_review = None
         self.happened.emit(event)
@@ -207,17 +207,11 @@ class RunController(QObject):
         if not isinstance(event, ev.Delta):
             self.changed.emit()
 
-    async def _offer(self, question: ev.ApprovalRequested) -> None:
-        earlier = self._answered if question.stale else None
-        review = await asyncio.to_thread(
-            load_review, self._engine.store.blobs, question, is_live=True, earlier=earlier
-        )
-        if self.run and self.run.question is question:
-            self._live_review, self._past_review, self._answered = review, None, None
-            # A doubled click or key press was meant for the question before.
-            too_soon = QApplication.doubleClickInterval() - round(
-                (time.monotonic() - self._answered_at) * 1000
-            )
-            if too_soon > 0:
-                self._arming.start(too_soon)
-            self.changed.emit()
+    def _offer(self, review: Review, is_again: bool) -> None:
+        if is_again and self._answered:
+            review.inherit(self._answered)
+        self._live_review, self._past_review, self._answered = review, None, None
+        # A doubled click or key press was meant for the question before.
+        too_soon = QApplication.doubleClickInterval() - round((time.monotonic() - self._answered_at) * 1000)
+        if too_soon > 0:
+            self._arming.start(too_soon)

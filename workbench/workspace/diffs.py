@@ -1,10 +1,12 @@
 """Finds what differs between two lists of lines, in bounded time."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import compress, count
 
 # Start and end in the old lines, then in the new.
 Span = tuple[int, int, int, int]
+# Where equal lines start on both sides, and how many they are.
+_Run = tuple[int, int, int]
 
 # rapidfuzz holds the interpreter's lock while it works, and its cost is about length times distance.
 # Past this product, some 30 ms, the differing part is given as one change.
@@ -24,37 +26,57 @@ def changed_spans(old: Sequence[str], new: Sequence[str]) -> list[Span]:
 
     spans: list[Span] = []
     old_at = new_at = 0
-    for i, j in _equal_lines(old[head:old_end], new[head:new_end]):
+    for i, j, size in _equal_runs(old[head:old_end], new[head:new_end]):
         if i != old_at or j != new_at:
             spans.append((head + old_at, head + i, head + new_at, head + j))
-        old_at, new_at = i + 1, j + 1
+        old_at, new_at = i + size, j + size
     if head + old_at < old_end or head + new_at < new_end:
         spans.append((head + old_at, old_end, head + new_at, new_end))
     return _at_most(_MOST_SPANS, spans)
 
 
-def _equal_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
-    # A line that only one side has can match nothing. Without those, a rewrite is nearly free.
-    codes = dict(zip(set(old).intersection(new), count()))
-    if not codes:
-        return
+def _blocks(a: Sequence[Hashable], b: Sequence[Hashable], most_work: int) -> list[_Run] | None:
+    """None when finding them would take too long."""
     from rapidfuzz.distance import Indel, Levenshtein
 
-    old_places = [i for i, line in enumerate(old) if line in codes]
-    new_places = [j for j, line in enumerate(new) if line in codes]
-    a = [codes[old[i]] for i in old_places]
-    b = [codes[new[j]] for j in new_places]
     if len(a) * len(b) <= _MOST_EXACT_WORK:
-        blocks = Indel.editops(a, b).as_matching_blocks()
+        steps = Indel.editops(a, b)
     else:
-        most = _MOST_WORK // max(len(a), len(b))
-        distance = Levenshtein.distance(a, b, score_cutoff=most, score_hint=64)
+        most = most_work // max(len(a), len(b))
+        distance = Levenshtein.distance(a, b, score_cutoff=most, score_hint=256)
         if distance > most:
-            return
-        blocks = Levenshtein.editops(a, b, score_hint=distance).as_matching_blocks()
-    for block in blocks:
-        places = old_places[block.a : block.a + block.size], new_places[block.b : block.b + block.size]
-        yield from zip(*places, strict=True)
+            return None
+        steps = Levenshtein.editops(a, b, score_hint=distance)
+    return [(block.a, block.b, block.size) for block in steps.as_matching_blocks() if block.size]
+
+
+def _equal_runs(old: Sequence[str], new: Sequence[str]) -> Iterable[_Run]:
+    if not old or not new:
+        return ()
+    blocks = _blocks(old, new, _MOST_WORK // 8)
+    # rapidfuzz compares hashes, and nothing may rest on their being unique.
+    if blocks is not None and all(old[i : i + size] == new[j : j + size] for i, j, size in blocks):
+        return blocks
+    return _equal_runs_of_shared_lines(old, new)
+
+
+def _equal_runs_of_shared_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[_Run]:
+    """A line that only one side has can match nothing. Without those, a rewrite is nearly free."""
+    codes = dict(zip(old, count(1)))
+    old_codes, new_codes = list(map(codes.get, old)), list(map(codes.get, new))
+    is_shared = list(map(set(new_codes).__contains__, old_codes))
+    old_places, new_places = list(compress(count(), is_shared)), list(compress(count(), new_codes))
+    blocks = _blocks(list(compress(old_codes, is_shared)), list(filter(None, new_codes)), _MOST_WORK)
+
+    # A block is halved until no line that was left out lies within it.
+    pending = (blocks or [])[::-1]
+    while pending:
+        i, j, size = pending.pop()
+        if old_places[i + size - 1] - old_places[i] == new_places[j + size - 1] - new_places[j] == size - 1:
+            yield old_places[i], new_places[j], size
+        else:
+            half = size // 2
+            pending += [(i + half, j + half, size - half), (i, j, half)]
 
 
 def _at_most(limit: int, spans: list[Span]) -> list[Span]:

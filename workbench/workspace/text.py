@@ -60,6 +60,8 @@ def _unmarked_utf16(data: bytes) -> str | None:
 def _mostly_utf8(data: bytes) -> bool:
     valid = data.decode("utf-8", "ignore")
     stray_bytes = len(data) - len(valid.encode())
+    if not stray_bytes:
+        return True
     wide_characters = len(valid) - len(valid.encode("ascii", "ignore"))
     # Legacy double-byte text forms valid UTF-8 now and then, but far less often than not.
     return wide_characters >= stray_bytes
@@ -89,7 +91,9 @@ def _legacy_candidates(data: bytes) -> Iterator[str]:
 
 def split_lines(text: str) -> list[str]:
     """Lines with their endings. Unlike `str.splitlines`, only CR, LF and CRLF end one."""
-    return io.StringIO(text, newline="").readlines()
+    if any(other in text for other in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
+        return io.StringIO(text, newline="").readlines()
+    return text.splitlines(keepends=True)
 
 
 def ending_of(line: str) -> str:
@@ -102,10 +106,12 @@ def with_line_feeds(text: str) -> str:
 
 def as_shown(lines: Sequence[str]) -> list[str]:
     """The lines as the model reads them: ended by line feeds, and free of stray bytes."""
+    return list(lines) if _reads_as_it_is(lines) else [well_formed(with_line_feeds(line)) for line in lines]
+
+
+def _reads_as_it_is(lines: Sequence[str]) -> bool:
     text = "".join(lines)
-    if "\r" not in text and text == well_formed(text):
-        return list(lines)
-    return [well_formed(with_line_feeds(line)) for line in lines]
+    return "\r" not in text and text == well_formed(text)
 
 
 @dataclass(frozen=True)
@@ -153,6 +159,8 @@ def rewrite(old: Sequence[str], text: str, newline: str) -> list[str]:
     or else with `newline`, unless it brings a carriage return of its own.
     """
     new = split_lines(text)
+    if newline == "\n" and _reads_as_it_is(old):
+        return new
     result: list[str] = []
     done = 0
     for old_start, old_end, new_start, new_end in changed_spans(

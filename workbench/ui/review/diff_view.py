@@ -28,6 +28,8 @@ from workbench.ui.widgets import reserve_scroll_bar
 _REVEALED_LINES = 20
 _SLICE_SECONDS = 0.005
 _MOST_MATCHES = 1000
+# More than any screen shows.
+_NEAR_ROWS = 250
 
 
 class DiffView(QAbstractScrollArea):
@@ -58,6 +60,7 @@ class DiffView(QAbstractScrollArea):
         self._shown = (review, Rows(review, self.side_by_side, {}), RowPainter(review)) if review else None
         self.verticalScrollBar().setValue(0)
         self._lay_out()
+        self._announce()
 
     def rebuild(self) -> None:
         """After the review's choices, the context or the view changed."""
@@ -68,6 +71,11 @@ class DiffView(QAbstractScrollArea):
                 range(0),
             )
             self._lay_out()
+            self._announce()
+
+    def _announce(self) -> None:
+        if self._shown:
+            review = self._shown[0]
             state = "ticked" if review.choice(review.current).keep else "unticked"
             name = review.changes[review.current[0]].proposal.name
             self.setAccessibleDescription(f"{name}, change {review.current[1] + 1}, {state}")
@@ -75,12 +83,17 @@ class DiffView(QAbstractScrollArea):
 
     def _lay_out(self) -> None:
         if self._shown:
-            _, rows, painter = self._shown
+            painter = self._shown[2]
             painter.width, painter.side_by_side = self.viewport().width(), self.side_by_side
             painter.forget_layouts()
-            first = self._first_to_show(len(rows) - 1)
-            self.verticalScrollBar().setRange(0, first)
-            self.verticalScrollBar().setPageStep(max(len(rows) - first - 2, 1))
+        self._fit_scroll_bar()
+
+    def _fit_scroll_bar(self) -> None:
+        """It counts rows. The last ones are measured only once the view is near them."""
+        if self._shown:
+            bar, last = self.verticalScrollBar(), len(self._shown[1]) - 1
+            bar.setRange(0, last if last - bar.value() > _NEAR_ROWS else self._first_to_show(last))
+            bar.setPageStep(max(len(list(self.visible_rows())) - 2, 1))
         self.viewport().update()
 
     def _first_to_show(self, last: int) -> int:
@@ -96,7 +109,7 @@ class DiffView(QAbstractScrollArea):
 
     def _bring_into_view(self, wanted: range) -> None:
         bar = self.verticalScrollBar()
-        if wanted.start < bar.value() or self._first_to_show(wanted[-1]) > bar.value():
+        if not 0 <= wanted.start - bar.value() < _NEAR_ROWS or self._first_to_show(wanted[-1]) > bar.value():
             bar.setValue(wanted.start - CONTEXT_LINES - 1)
 
     def show_current(self) -> None:
@@ -225,7 +238,7 @@ class DiffView(QAbstractScrollArea):
         self._lay_out()
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
-        self.viewport().update()
+        self._fit_scroll_bar()
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):

@@ -111,7 +111,9 @@ class EditsPage(QFrame):
         if review:
             self._files.show_review(review)
             self._files_bar.setVisible(len(review.changes) > 1)
-            self._refresh(scroll=review.current != (0, 0))
+            self._files.refresh()
+            if review.current != (0, 0):
+                self.diff.show_current()
 
     def _refresh(self, scroll: bool = False) -> None:
         if self._review and self._editor.place not in (None, self._review.current):

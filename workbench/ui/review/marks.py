@@ -74,12 +74,17 @@ def pieces_of(
     )
     trailing = len(text.rstrip()) if is_changed else len(text)
 
+    shades: dict[int, Shade] = {}
+    shaded: dict[Shade, list[range]] = {"word": changed, "match": found}
+    for shade, ranges in shaded.items():
+        for each in ranges:
+            shades |= dict.fromkeys(range(max(each.start, window.start), min(each.stop, window.stop)), shade)
+
     def piece(at: int) -> Piece:
-        character, is_marked = text[at], any(at in each for each in changed)
-        shade: Shade = "match" if any(at in each for each in found) else "word" if is_marked else ""
+        character, shade = text[at], shades.get(at, "")
         if character == "\t":
             return Piece("→   " if is_changed else "    ", "muted", shade)
-        if character == " " and (at >= trailing or (is_marked and spaces_only)):
+        if character == " " and (at >= trailing or (shade and spaces_only)):
             return Piece("·", "muted", shade)
         if is_invisible(character):
             return Piece(name_of(character), "warning", "match")

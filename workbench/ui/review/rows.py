@@ -46,9 +46,13 @@ class Rows:
     def __init__(self, review: Review, side_by_side: bool, revealed: dict[int, list[range]]) -> None:
         """`revealed` holds, by file, the old lines that the user has asked to see."""
         self._review, self._side_by_side, self._revealed = review, side_by_side, revealed
-        self.runs = [
-            piece for file in range(len(review.changes)) for run in self._file(file) for piece in _parted(run)
-        ]
+        self.runs: list[Row] = []
+        for file in range(len(review.changes)):
+            for run in self._file(file):
+                if run.kind in ("context", "change") and _has_long_line(run):
+                    self.runs += _parted(run)
+                elif run.size:
+                    self.runs.append(run)
         self.starts = [0, *accumulate(run.size for run in self.runs)]
 
     def __len__(self) -> int:
@@ -113,35 +117,39 @@ class Rows:
 
         def run(kind: Kind, start: int, end: int) -> Row:
             kind = "context" if end - start <= 1 else kind  # A row that hides one line saves nothing.
-            old, new = (Side(change.old, range(start, end), start + by + 1) for by in (0, shift))
+            indexes = range(start, end)
+            old, new = Side(change.old, indexes, start + 1), Side(change.old, indexes, start + shift + 1)
             return Row(kind, place, old, new, 1 if kind == "gap" else end - start)
 
         done = lines.start
         for shown in sorted(filter(None, wanted), key=lambda each: each.start):
             start = max(shown.start, done)
-            yield run("gap", done, start)
+            if start > done:
+                yield run("gap", done, start)
             done = max(shown.stop, done)
             yield run("context", start, done)
-        yield run("gap", done, lines.stop)
+        if lines.stop > done:
+            yield run("gap", done, lines.stop)
+
+
+def _has_long_line(run: Row) -> bool:
+    return max(map(len, ["", *run.old.lines, *run.new.lines])) > ROW_CHARACTERS
 
 
 def _parted(run: Row) -> Iterator[Row]:
-    """Gives each long line a run of its own, and drops a run that is empty."""
-    if run.kind not in ("context", "change"):
-        yield run
-        return
+    """Gives each long line a run of its own."""
     old, new = run.old.lines, run.new.lines
 
     def piece(start: int, end: int) -> Row:
         return Row(run.kind, run.place, run.old.cut(start, end), run.new.cut(start, end), end - start)
 
     done = 0
-    if max(max(map(len, old), default=0), max(map(len, new), default=0)) > ROW_CHARACTERS:
-        for offset in range(run.size):
-            longest = max(len(lines[offset].rstrip("\r\n")) for lines in (old, new) if offset < len(lines))
-            if longest > ROW_CHARACTERS:
-                yield from [piece(done, offset)] * (offset > done)
-                yield piece(offset, offset + 1)._replace(size=-(-longest // ROW_CHARACTERS), part=0)
-                done = offset + 1
+    for offset in range(run.size):
+        longest = max(len(lines[offset].rstrip("\r\n")) for lines in (old, new) if offset < len(lines))
+        if longest > ROW_CHARACTERS:
+            if offset > done:
+                yield piece(done, offset)
+            yield piece(offset, offset + 1)._replace(size=-(-longest // ROW_CHARACTERS), part=0)
+            done = offset + 1
     if done < run.size:
-        yield piece(done, run.size) if done else run
+        yield piece(done, run.size)

@@ -1,5 +1,6 @@
 """What is being reviewed, and what the user has made of it so far. No Qt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from workbench.core.errors import ToolError
@@ -123,21 +124,23 @@ class Review:
                 self.choose(place, **dict(same.pop(0)))
 
 
-def load_review(
-    blobs: Blobs, event: ApprovalRequested | EditsSettled, *, is_live: bool, earlier: Review | None = None
-) -> Review:
-    review = Review(event, is_live)
+def live_review(question: ApprovalRequested, changes: Sequence[FileChange]) -> Review:
+    return Review(
+        question, True, list(changes), [[Choice()] * len(change.proposal.hunks) for change in changes]
+    )
+
+
+def past_review(blobs: Blobs, event: ApprovalRequested | EditsSettled) -> Review:
+    review = Review(event, is_live=False)
     files = event.proposal.files if isinstance(event.proposal, EditProposal) else ()
     for index, file in enumerate(files):
         before = None if file.before is None else blobs.get(file.before)
         review.changes.append(FileChange.restore(file, before, blobs.get(file.after)))
-        review.choices.append([Choice(keep=is_live)] * len(file.hunks))
+        review.choices.append([Choice(keep=False)] * len(file.hunks))
         if isinstance(event, EditsSettled):
             review.note = event.answer.note
             for hunk, choice in enumerate(event.answer.choices_for(index, file)):
                 review.choose(
                     (index, hunk), **dict(choice) | {"keep": choice.keep and file.path not in event.failed}
                 )
-    if earlier:
-        review.inherit(earlier)
     return review
