@@ -46,19 +46,30 @@ async def first_paint(old, new, watch=contextlib.nullcontext):
     return Timings(diffing and painted.at - diffing[0], painted.at - replies[1], stalls and stalls.longest)
 
 
-async def measure(scale):
-    old = real_source(20_000 * scale)
-    new = list(old)
-    for index in random.Random(1).sample(range(len(old)), 200 * scale):
-        new[index] = f"changed = {index}\n"
+def lock_file(lines):
+    def entry(n):
+        return [f'  "package-{n}": {{\n', f'    "version": "1.{n % 150}.0",\n', '    "dev": true\n', "  },\n"]
+
+    return [line for number in range(lines // 4) for line in entry(number)]
+
+
+async def scattered_edits(name, old):
+    new, chance = list(old), random.Random(1)
+    for index in sorted(chance.sample(range(len(old)), len(old) // 100), reverse=True):
+        removed, added = chance.choice([(1, 1), (1, 1), (0, 2), (2, 0), (3, 4)])
+        new[index : index + removed] = [f"changed = {index}, {line}\n" for line in range(added)]
     ours, baseline = [], []
     for _ in range(9):
         ours.append(await first_paint(old, new))
         baseline.append(timed(lambda: list(difflib.unified_diff(old, new))))
-    print(f"First paint of {len(old):,} lines with {200 * scale:,} edits")
+    print(f"First paint of {len(old):,} lines of {name} with {len(old) // 100:,} edits")
     report("  from the bytes before and after", [each.from_bytes for each in ours], "difflib alone", baseline)
     report("  from the end of the reply", [each.from_reply for each in ours], "difflib alone", baseline)
 
+
+async def measure(scale):
+    await scattered_edits("Python", real_source(20_000 * scale))
+    await scattered_edits("a lock file", lock_file(20_000 * scale))
     old = real_source(100_000)
     for name, new in (
         ("new", [f"# {line}" for line in old]),

@@ -111,3 +111,14 @@ def test_a_huge_diff_is_coarse_but_right():
         spans = changed_spans(old, new)
         assert len(spans) <= 2000
         assert applied(old, new, spans) == new
+
+
+@given(st.lists(st.tuples(st.integers(0, 2999), st.integers(0, 30), st.integers(0, 30)), max_size=20))
+def test_a_long_file_is_diffed_no_worse_than_it_was_edited(edits):
+    old = [f"{number}\n" if number % 3 else "\n" for number in range(3000)]
+    new = list(old)
+    for start, removed, added in edits:
+        new[start : start + removed] = ["\n", "added\n"] * (added // 2)
+    spans = changed_spans(old, new)
+    assert applied(old, new, spans) == new
+    assert sum(b - a + d - c for a, b, c, d in spans) <= sum(removed + added for _, removed, added in edits)

@@ -9,7 +9,7 @@ from workbench.agent.staging import Staged, has_moved, is_heavy, stage
 from workbench.core.errors import StorageError, ToolError, cause_of
 from workbench.core.events import ApprovalRequested, EditsSettled
 from workbench.core.proposals import Answer, Choice, EditProposal
-from workbench.core.tasks import uninterrupted
+from workbench.core.tasks import together, uninterrupted
 from workbench.core.tools import Output
 from workbench.workspace.changes import FileChange
 from workbench.workspace.files import holds, write_file
@@ -45,18 +45,17 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
 
 
 async def _stage_and_keep(parts: Parts, edits: list[Admitted]) -> Staged:
-    def keep() -> None:
-        for change in staged.changes:
-            parts.blobs.put(change.after, change.proposal.after)
-            if change.before is not None:
-                parts.blobs.put(change.before, change.proposal.before)
+    async def keep(data: bytes | None, digest: str | None) -> None:
+        if data is not None:
+            await asyncio.to_thread(parts.blobs.put, data, digest)
 
     arguments = edits, parts.folder, parts.journal.transcript.seen
     if await asyncio.to_thread(is_heavy, edits):
         staged = await in_worker(stage, *arguments)
     else:
         staged = await asyncio.to_thread(stage, *arguments)
-    await asyncio.to_thread(keep)
+    for change in staged.changes:
+        await together(keep(change.before, change.proposal.before), keep(change.after, change.proposal.after))
     return staged
 
 

@@ -1,6 +1,6 @@
 """Finds what differs between two lists of lines, in bounded time."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, count
 
 # Start and end in the old lines, then in the new.
@@ -12,14 +12,17 @@ _Run = tuple[int, int, int]
 # Past this product, some 30 ms, the differing part is given as one change.
 _MOST_WORK = 200_000_000
 # Up to here the longest common subsequence is cheap, and it reads better than the edit distance's path.
-_MOST_EXACT_WORK = 25_000_000
+_MOST_EXACT_WORK = 4_000_000
 _MOST_SPANS = 2000
+# An edit of up to so many lines is stepped over, to where so many lines agree again.
+_MOST_STEPPED_LINES = 40
+_AGREEING_LINES = 8
 
 
 def changed_spans(old: Sequence[str], new: Sequence[str]) -> list[Span]:
     """The differing stretches, in order, each parted from the next by an equal line."""
     shortest = min(len(old), len(new))
-    head = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), shortest)
+    head = _agreeing(old, 0, new, 0)
     backwards = zip(range(shortest - head), reversed(old), reversed(new), strict=False)
     tail = next((i for i, a, b in backwards if a != b), shortest - head)
     old_end, new_end = len(old) - tail, len(new) - tail
@@ -35,41 +38,67 @@ def changed_spans(old: Sequence[str], new: Sequence[str]) -> list[Span]:
     return _at_most(_MOST_SPANS, spans)
 
 
-def _blocks(a: Sequence[Hashable], b: Sequence[Hashable], most_work: int) -> list[_Run] | None:
-    """None when finding them would take too long."""
+def _equal_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[_Run]:
+    """In a long file, small scattered edits are stepped over one by one. The rest is compared properly."""
+    i = j = 0
+    while (len(old) - i) * (len(new) - j) > _MOST_EXACT_WORK and (step := _next_agreement(old, i, new, j)):
+        yield from _compared(old[i : step[0]], new[j : step[1]], i, j)
+        i, j = step
+        size = _agreeing(old, i, new, j)
+        yield i, j, size
+        i, j = i + size, j + size
+    yield from _compared(old[i:], new[j:], i, j)
+
+
+def _next_agreement(old: Sequence[str], i: int, new: Sequence[str], j: int) -> tuple[int, int] | None:
+    for skipped in range(_MOST_STEPPED_LINES):
+        for a, b in zip(range(i, i + skipped + 1), range(j + skipped, j - 1, -1), strict=True):
+            if (lines := old[a : a + _AGREEING_LINES]) == new[b : b + _AGREEING_LINES] and len(
+                set(lines)
+            ) > 2:
+                return a, b
+    return None
+
+
+def _agreeing(old: Sequence[str], i: int, new: Sequence[str], j: int) -> int:
+    """How many lines are equal from there on."""
+    most, size = min(len(old) - i, len(new) - j), 0
+    for stride in (32, 4, 1):
+        while (
+            size + stride <= most and old[i + size : i + size + stride] == new[j + size : j + size + stride]
+        ):
+            size += stride
+    return size
+
+
+def _blocks(a: list[int], b: list[int]) -> list[_Run]:
     from rapidfuzz.distance import Indel, Levenshtein
 
     if len(a) * len(b) <= _MOST_EXACT_WORK:
         steps = Indel.editops(a, b)
     else:
-        most = most_work // max(len(a), len(b))
-        distance = Levenshtein.distance(a, b, score_cutoff=most, score_hint=256)
+        most = _MOST_WORK // max(len(a), len(b))
+        distance = Levenshtein.distance(a, b, score_cutoff=most, score_hint=64)
         if distance > most:
-            return None
+            return []
         steps = Levenshtein.editops(a, b, score_hint=distance)
     return [(block.a, block.b, block.size) for block in steps.as_matching_blocks() if block.size]
 
 
-def _equal_runs(old: Sequence[str], new: Sequence[str]) -> Iterable[_Run]:
-    if not old or not new:
-        return ()
-    blocks = _blocks(old, new, _MOST_WORK // 8)
-    # rapidfuzz compares hashes, and nothing may rest on their being unique.
-    if blocks is not None and all(old[i : i + size] == new[j : j + size] for i, j, size in blocks):
-        return blocks
-    return _equal_runs_of_shared_lines(old, new)
-
-
-def _equal_runs_of_shared_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[_Run]:
-    """A line that only one side has can match nothing. Without those, a rewrite is nearly free."""
+def _compared(old: Sequence[str], new: Sequence[str], old_offset: int, new_offset: int) -> Iterator[_Run]:
+    # A line that only one side has can match nothing. Without those, a rewrite is nearly free.
     codes = dict(zip(old, count(1)))
-    old_codes, new_codes = list(map(codes.get, old)), list(map(codes.get, new))
+    new_codes = list(map(codes.get, new))
+    if not any(new_codes):
+        return
+    old_codes = list(map(codes.__getitem__, old))
     is_shared = list(map(set(new_codes).__contains__, old_codes))
-    old_places, new_places = list(compress(count(), is_shared)), list(compress(count(), new_codes))
-    blocks = _blocks(list(compress(old_codes, is_shared)), list(filter(None, new_codes)), _MOST_WORK)
+    old_places = list(compress(count(old_offset), is_shared))
+    new_places = list(compress(count(new_offset), new_codes))
+    blocks = _blocks(list(compress(old_codes, is_shared)), list(filter(None, new_codes)))
 
     # A block is halved until no line that was left out lies within it.
-    pending = (blocks or [])[::-1]
+    pending = blocks[::-1]
     while pending:
         i, j, size = pending.pop()
         if old_places[i + size - 1] - old_places[i] == new_places[j + size - 1] - new_places[j] == size - 1:

@@ -93,7 +93,6 @@ class DiffView(QAbstractScrollArea):
         if self._shown:
             bar, last = self.verticalScrollBar(), len(self._shown[1]) - 1
             bar.setRange(0, last if last - bar.value() > _NEAR_ROWS else self._first_to_show(last))
-            bar.setPageStep(max(len(list(self.visible_rows())) - 2, 1))
         self.viewport().update()
 
     def _first_to_show(self, last: int) -> int:
@@ -223,8 +222,10 @@ class DiffView(QAbstractScrollArea):
             return
         selection = QColor(theme()["accent"])
         selection.setAlpha(40)
+        rows = list(self.visible_rows())
+        self.verticalScrollBar().setPageStep(max(len(rows) - 2, 1))
         with QPainter(self.viewport()) as painter:
-            for index, row, area in self.visible_rows():
+            for index, row, area in rows:
                 self._shown[2].paint(painter, index, row, area.top())
                 if index in self._selected:
                     painter.fillRect(area, selection)
