@@ -141,7 +141,9 @@ async def test_d2_an_altered_proposal_is_what_is_written_and_told(runs, folder):
     await answer(run)
     await run.wait()
     assert file.read_bytes() == b"a\r\nmine\r\nTOO\r\nc\r\n"
-    assert "Altered by the user at line 2; this was done instead:\n-b\n+mine\n+too" in runs.server.results[1]
+    assert (
+        "Altered by the user at lines 2-3; this was done instead:\n-b\n+mine\n+too" in runs.server.results[1]
+    )
     assert runs.server.results[2] == "Applied to a: at line 3."
 
 

@@ -29,11 +29,12 @@ async def test_read_says_what_it_cannot_read(runs, folder):
     (folder / "image.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
     (folder / "prices.py").touch()
     os.mkfifo(folder / "pipe")
+    (folder / "sub").mkdir()
     names = {
         "image.png": "binary file (16 bytes)",
         "pipe": "a pipe",
         "/dev/zero": "a device",
-        ".": "a folder",
+        ".": "A folder, which holds:\nsub/\nimage.png\npipe",
         "price.py": "Similar names beside it: prices.py",
         "prices.py": "The file is empty",
         "prices.py/x": "Not a directory",
@@ -41,6 +42,7 @@ async def test_read_says_what_it_cannot_read(runs, folder):
     }
     results = await runs.complete([read(name) for name in names])
     assert [said for said, result in zip(names.values(), results, strict=True) if said not in result] == []
+    assert "In the folder then: sub/, image.png" in runs.server.requests[0]["messages"][0]["content"]
 
 
 async def test_read_shows_a_notebook_as_cells(runs, folder):

@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import os
 import platform
 import shutil
 import time
@@ -21,6 +22,7 @@ from workbench.store.database import storing
 from workbench.store.log import RunLog
 from workbench.store.store import Store, new_run_id
 from workbench.workspace.paths import existing_folder
+from workbench.workspace.walking import entries_of, listing
 
 TOUR_OPTIONS = Options(provider=TOUR_PROVIDER, model="Scripted model")
 
@@ -80,6 +82,9 @@ class Engine:
             git="yes" if any((each / ".git").exists() for each in (folder, *folder.parents)) else "no",
             system=platform.system(),
             date=datetime.date.today().isoformat(),
+            entries=listing(entries_of(folder), 60).replace("\n", ", ")
+            if os.access(folder, os.R_OK)
+            else "unknown",
         )
         first = RunCreated(
             run=run_id,

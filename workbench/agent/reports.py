@@ -74,7 +74,7 @@ def edit_output(
         shift += len(new) - len(old) if choice.keep else 0
         if call_id not in hunk.call_ids:
             continue
-        where = _place(change, hunk.old_start, line)
+        where = _place(change, hunk.old_start, line, len(new if choice.keep else old))
         if not choice.keep:
             details += [f"Declined {where}; this was not done:", *_diff(old, new, _MOST_DECLINED_LINES)]
         else:
@@ -120,9 +120,9 @@ def edit_output(
     )
 
 
-def _place(change: FileChange, old_start: int, line: int) -> str:
+def _place(change: FileChange, old_start: int, line: int, length: int) -> str:
     if change.proposal.view == "text":
-        return f"at line {line}"
+        return f"at lines {line}-{line + length - 1}" if length > 1 else f"at line {line}"
     header = next((each for each in reversed(change.old[:old_start]) if each.startswith(HEADER)), None)
     return f"in or after {header.strip(HEADER).strip()}" if header else "at the start"
 

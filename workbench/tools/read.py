@@ -14,6 +14,7 @@ from workbench.workspace.notebooks import HEADER, Notebook
 from workbench.workspace.paging import Page, page_of, page_of_big_file
 from workbench.workspace.paths import name_in, resolve
 from workbench.workspace.text import TextFile, detect_encoding, split_lines
+from workbench.workspace.walking import entries_of, listing
 from workbench.workspace.worker import in_worker
 
 _MOST_OUTPUT_CHARACTERS = 1500
@@ -49,6 +50,11 @@ class Read(ActionTool[ReadParams]):
 
 def _read_whole(path: Path, name: str, offset: int, limit: int) -> Output | None:
     """None when the file is too big to hold in memory."""
+    if path.is_dir():
+        entries = entries_of(path)
+        return Output(
+            f"A folder, which holds:\n{listing(entries, 300)}", count(len(entries), "entry", "entries")
+        )
     status = file_status(path)
     if status and status.st_size > MOST_EDITABLE_BYTES:
         return None

@@ -13,7 +13,7 @@ from workbench.core.words import size
 MOST_EDITABLE_BYTES = 10_000_000
 
 _KINDS = {
-    stat.S_IFDIR: "a folder; list it with Glob",
+    stat.S_IFDIR: "a folder, not a file",
     stat.S_IFIFO: "a pipe, not a file",
     stat.S_IFSOCK: "a socket, not a file",
 }

@@ -27,12 +27,24 @@ RIPGREP_FLAGS = (
 _Ignores = tuple[tuple[int, "GitIgnoreSpec"], ...]
 
 
+def entries_of(folder: Path) -> list[str]:
+    """What lies directly in it, folders first and with a slash."""
+    with os.scandir(folder) as found:
+        entries = [entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in found]
+    return sorted(entries, key=lambda name: (not name.endswith("/"), name))
+
+
+def listing(entries: list[str], most: int) -> str:
+    more = [f"[and {len(entries) - most:,} more]"] if len(entries) > most else []
+    return "\n".join([*entries[:most], *more]) or "nothing"
+
+
 def list_files(root: Path) -> Iterator[str]:
     """Paths relative to `root`, with forward slashes."""
     if ripgrep := shutil.which("rg"):
         argv = [ripgrep, *RIPGREP_FLAGS, "--files", "--null", "--path-separator=/"]
-        listing = subprocess.run(argv, cwd=root, capture_output=True, check=False).stdout
-        return iter(os.fsdecode(listing).split("\0")[:-1])
+        names = subprocess.run(argv, cwd=root, capture_output=True, check=False).stdout
+        return iter(os.fsdecode(names).split("\0")[:-1])
     return walk(root)
 
 
@@ -46,8 +58,8 @@ def walk(root: Path) -> Iterator[str]:
         current, ignores = pending.pop()
         ignores += _ignores_in(current)
         try:
-            with os.scandir(current) as listing:
-                entries = list(listing)
+            with os.scandir(current) as found:
+                entries = list(found)
         except OSError:
             continue
         for entry in entries:
