@@ -35,7 +35,7 @@ _SPACE_ABOVE = {
     "rule": 8,
     "call": 6,
     "note": 6,
-    "code": 18,
+    "code": 22,
     "prompt": 32,
 }
 _ALIGNMENTS = {"right": Qt.AlignmentFlag.AlignRight, "center": Qt.AlignmentFlag.AlignHCenter}

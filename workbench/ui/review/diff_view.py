@@ -109,7 +109,10 @@ class DiffView(QAbstractScrollArea):
     def _bring_into_view(self, wanted: range) -> None:
         bar = self.verticalScrollBar()
         if not 0 <= wanted.start - bar.value() < _NEAR_ROWS or self._first_to_show(wanted[-1]) > bar.value():
-            bar.setValue(wanted.start - CONTEXT_LINES - 1)
+            assert self._shown
+            above = range(max(wanted.start - CONTEXT_LINES - 2, 0), wanted.start)
+            headers = [index for index in above if self._shown[1][index].kind == "file"]
+            bar.setValue(headers[-1] if headers else wanted.start - CONTEXT_LINES)
 
     def show_current(self) -> None:
         if self._shown:

@@ -29,7 +29,9 @@ def partner_of(line: str, offset: int, others: Sequence[str], indexes: range) ->
     from rapidfuzz import fuzz
 
     def likeness(index: int) -> tuple[float, int]:
-        score = fuzz.ratio(line[:400].strip(), others[index][:400].strip())
+        text, other = line[:400].strip(), others[index][:400].strip()
+        shortest = max(min(len(text), len(other)), 12)  # So that adding much to a line's end still pairs it.
+        score = max(fuzz.ratio(text, other), fuzz.ratio(text[:shortest], other[:shortest]) - 10)
         return score, -abs(index - indexes.start - offset)
 
     nearby = indexes[max(offset - _PARTNER_REACH, 0) : offset + _PARTNER_REACH + 1]

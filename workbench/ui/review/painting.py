@@ -150,6 +150,7 @@ class RowPainter:
             line.rstrip("\r\n") for line in new
         ]
         nature = "line endings only" if only_endings else "whitespace only" if is_blank else ""
+        name = one_line(review.changes[row.place[0]].proposal.name.rpartition("/")[2], 30)
         fates = ("left out", "") if review.is_live else ("not applied", "applied")
         paint_words(
             painter,
@@ -161,6 +162,8 @@ class RowPainter:
             (fates[choice.keep], "success" if choice.keep else "warning"),
             ("altered by you" if choice.altered is not None else "", "accent"),
             (nature if old or new else "no lines", "muted"),
+            # The file's own header may have scrolled away.
+            (name if row.place[1] and len(review.changes) > 1 else "", "muted"),
         )
         for index, (_, word) in enumerate(_LINKS if review.is_live else ()):
             link = QRect(self.width - (index + 1) * _LINK_WIDTH, area.top(), _LINK_WIDTH, area.height())
@@ -216,7 +219,7 @@ class RowPainter:
         shade = ("added" if is_new else "removed") if is_kept else ""
         pieces = self._pieces(row, side, is_new)
         room = width - self._text_left(len(numbers)) - GRID
-        layout = _layout(pieces, room, shade, is_struck=is_changed and is_new and not is_kept)
+        layout = _layout(pieces, room, self._digit, shade, is_struck=is_changed and is_new and not is_kept)
         sign = ("+" if is_new else "−") if is_kept or (is_changed and is_new) else ""
         return _Cell(left, width, numbers, "" if row.part else sign, shade, layout)
 
@@ -247,7 +250,7 @@ class RowPainter:
         )
 
 
-def _layout(pieces: list[Piece], width: int, shade: str, is_struck: bool) -> QTextLayout:
+def _layout(pieces: list[Piece], width: int, digit: int, shade: str, is_struck: bool) -> QTextLayout:
     colours, ranges, at = theme(), [], 0
     for piece in pieces:
         style = QTextCharFormat()
@@ -259,7 +262,9 @@ def _layout(pieces: list[Piece], width: int, shade: str, is_struck: bool) -> QTe
         styled.start, styled.length, styled.format = at, qt_length(piece.text), style
         ranges.append(styled)
         at += styled.length
-    layout = QTextLayout("".join(piece.text for piece in pieces), colours.code_font)
+    text = "".join(piece.text for piece in pieces)
+    hanging = (len(text) - len(text.lstrip(" →·")) + 2) * digit
+    layout = QTextLayout(text, colours.code_font)
     option = QTextOption()
     # Wrapped, so that no part of a change can lie out of sight to the right.
     option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
@@ -269,7 +274,11 @@ def _layout(pieces: list[Piece], width: int, shade: str, is_struck: bool) -> QTe
     layout.setCacheEnabled(True)
     layout.beginLayout()
     while (line := layout.createLine()).isValid():
-        line.setLineWidth(max(width, 8 * GRID))
-        line.setPosition(QPointF(0, line.lineNumber() * _LINE_HEIGHT + (_LINE_HEIGHT - line.height()) // 2))
+        # A wrapped line goes on under its own text, so that it is not taken for one of less depth.
+        indent = min(hanging, width // 2) if line.lineNumber() else 0
+        line.setLineWidth(max(width - indent, 8 * GRID))
+        line.setPosition(
+            QPointF(indent, line.lineNumber() * _LINE_HEIGHT + (_LINE_HEIGHT - line.height()) // 2)
+        )
     layout.endLayout()
     return layout

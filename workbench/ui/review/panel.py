@@ -143,7 +143,7 @@ class ApprovalPanel(QFrame):
         if self._review and self._review.action:
             self.wants_room.emit(0.3, 0.75 if _exact_text(self._review.action).count("\n") > 5 else 0.4)
         else:
-            self.wants_room.emit(0.6 if self._edits.diff.side_by_side else 0.42, 0.8)
+            self.wants_room.emit(0.6 if self._edits.diff.side_by_side else 0.42, 0.86)
 
     def _refresh(self) -> None:
         review, approve = self._review, self._actions["approve"]
