@@ -290,3 +290,15 @@ async def test_text_that_is_not_unicode_is_stored_and_sent(runs):
     assert [m["content"] for m in runs.server.messages] == ["a\ufffdb", "😀 \0 \ufffd", "\ufffd\0z"]
     assert run.log.events()[1:] == [event for event in runs.events if event.seq]
     assert all(json.loads(event.to_json().encode()) for event in runs.events)
+
+
+async def test_a_retry_is_not_doubled_behind_a_queued_message(runs):
+    gate = runs.server.gate()
+    run = await runs.start([gate, DROP], prompt="first", retries=0)
+    await until(lambda: runs.server.bodies)
+    await run.send("second")
+    gate.set()
+    await run.wait()
+    await run.send("first")
+    await run.wait()
+    assert [message["content"] for message in runs.server.messages] == ["first", "second"]

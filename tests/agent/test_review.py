@@ -197,3 +197,21 @@ async def test_a_file_over_the_limit_is_refused_with_its_size(runs, folder):
     results = await runs.complete([edit("huge", "a", "b")])
     assert "5 GB" in results[0]
     assert "limit is 10 MB" in results[0]
+
+
+async def test_an_edit_that_a_later_one_undoes_is_not_called_applied(runs, folder):
+    (folder / "a").write_text("a\nb\nc\n")
+    results = await runs.complete(read("a"), [edit("a", "a", "A"), write("a", "a\nB\nc\n")])
+    assert "no change" in results[1]
+    assert results[2] == "Applied to a: at line 2."
+
+
+async def test_d2_what_the_user_wanted_reaches_the_model_when_the_edit_no_longer_fits(runs, folder):
+    (folder / "a").write_text(LINES)
+    run = await runs.start(read("a"), write("a", shouting(2, 9)))
+    await question(run)
+    (folder / "a").write_text(LINES + "mine\n")
+    await answer(run, [Choice(altered="two\n"), Choice(keep=False, note="not this")])
+    await run.wait()
+    assert "altered it to this:\n-line 2\n+two" in runs.server.results[1]
+    assert "declined this:\n-line 9\n+LINE 9\nThe user's note: not this" in runs.server.results[1]

@@ -1,13 +1,10 @@
 """Puts runs into a store without playing them."""
 
 import time
-from contextlib import closing
 
 from workbench.core import events as ev
 from workbench.core.messages import Message
 from workbench.core.options import Options
-from workbench.core.summary import Summary
-from workbench.store.log import LogWriter
 from workbench.store.store import Store, new_run_id
 
 
@@ -17,11 +14,12 @@ def store_conversation(
     stamp = {"run": new_run_id(), "time": when or time.time()}
     options = Options(base_url="http://127.0.0.1:9/v1", model="mock")
     first = ev.RunCreated(seq=1, title=title, folder=str(folder), options=options, system_prompt="", **stamp)
-    summary = Summary.of(first)
-    with closing(Store(home.data).create(first)) as log, closing(LogWriter(log.directory)) as writer:
-        for number in range(messages):
-            kind, role = (ev.ReplyFinished, "assistant") if number % 2 else (ev.UserMessage, "user")
-            writer.append(kind(seq=number + 2, message=Message.of(role, text(number)), **stamp), None)
-        last = ev.RunFinished(seq=messages + 2, status="completed", **stamp)
-        writer.append(last, summary.after(last))
+    events = [first]
+    for number in range(messages):
+        kind, role = (ev.ReplyFinished, "assistant") if number % 2 else (ev.UserMessage, "user")
+        events.append(
+            kind(seq=number + 2, turn=(number + 1) // 2, message=Message.of(role, text(number)), **stamp)
+        )
+    events.append(ev.RunFinished(seq=messages + 2, status="completed", **stamp))
+    Store(home.data).create(events).close()
     return first.run

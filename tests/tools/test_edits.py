@@ -61,6 +61,10 @@ def test_e2_one_byte_order_mark_stays():
         ("これは日本語のコメントです。表示を更新する", "shift_jis"),
         ("这是一个中文注释，用来说明下面的程序", "gbk"),
         ("Это комментарий на русском языке", "cp1251"),
+        ("Привет", "cp1251"),
+        ("你好", "gbk"),
+        ("テスト", "shift_jis"),
+        ("déjà vu, Größe", "cp1252"),
         ("café 😀", "utf-16"),
         ("café", "utf-16-be"),
         ("café", "utf-16-le"),
@@ -126,6 +130,7 @@ def test_e6_d1_new_text_follows_the_files_indentation(before, old, new, after):
         ("if x:\n        a = 1\n", "a = 1", "a = 1\nb = 2", "leaves out its line's indentation"),
         ("if x:\n    a = 1\n", "a = 1", "if b:\n    a = 1", "leaves out its line's indentation"),
         ("all:\n\techo a\n", "echo a", "echo a\n    echo b", "tabs"),
+        ("if x:\n    a = 1\n", "a = 1", "if b:  # why\n    a = 1", "leaves out its line's indentation"),
         ("all:\n\techo a\n", "all:", "all:\n    echo b", "indented with tabs"),
         ("if x:\n    a\nb\n", "  a\n  b", "  a\n  c", "indented differently"),
     ],
@@ -242,3 +247,25 @@ def test_a_notebook_change_that_cell_text_would_hide_is_shown_as_json():
 def test_a_notebook_edit_that_cannot_be_made_says_why(data, reason):
     with pytest.raises(ToolError, match=reason):
         cell_edit(data, "nine", "x")
+
+
+def test_whitespace_inside_a_line_is_never_loose():
+    with pytest.raises(ToolError, match="not in the file"):
+        edited(b's = "a    b" + x\n', 's = "a b" + x', 's = "a b" + y')
+
+
+def test_e3_an_ascii_file_is_written_in_the_encoding_it_declares():
+    assert edited(b"# -*- coding: latin-1 -*-\nn = 1\n", "1\n", "'é'\n").endswith(b"'\xe9'\n")
+    assert edited(b'open(f, encoding="latin-1")\nn = 1\n', "n = 1", "é").endswith(b"\xc3\xa9\n")
+
+
+def test_e7_no_hunk_moves_text_between_cells():
+    before = NOTEBOOKS[0]
+    inserted = cell_edit(before, "one", "a = 1\nother", edit_mode="insert").after
+    steps = {"insert": inserted, "delete": cell_edit(inserted, "two", "", edit_mode="delete").after}
+    assert len(FileChange.propose("/n.ipynb", "n.ipynb", None, "utf-8", before, steps).proposal.hunks) == 1
+
+
+def test_e7_cells_known_only_by_position_never_shift():
+    with pytest.raises(ToolError, match="no cell ids"):
+        cell_edit(b'{"cells": [{"cell_type": "code", "source": ""}]}', "cell-0", "", edit_mode="delete")

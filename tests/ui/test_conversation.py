@@ -1,5 +1,7 @@
 import asyncio
+import gc
 
+import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QLabel
@@ -179,3 +181,18 @@ async def test_a_very_long_line_is_broken_up(open_window):
     await app.shows("End.")
     assert max(map(len, app["conversation"].toPlainText().split("\n"))) <= 4000
     assert "Show all 50,000 characters" in app["conversation"].toPlainText()
+
+
+@pytest.mark.parametrize(
+    "reply", ["".join(f"{'  ' * n}- item\n" for n in range(40)), "*" * 999 + "x" + "*" * 999]
+)
+async def test_markdown_nested_too_deeply_loses_no_text(open_window, reply):
+    app = await open_window(f"{reply}\n\nEnd.", prompt="Go")
+    await app.shows("End.")
+    assert app["conversation"].toPlainText().count("item") == reply.count("item")
+
+
+async def test_an_error_inside_a_stream_is_shown(open_window):
+    app = await open_window(["Begun", b'data: {"error": {"code": "insufficient_quota"}}\n\n'], prompt="Go")
+    await app.shows("quota is spent")
+    gc.collect()  # An async generator that was left open complains only now.

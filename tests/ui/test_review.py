@@ -260,3 +260,23 @@ async def test_g4_typing_and_double_clicks_approve_nothing_by_accident(open_wind
         QApplication.setDoubleClickInterval(400)
     assert app.front.run.question.proposal.text == "touch two"
     assert [path.name for path in folder.iterdir()] == ["one"]
+
+
+async def test_d2_an_untick_stays_with_its_place_when_a_twin_appears(open_window, folder):
+    text = "def a():\n    foo()\ndef b():\n    foo()\n"
+    (folder / "a").write_text(text)
+    app = await open_window(read("a"), edit("a", "foo", "bar", replace_all=True), prompt="Go")
+    await app.do("toggle-hunk")
+    (folder / "a").write_text("def z():\n    foo()\n" + text.replace("foo()", "foo(1)", 1))
+    await app.do("approve")
+    await until(lambda: "changed on disk" in app.labels)
+    assert [choice.keep for choice in app.front.review.choices[0]] == [True, False, True]
+
+
+async def test_an_open_hunk_editor_leaves_the_keyboard_alone_when_the_review_ends(review):
+    app = await review()
+    await app.do("alter-hunk")
+    app["composer"].setFocus()
+    await app.do("approve")
+    await app.finished()
+    assert app["composer"].hasFocus()

@@ -1,6 +1,7 @@
 """The one path that every call takes: arguments, hooks, rules, prepare, approval, apply, result."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -12,10 +13,11 @@ from workbench.agent.parts import Admitted, Parts
 from workbench.agent.reports import denial, failure_text, note_line
 from workbench.core.errors import StorageError, ToolError
 from workbench.core.events import ApprovalRequested, ApprovalWithdrawn, ReminderAdded, ToolOutputDelta
-from workbench.core.messages import ToolCall
+from workbench.core.messages import ToolCall, subject_of
 from workbench.core.model import problems_in
 from workbench.core.tasks import together
 from workbench.core.tools import ActionTool, EditTool, Output
+from workbench.core.words import one_line
 from workbench.hooks import HookEvent
 from workbench.policy.permissions import Decision, decide
 from workbench.workspace.capture import plain_output
@@ -121,6 +123,8 @@ class CallPath:
             self._parts.refuse(call, failure_text(call, error), "validation")
             return None
         question = ApprovalRequested(call_ids=(call.id,), reason=admitted.decision.reason, proposal=proposal)
+        if not tool.read_only:
+            self._parts.checkpoints.warm_up()
         answer = await self._parts.questions.ask(question)
         if not answer.approved:
             self._parts.refuse(
@@ -136,16 +140,18 @@ class CallPath:
     async def _apply(self, admitted: Admitted) -> None:
         parts, call, tool = self._parts, admitted.call, admitted.tool
         assert isinstance(tool, ActionTool)
-        parts.begin(call, admitted.decision.by)
-        if not tool.read_only:
-            await parts.journal.sync()
-        context = self._running[call.id] = _Context(parts.folder, parts, call.id)
-        try:
-            output = await tool.apply(admitted.args, admitted.targets, context)
-        except Exception as error:
-            output = Output(failure_text(call, error), "failed", is_error=True)
-        del self._running[call.id]
-        parts.finish(call, output, admitted.decision.by)
+        command = one_line(subject_of(call.args) or call.name, 200)
+        async with nullcontext() if tool.read_only else parts.checkpoints.around((call.id,), command):
+            parts.begin(call, admitted.decision.by)
+            if not tool.read_only:
+                await parts.journal.sync()
+            context = self._running[call.id] = _Context(parts.folder, parts, call.id)
+            try:
+                output = await tool.apply(admitted.args, admitted.targets, context)
+            except Exception as error:
+                output = Output(failure_text(call, error), "failed", is_error=True)
+            del self._running[call.id]
+            parts.finish(call, output, admitted.decision.by)
 
     def close_open_calls(self, why: str, decided_by: str) -> None:
         """Gives a result to every call that lacks one, without running any."""

@@ -1,10 +1,11 @@
 """A group of edits on the call path: one review, and one write a file."""
 
 import asyncio
+from contextlib import nullcontext
 from pathlib import Path
 
 from workbench.agent.parts import Admitted, Parts
-from workbench.agent.reports import edit_output, notes_in, unchanged_output
+from workbench.agent.reports import edit_output, unchanged_output, wishes_in
 from workbench.agent.staging import Staged, has_moved, is_heavy, stage
 from workbench.core.errors import StorageError, ToolError, cause_of
 from workbench.core.events import ApprovalRequested, EditsSettled
@@ -25,12 +26,13 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
         if not edits:
             return
         proposal = EditProposal(files=tuple(change.proposal for change in staged.changes))
+        call_ids = tuple(edit.call.id for edit in edits)
         reasons = [edit.decision.reason for edit in edits if edit.decision.verdict == "ask"]
         if not reasons:
             answer = Answer(approved=True)
             break
         reason = " ".join(dict.fromkeys(filter(None, reasons)))
-        call_ids = tuple(edit.call.id for edit in edits)
+        parts.checkpoints.warm_up()
         answer = await parts.questions.ask(
             ApprovalRequested(call_ids=call_ids, reason=reason, proposal=proposal, stale=stale),
             staged.changes,
@@ -39,9 +41,10 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
         if not stale:
             break
         preface = f"{', '.join(stale)} changed on disk during the review, and this edit no longer fits."
-        preface = "\n".join([preface, *notes_in(answer), ""])
-    # Once the first byte may have been written, Stop waits for the truthful result.
-    await uninterrupted(_settle(parts, edits, staged, proposal, answer, asked=bool(reasons)))
+        preface = "\n".join([preface, *wishes_in(answer, staged.changes), ""])
+    async with parts.checkpoints.around(call_ids, None) if answer.approved else nullcontext():
+        # Once the first byte may have been written, Stop waits for the truthful result.
+        await uninterrupted(_settle(parts, edits, staged, proposal, answer, asked=bool(reasons)))
 
 
 async def _stage_and_keep(parts: Parts, edits: list[Admitted]) -> Staged:

@@ -1,34 +1,49 @@
 """Creates and opens runs. The window and the command line both start here."""
 
 import asyncio
-import datetime
-import os
-import platform
 import shutil
 import time
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
-from string import Template
 
+from workbench.agent.copies import ImportReport, fork, import_runs
+from workbench.agent.prompts import system_prompt
 from workbench.agent.run import Run
 from workbench.agent.services import Services
-from workbench.core.events import RunCreated
+from workbench.core.events import UNFINISHED, RunCreated
 from workbench.core.options import TOUR_PROVIDER, Options
-from workbench.core.resources import RESOURCES, prompt, resource_text
+from workbench.core.resources import RESOURCES, resource_text
 from workbench.core.settings import Home
+from workbench.core.summary import Summary, digest_of_prompt
 from workbench.core.words import one_line
 from workbench.providers.registry import check_options
-from workbench.store.database import storing
 from workbench.store.log import RunLog
 from workbench.store.store import Store, new_run_id
 from workbench.workspace.paths import existing_folder
-from workbench.workspace.walking import entries_of, listing
 
 TOUR_OPTIONS = Options(provider=TOUR_PROVIDER, model="Scripted model")
 
 
 def tour_prompt() -> str:
     return str(tomllib.loads(resource_text("tour/script.toml"))["prompt"])
+
+
+def unfinished_twin(runs: list[Summary], folder: Path, prompt: str) -> Summary | None:
+    """The latest run in that folder that began with this prompt and did not get to its end."""
+    wanted = (str(folder), digest_of_prompt(prompt))
+    return next(
+        (run for run in runs if (run.folder, run.prompt_digest) == wanted and run.status in UNFINISHED), None
+    )
+
+
+def neighbour_at_work(runs: list[Summary], folder: Path, own_id: str | None) -> Summary | None:
+    def shares_files(other: Path) -> bool:
+        return other.is_relative_to(folder) or folder.is_relative_to(other)
+
+    return next(
+        (run for run in runs if run.is_active and run.id != own_id and shares_files(Path(run.folder))), None
+    )
 
 
 class Engine:
@@ -44,55 +59,59 @@ class Engine:
         """The run is stored, with a title from the prompt, but nothing is sent yet."""
         check_options(options)
 
-        def create() -> Run:
-            return self._run(
-                self._create(new_run_id(), existing_folder(folder), options, one_line(first_prompt))
+        def create() -> RunLog:
+            return self.store.create(
+                [_creation(new_run_id(), existing_folder(folder), options, first_prompt)]
             )
 
-        return await asyncio.to_thread(create)
+        return await self._run(create)
 
     async def create_tour(self, options: Options, first_prompt: str) -> Run:
         """Its sample project lies beside its log, and so lasts as long as the run."""
 
-        def create() -> Run:
+        def furnish(directory: Path) -> None:
+            (directory / "sample-shop").mkdir()
+            for source in (RESOURCES / "tour" / "sample").iterdir():
+                shutil.copyfile(source, directory / "sample-shop" / source.name)
+
+        def create() -> RunLog:
             run_id = new_run_id()
             folder = self.store.directory_of(run_id).resolve() / "sample-shop"
-            with storing("set up the tour's sample project", folder):
-                run = self._run(self._create(run_id, folder, options, one_line(f"Tour: {first_prompt}")))
-                folder.mkdir()
-                for source in (RESOURCES / "tour" / "sample").iterdir():
-                    shutil.copyfile(source, folder / source.name)
-            return run
+            return self.store.create(
+                [_creation(run_id, folder, options, f"Tour: {first_prompt}")], furnish=furnish
+            )
 
-        return await asyncio.to_thread(create)
+        return await self._run(create)
 
-    async def open_run(self, run_id: str) -> Run:
-        return await asyncio.to_thread(lambda: self._run(self.store.open(run_id)))
+    async def open_run(self, run_id: str, *, check_all: bool = False) -> Run:
+        return await self._run(lambda: self.store.open(run_id, check_all=check_all))
 
-    def _run(self, log: RunLog) -> Run:
-        try:
-            return Run(log, self.services)
-        except BaseException:
-            log.close()
-            raise
+    async def fork(self, run: Run, at: int | None = None, into: Path | None = None) -> Run:
+        return await self._run(lambda: fork(self.store, run.log, at, into))
 
-    def _create(self, run_id: str, folder: Path, options: Options, title: str) -> RunLog:
-        system_prompt = Template(prompt("system")).substitute(
-            folder=folder,
-            git="yes" if any((each / ".git").exists() for each in (folder, *folder.parents)) else "no",
-            system=platform.system(),
-            date=datetime.date.today().isoformat(),
-            entries=listing(entries_of(folder), 60).replace("\n", ", ")
-            if os.access(folder, os.R_OK)
-            else "unknown",
-        )
-        first = RunCreated(
-            run=run_id,
-            time=time.time(),
-            seq=1,
-            title=title,
-            folder=str(folder),
-            options=options,
-            system_prompt=system_prompt,
-        )
-        return self.store.create(first)
+    async def import_runs(self, path: Path, options: Options) -> ImportReport:
+        return await asyncio.to_thread(import_runs, self.store, path, options.changed(mode="ask"))
+
+    async def _run(self, open_log: Callable[[], RunLog]) -> Run:
+        def opened() -> Run:
+            log = open_log()
+            try:
+                return Run(log, self.services)
+            except BaseException:
+                log.close()
+                raise
+
+        return await asyncio.to_thread(opened)
+
+
+def _creation(run_id: str, folder: Path, options: Options, first_prompt: str) -> RunCreated:
+    return RunCreated(
+        run=run_id,
+        time=time.time(),
+        seq=1,
+        title=one_line(first_prompt),
+        folder=str(folder),
+        options=options,
+        system_prompt=system_prompt(folder),
+        prompt_digest=digest_of_prompt(first_prompt),
+    )

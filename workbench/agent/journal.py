@@ -11,7 +11,9 @@ from workbench.agent.transcript import Transcript
 from workbench.core import events as ev
 from workbench.core.errors import StorageError
 from workbench.core.tasks import uninterrupted
-from workbench.store.log import LogWriter, RunLog
+from workbench.store.log import RunLog
+from workbench.store.ownership import blobs_steady
+from workbench.store.writer import LogWriter
 
 E = TypeVar("E", bound=ev.Event)
 Listener = Callable[[ev.Event], None]
@@ -46,13 +48,29 @@ class Journal:
                 self._publish(event)
 
     def _lock_and_fold(self) -> list[ev.Event]:
-        self._writer = LogWriter(self.log.directory)
+        self.log.check_is_current()
+        with blobs_steady(self.log.directory.parents[1]):
+            self._writer = LogWriter(self.log.directory)
         events = self.log.events(self.transcript.seq + 1)
-        for event in events:
-            self.transcript.fold(event)
+        if any(isinstance(event, ev.Rewound) and event.conversation for event in events):
+            self.fold_anew()
+        else:
+            for event in events:
+                self.transcript.fold(event)
         self.draft = [d for d in self.log.draft() if isinstance(d, ev.TextDelta | ev.ThinkingDelta)]
         self._saved = len(self.draft)
         return events
+
+    def fold_anew(self) -> None:
+        """After a rewind. Where the run works, and that it was imported, is not taken back with it."""
+        transcript, thread = Transcript(), self.log.thread()
+        in_thread = {event.seq for event in thread}
+        moves = [
+            move for move in self.log.of_types("folder.changed", "run.imported") if move.seq not in in_thread
+        ]
+        for event in sorted([*thread, *moves], key=lambda each: each.seq or 0):
+            transcript.fold(event)
+        self.transcript = transcript
 
     async def release(self) -> None:
         self._stop_timer()

@@ -1,16 +1,17 @@
 """The loop: ask the model, run its calls, and repeat until it answers without any."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
 
 from workbench.agent.calls import CallPath
 from workbench.agent.journal import Journal
 from workbench.agent.parts import Parts
-from workbench.agent.replies import hook_fields, request_reply
+from workbench.agent.prompts import changed_files
+from workbench.agent.replies import Connection, hook_fields, request_reply
 from workbench.core import events as ev
 from workbench.core.errors import ProviderError
 from workbench.core.messages import Message
-from workbench.core.provider import Provider
 from workbench.hooks import HookEvent
 
 # Anything with an effect syncs the log anyway. This bounds its write-ahead file in a run that only reads.
@@ -18,10 +19,11 @@ _TURNS_BETWEEN_SYNCS = 50
 
 
 async def work(
-    parts: Parts, calls: CallPath, provider: Callable[[], Awaitable[Provider]], prompts: list[str]
+    parts: Parts, calls: CallPath, connect: Callable[[], Awaitable[Connection]], prompts: list[str]
 ) -> ev.Ending:
     """One exchange. `prompts` are already in the log. Stop is a cancellation of this."""
     journal, hooks = parts.journal, parts.hooks
+    await parts.checkpoints.close_late()
     await calls.run_open_calls()  # Only on resuming a run in which an approval was waiting.
     was_empty = False
     for turn in count(1):
@@ -39,7 +41,10 @@ async def work(
                 ev.ReminderAdded(source="resume", text="Your reply was interrupted. Go on from there.")
             )
 
-        reply = await request_reply(parts, await provider())
+        if turn == 1:
+            await _tell_of_changed_files(parts)
+
+        reply = await request_reply(parts, await connect())
         _report_trouble(journal, reply, was_empty)
         was_empty = reply.message.is_empty
         await calls.run_open_calls()
@@ -54,6 +59,13 @@ def pick_up_queued(journal: Journal) -> list[str]:
     for text in texts:
         journal.emit(ev.UserMessage(message=Message.of("user", text), queued=True))
     return texts
+
+
+async def _tell_of_changed_files(parts: Parts) -> None:
+    transcript = parts.journal.transcript
+    text, source = await asyncio.to_thread(changed_files, parts.folder, transcript.seen)
+    if text and source not in transcript.reminded:
+        parts.journal.emit(ev.ReminderAdded(source=source, text=text))
 
 
 def _report_trouble(journal: Journal, reply: ev.ReplyFinished, was_empty: bool) -> None:

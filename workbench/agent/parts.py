@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from workbench.agent.checkpoints import Checkpoints
 from workbench.agent.hook_runner import HookRunner
 from workbench.agent.journal import Journal
 from workbench.agent.questions import Questions
@@ -37,6 +38,7 @@ class Parts:
     hooks: HookRunner
     tools: dict[str, Tool[Any]]
     blobs: Blobs
+    checkpoints: Checkpoints
 
     def begin(self, call: ToolCall, decided_by: str) -> None:
         replaced = call.args != self.journal.transcript.open_calls[call.id].args

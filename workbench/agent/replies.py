@@ -2,26 +2,37 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from contextlib import aclosing
+from typing import NamedTuple
 
 from workbench.agent.journal import Journal
 from workbench.agent.parts import Parts
 from workbench.core import events as ev
 from workbench.core.errors import ProviderError
 from workbench.core.messages import Block, Message, TextBlock, ThinkingBlock
+from workbench.core.options import Options
 from workbench.core.provider import Provider
 from workbench.hooks import HookEvent
+from workbench.providers.prices import Pricer
 from workbench.providers.retry import retry_delay
 from workbench.providers.wire import joined
 
 
-async def request_reply(parts: Parts, provider: Provider) -> ev.ReplyFinished:
+class Connection(NamedTuple):
+    options: Options
+    provider: Provider
+    # Prices load while the first reply streams.
+    pricer: Awaitable[Pricer]
+
+
+async def request_reply(parts: Parts, connection: Connection) -> ev.ReplyFinished:
     journal = parts.journal
-    body = await _log_request(parts, provider)
+    body = await _log_request(parts, connection.provider)
     failures = 0
     while True:
         try:
-            reply = await _stream(journal, provider, body)
+            reply = await _stream(journal, connection, body)
         except ProviderError as error:
             failures += 1
             parts.hooks.notify(HookEvent.AFTER_PROVIDER_RESPONSE, provider_error=str(error))
@@ -87,14 +98,15 @@ async def _log_request(parts: Parts, provider: Provider) -> bytes:
     return body
 
 
-async def _stream(journal: Journal, provider: Provider, body: bytes) -> ev.ReplyFinished:
+async def _stream(journal: Journal, connection: Connection, body: bytes) -> ev.ReplyFinished:
     started = time.time()
-    async with aclosing(provider.stream(body)) as stream:
+    async with aclosing(connection.provider.stream(body)) as stream:
         async for event in stream:
             if isinstance(event, ev.ReplyFinished):
                 thought = [delta.time for delta in journal.draft if isinstance(delta, ev.ThinkingDelta)]
                 seconds = round(thought[-1] - started, 1) if thought else None
-                return journal.emit(event.model_copy(update={"thinking_seconds": seconds}))
+                cost = (await asyncio.shield(connection.pricer))(event.usage)
+                return journal.emit(event.model_copy(update={"thinking_seconds": seconds, "cost": cost}))
             journal.show(event)
     raise AssertionError("a provider's stream ends with its reply")
 

@@ -24,9 +24,24 @@ def note_line(note: str) -> str:
     return f"The user's note: {note}"
 
 
-def notes_in(answer: Answer) -> list[str]:
-    notes = [answer.note, *(choice.note for file in answer.choices for choice in file)]
-    return [note_line(note) for note in notes if note]
+def wishes_in(answer: Answer, changes: Sequence[FileChange]) -> list[str]:
+    """What the user had made of a review that could not be carried out."""
+    lines = []
+    for index, change in enumerate(changes):
+        for hunk, choice in zip(
+            change.proposal.hunks, answer.choices_for(index, change.proposal), strict=True
+        ):
+            if choice != Choice():
+                verb = (
+                    "declined" if not choice.keep else "noted" if choice.altered is None else "altered it to"
+                )
+                old, new = change.old[hunk.old_start : hunk.old_end], change.replacement(hunk, choice)
+                lines += [
+                    f"In {change.proposal.name} the user had {verb} this:",
+                    *_diff(old, new, _MOST_ALTERED_LINES),
+                ]
+                lines += [note_line(choice.note)] if choice.note else []
+    return _within_limit(lines + [note_line(answer.note)] * bool(answer.note))
 
 
 def denial(what_happened: str, note: str) -> str:
@@ -38,9 +53,11 @@ def denial(what_happened: str, note: str) -> str:
 
 
 def unchanged_output(change: FileChange) -> Output:
+    has_returns = b"\r" in (change.before or b"")
+    endings = " Edits keep the file's CR line endings; converting them takes a command." * has_returns
     return Output(
         f"This call makes no change of its own to {change.proposal.name}: its text was already there, "
-        "or another edit of this reply makes or undoes the same change.",
+        f"or another edit of this reply makes or undoes the same change.{endings}",
         "no change",
     )
 

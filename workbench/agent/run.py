@@ -1,30 +1,40 @@
 """A run as its user holds it: commands go in, events come out."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.agent.calls import CallPath
+from workbench.agent.checkpoints import Checkpoints
+from workbench.agent.copies import checked_seq
 from workbench.agent.hook_runner import HookRunner
 from workbench.agent.journal import Journal, Listener
 from workbench.agent.loop import pick_up_queued, work
 from workbench.agent.parts import Parts
+from workbench.agent.prompts import system_prompt
 from workbench.agent.questions import Questions
-from workbench.agent.replies import keep_partial_reply
+from workbench.agent.replies import Connection, keep_partial_reply
+from workbench.agent.rewinding import Rewind, StalePlanError, Targets, carry_out
 from workbench.agent.services import Services
+from workbench.agent.steps import steps_after
 from workbench.core import events as ev
-from workbench.core.errors import InvalidOperationError, StorageError
+from workbench.core.errors import FolderGoneError, InvalidOperationError, StorageError
 from workbench.core.messages import Message
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
-from workbench.core.provider import Provider
 from workbench.core.summary import Summary
+from workbench.core.tasks import uninterrupted
+from workbench.core.words import one_line
 from workbench.hooks import HookEvent
 from workbench.hooks.loading import load_hooks
+from workbench.providers.prices import pricer_for
 from workbench.providers.registry import check_options, connect_provider
 from workbench.store.log import RunLog
 from workbench.workspace.changes import FileChange
 from workbench.workspace.paths import existing_folder
+from workbench.workspace.undoing import Plan, plan_undo
 
 
 class Run:
@@ -36,7 +46,7 @@ class Run:
         self._journal = Journal(log)
         self._questions = Questions(self._journal, services.attended)
         self.option_changes: dict[str, object] = {}
-        self._provider: tuple[Options, Provider] | None = None
+        self._connection: Connection | None = None
         self._gate = asyncio.Lock()
         self._work: asyncio.Task[ev.Ending] | None = None
         self._exchange: asyncio.Task[ev.RunFinished] | None = None
@@ -110,7 +120,7 @@ class Run:
         if self._is_working:
             check_options(changed)
         self.option_changes |= changes
-        self._provider = None  # The key may have changed, which no option shows.
+        self._connection = None  # The key may have changed, which no option shows.
         if self._is_working:
             self._store_options()
 
@@ -138,26 +148,106 @@ class Run:
             self._journal.emit(ev.OptionsChanged(options=options))
         self.option_changes = {}
 
+    async def label(self, title: str | None = None, pinned: bool | None = None) -> None:
+        if title is not None and not title.strip():
+            raise InvalidOperationError("A run needs a title.")
+        async with self._gate, nullcontext() if self._is_working else self._owned():
+            now = self.summary
+            self._journal.emit(
+                ev.Labelled(
+                    title=one_line(title or now.title, 200), pinned=now.pinned if pinned is None else pinned
+                )
+            )
+
+    async def move_to(self, folder: Path) -> None:
+        """Points the run at its folder again, after that has moved."""
+        folder = await asyncio.to_thread(existing_folder, folder)
+        async with self._gate, self._owned():
+            if str(folder) != self.summary.folder:
+                prompt = await asyncio.to_thread(system_prompt, folder)
+                self._journal.emit(ev.FolderChanged(folder=str(folder), system_prompt=prompt))
+
+    async def plan_undo(self, to: int) -> Plan:
+        """How to take out of the folder what the run did after that event."""
+        to, blobs = checked_seq(to, self.seq), self._services.store.blobs
+        folder = await self._folder()
+        async with self._gate:
+            if self.summary.open_checkpoint and not self.is_busy:
+                async with self._owned():
+                    await Checkpoints(self._journal, self._services.memory_of(folder)).close_late()
+        return await asyncio.to_thread(lambda: plan_undo(folder, steps_after(self.log, to, blobs), blobs))
+
+    async def opposite_of_last_rewind(self) -> Rewind:
+        """Undoing a rewind is rewinding to just before it."""
+        rewinds = await asyncio.to_thread(self.log.of_types, "run.rewound")
+        if (
+            not rewinds
+            or not isinstance(last := rewinds[-1], ev.Rewound)
+            or last.seq != self.summary.last_rewind
+        ):
+            raise InvalidOperationError("The last thing done with this run was not a rewind.")
+        return Rewind((last.seq or 0) - 1, last.conversation, last.files)
+
+    async def undo(self, plan: Plan | None, targets: Targets, rewind: Rewind | None = None) -> dict[str, str]:
+        """Returns why any file could not be restored."""
+        known = self.seq
+        async with self._gate, self._owned():
+            if self.seq != known:
+                raise StalePlanError("The run")
+            if rewind:
+                rewind = replace(rewind, to=checked_seq(rewind.to, self.seq))
+            keep_partial_reply(self._journal)
+            return await uninterrupted(
+                carry_out(self._journal, self._services.store.blobs, plan, targets, rewind)
+            )
+
+    @asynccontextmanager
+    async def _owned(self) -> AsyncIterator[None]:
+        """For a command outside any exchange."""
+        if self._is_working:
+            raise InvalidOperationError("This run is at work; stop it first.")
+        if self.is_busy:
+            await self.wait()
+        try:
+            await self._journal.take_over()
+            yield
+        finally:
+            await self._journal.release()
+
+    async def _folder(self) -> Path:
+        try:
+            return await asyncio.to_thread(existing_folder, self.summary.folder)
+        except InvalidOperationError:
+            raise FolderGoneError(self.summary.folder) from None
+
     async def _begin(self, prompt: str | None) -> None:
         if self.is_busy:
             await self.wait()
         journal, services = self._journal, self._services
-        check_options(self.options)
-        folder = await asyncio.to_thread(existing_folder, self.summary.folder)
         hooks = HookRunner(await load_hooks(services.home.config / "hooks"), journal)
-        parts = Parts(
-            Path(folder), services.home, journal, self._questions, hooks, services.tools, services.store.blobs
-        )
-        calls = CallPath(parts)
-        self._provider = None
+        self._connection = None
         try:
             await journal.take_over()
+            check_options(self.options)
+            folder = await self._folder()
+            checkpoints = Checkpoints(journal, services.memory_of(folder))
+            parts = Parts(
+                folder,
+                services.home,
+                journal,
+                self._questions,
+                hooks,
+                services.tools,
+                services.store.blobs,
+                checkpoints,
+            )
+            calls = CallPath(parts)
             prompts = self._open_exchange(calls, prompt)
         except BaseException:
             await journal.release()
             raise
         self._work = asyncio.create_task(work(parts, calls, self._connect, prompts))
-        self._exchange = asyncio.create_task(self._see_through(self._work, calls, hooks))
+        self._exchange = asyncio.create_task(self._see_through(self._work, calls, parts))
 
     def _open_exchange(self, calls: CallPath, prompt: str | None) -> list[str]:
         """Mends what a crash left open and logs the prompts that the model has yet to see."""
@@ -167,30 +257,29 @@ class Run:
         self._store_options()
         if prompt is None and transcript.question:
             # Its calls take the path again, so the proposal is checked against the disk.
-            journal.emit(ev.ApprovalWithdrawn(call_ids=transcript.question.call_ids))
             return []
-        calls.close_open_calls("Workbench was closed or crashed", "crash")
-        prompts = pick_up_queued(journal)
+        calls.close_open_calls("the run was interrupted", "interruption")
         # Sending again what got no answer is a retry, not a second message.
-        if prompt is not None and prompt != transcript.unanswered:
+        is_retry = prompt == transcript.unanswered
+        prompts = pick_up_queued(journal)
+        if prompt is not None and not is_retry:
             journal.emit(ev.UserMessage(message=Message.of("user", prompt)))
             prompts.append(prompt)
         return prompts
 
-    async def _connect(self) -> Provider:
-        while self._provider is None or self._provider[0] != self.summary.options:
+    async def _connect(self) -> Connection:
+        while self._connection is None or self._connection.options != self.summary.options:
             options, services = self.summary.options, self._services
-            self._provider = (
-                options,
-                await asyncio.to_thread(connect_provider, options, services.home, services.http),
-            )
-        return self._provider[1]
+            provider = await asyncio.to_thread(connect_provider, options, services.home, services.http)
+            pricer = asyncio.get_running_loop().run_in_executor(None, pricer_for, options)
+            self._connection = Connection(options, provider, pricer)
+        return self._connection
 
     async def _see_through(
-        self, task: asyncio.Task[ev.Ending], calls: CallPath, hooks: HookRunner
+        self, task: asyncio.Task[ev.Ending], calls: CallPath, parts: Parts
     ) -> ev.RunFinished:
         """Whatever ends the work, the log is left whole and the run is given up."""
-        journal = self._journal
+        journal, hooks = self._journal, parts.hooks
         try:
             ending = ev.RunFinished(status=await task)
         except asyncio.CancelledError:
@@ -198,6 +287,7 @@ class Run:
         except Exception as error:
             ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
         try:
+            await parts.checkpoints.finish()
             keep_partial_reply(journal)
             if ending.status == "stopped":
                 calls.close_open_calls("the user pressed Stop", "stop")

@@ -64,7 +64,7 @@ def stage(edits: Sequence[Admitted], folder: Path, seen: Mapping[str, str]) -> S
             continue
         files[identity] = file
         file.steps[edit.call.id] = edited.data
-        remarks[edit.call.id] = edited.remark
+        remarks[edit.call.id] = f"{edited.remark} {_encoding_remark(file, data or b'', edited.data)}".strip()
 
     changes: list[FileChange] = []
     change_of: dict[str, FileChange] = {}
@@ -76,6 +76,15 @@ def stage(edits: Sequence[Admitted], folder: Path, seen: Mapping[str, str]) -> S
         change_of |= dict.fromkeys(file.steps, change)
     unfamiliar = {str(file.path) for file in files.values() if file.changed_since_read}
     return Staged(changes, change_of, remarks, errors, unfamiliar)
+
+
+def _encoding_remark(file: _File, before: bytes, after: bytes) -> str:
+    def beyond_ascii(data: bytes) -> bytes:
+        return data.translate(None, bytes(range(128)))
+
+    if file.encoding.startswith("utf-") or len(beyond_ascii(after)) <= len(beyond_ascii(before)):
+        return ""
+    return f"The file was taken for {file.encoding}. If its old text read wrongly, tell the user."
 
 
 def is_heavy(edits: Sequence[Admitted]) -> bool:

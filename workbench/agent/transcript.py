@@ -1,5 +1,8 @@
 """The model's side of a run, folded from its events."""
 
+from collections.abc import Iterable
+from pathlib import PurePath
+
 from workbench.core import events as ev
 from workbench.core.messages import Message, ToolCall, ToolResult
 
@@ -7,7 +10,7 @@ from workbench.core.messages import Message, ToolCall, ToolResult
 class Transcript:
     def __init__(self) -> None:
         self.seq = 0
-        self.system_prompt = ""
+        self.folder = self.system_prompt = ""
         self.messages: list[Message] = []
         # The last reply's calls that have no result yet, and which of them had begun.
         self.open_calls: dict[str, ToolCall] = {}
@@ -27,8 +30,10 @@ class Transcript:
     def fold(self, event: ev.Event) -> None:
         self.seq = event.seq or self.seq
         match event:
-            case ev.RunCreated():
-                self.system_prompt = event.system_prompt
+            case ev.RunCreated() | ev.FolderChanged() | ev.Imported():
+                self._move(event)
+            case ev.Compacted():
+                self.messages, self.reminded = list(event.messages), {}
             case ev.UserMessage():
                 self._append(event.message)
                 self.unanswered, self.is_complete = event.message.text, False
@@ -47,9 +52,21 @@ class Transcript:
             case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
                 self.question = None
             case ev.ToolStarted():
-                self.started[event.call_id] = event
-            case ev.ToolFinished():
+                self.started[event.call_id], self.question = event, None
+            case ev.ToolFinished() if event.call_id in self.open_calls:
                 self._finish_call(event)
+
+    def _move(self, event: ev.RunCreated | ev.FolderChanged | ev.Imported) -> None:
+        """What the model knew of the old folder's files, it knows of the same names in the new one."""
+        old, new = PurePath(self.folder), PurePath(event.folder)
+        inside = {path: digest for path, digest in self.seen.items() if PurePath(path).is_relative_to(old)}
+        moved = {str(new / PurePath(path).relative_to(old)): digest for path, digest in inside.items()}
+        self.seen = {path: digest for path, digest in moved.items() if ".." not in PurePath(path).parts}
+        if self.messages and old != new:
+            before = f", not {old}" if self.folder else ""
+            text = f"The folder is now {new}{before}. Use the tools that you are offered now."
+            self._append(Message.of("reminder", text))
+        self.folder, self.system_prompt = event.folder, event.system_prompt
 
     def _append(self, message: Message) -> None:
         # Nothing may stand between calls and their results.
@@ -64,3 +81,12 @@ class Transcript:
         if not self.open_calls:
             self.messages += [*filter(None, self._results.values()), *self._held]
             self._held.clear()
+            self.question = None
+
+
+def status_after(events: Iterable[ev.Event]) -> ev.Ending:
+    """Of a run that ends with these events because they were selected, not because anything stopped it."""
+    transcript = Transcript()
+    for event in events:
+        transcript.fold(event)
+    return "completed" if transcript.is_complete else "stopped"

@@ -8,7 +8,7 @@ from workbench import __version__
 _OPTION_NAMES = ("provider", "base_url", "model", "mode", "max_turns", "retries")
 _MORE = """other commands:
   workbench run PROMPT     work on a folder without a window
-  workbench runs list      list, show and inspect stored runs"""
+  workbench runs list      list, search, rewind, fork, export and import stored runs"""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -51,9 +51,14 @@ def _window() -> argparse.ArgumentParser:
 def _run() -> argparse.ArgumentParser:
     parser = _parser("workbench run", "Works on a folder without a window. What would ask is denied.")
     parser.add_argument("prompt", nargs="?", metavar="PROMPT", help="what to do, or - to read it from stdin")
-    parser.add_argument("--folder", metavar="DIR", help="the folder to work on (default: this one)")
+    parser.add_argument(
+        "--folder", metavar="DIR", help="the folder to work on (default: this one), or where it moved"
+    )
     parser.add_argument("--resume", metavar="RUN", help="continue a stored run")
     parser.add_argument("--json", action="store_true", help="print every event as a line of JSON")
+    parser.add_argument(
+        "--delete-on-success", action="store_true", help="keep the run only if it does not complete"
+    )
     _add_options(parser)
     return parser
 
@@ -77,6 +82,29 @@ def _runs() -> argparse.ArgumentParser:
     action("request", "print the exact body of a model request").add_argument(
         "number", metavar="N", type=int, help="which request, from 1"
     )
+    action("search", "find text in every message, call and result", of_run=False, as_json=True).add_argument(
+        "text", metavar="TEXT"
+    )
+    rewind = action("rewind", "undo what a run did after an event")
+    place = rewind.add_mutually_exclusive_group()
+    place.add_argument(
+        "--to", metavar="SEQ", type=int, default=1, help="the last event to keep (default: the start)"
+    )
+    place.add_argument("--undo", action="store_true", help="undo the last rewind")
+    rewind.add_argument("--what", choices=["files", "conversation", "both"], default="both")
+    rewind.add_argument("--dry-run", action="store_true", help="only say what would happen to the files")
+    fork = action("fork", "copy a run up to an event, and print the copy's id")
+    fork.add_argument("--at", metavar="SEQ", type=int, help="the last event to copy (default: the end)")
+    fork.add_argument(
+        "--into", metavar="DIR", help="an empty folder to restore the files of that moment into"
+    )
+    export = action("export", "write a run to a file")
+    export.add_argument("--format", choices=["bundle", "markdown", "html"], default="bundle")
+    export.add_argument("--output", metavar="FILE", required=True)
+    importing = action("import", "add bundles, stirrup runs or hx runs, and print their ids", of_run=False)
+    importing.add_argument("path", metavar="PATH", help="a bundle, a run's folder, or a folder of many")
+    action("delete", "delete a run")
+    action("reclaim", "free the space that no run needs", of_run=False)
     return parser
 
 

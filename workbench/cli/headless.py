@@ -7,14 +7,15 @@ import signal
 import sys
 from pathlib import Path
 
-from workbench.agent.engine import Engine
+from workbench.agent.engine import Engine, neighbour_at_work, unfinished_twin
 from workbench.agent.run import Run
 from workbench.cli.arguments import given_options
-from workbench.cli.terminal import say, say_json, tell
+from workbench.cli.terminal import say, say_json, tell, tell_notices
 from workbench.core import events as ev
 from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import InvalidOperationError
 from workbench.core.settings import Home, load_settings
+from workbench.providers.registry import check_options
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
 
@@ -43,6 +44,7 @@ async def _run(arguments: argparse.Namespace, prompt: str | None) -> int:
         contextlib.aclosing(Engine(Home.find(), attended=False)) as engine,
         contextlib.aclosing(await _open(engine, arguments, prompt)) as run,
     ):
+        tell_notices(engine.store.notices)
         if arguments.json and not arguments.resume:
             _print_json(run.log.events(1, 1)[0])
         run.subscribe(_print_json if arguments.json else _print_progress)
@@ -59,6 +61,8 @@ async def _run(arguments: argparse.Namespace, prompt: str | None) -> int:
         tell(f"workbench: {why}; go on with `workbench run --resume {run.summary.id}`.")
     elif not arguments.json:
         say(run.last_answer)
+    if arguments.delete_on_success and ending.status == "completed":
+        engine.store.delete(run.log.id)
     return 2 if ending.error and ending.error.kind == "settings" else _EXIT_STATUS[ending.status]
 
 
@@ -67,17 +71,30 @@ async def _open(engine: Engine, arguments: argparse.Namespace, prompt: str | Non
     if settings.notice:
         tell(f"workbench: {settings.notice}")
     if not arguments.resume:
-        options = settings.options.changed(**given_options(arguments))
-        return await engine.create_run(Path(arguments.folder or "."), options, prompt or "")
-    run = await engine.open_run(arguments.resume)
+        options, folder = (
+            settings.options.changed(**given_options(arguments)),
+            existing_folder(arguments.folder or "."),
+        )
+        check_options(options)
+        _point_out_others(engine, folder, prompt or "")
+        return await engine.create_run(folder, options, prompt or "")
+    run = await engine.open_run(arguments.resume, check_all=True)
     try:
-        if arguments.folder and existing_folder(arguments.folder) != Path(run.summary.folder):
-            raise InvalidOperationError(f"This run works on {run.summary.folder}; leave out --folder.")
-        run.change_options(**given_options(arguments))
+        if arguments.folder:
+            await run.move_to(Path(arguments.folder))
+        run.change_options(**settings.options.model_for(run.options) | given_options(arguments))
     except BaseException:
         await run.aclose()
         raise
     return run
+
+
+def _point_out_others(engine: Engine, folder: Path, prompt: str) -> None:
+    runs = engine.store.summaries()
+    if twin := unfinished_twin(runs, folder, prompt):
+        tell(f"workbench: An unfinished run began with this prompt; continue it with --resume {twin.id}.")
+    if neighbour := neighbour_at_work(runs, folder, None):
+        tell(f"workbench: Run {neighbour.id} is at work in this folder too.")
 
 
 def _print_json(event: ev.Event) -> None:

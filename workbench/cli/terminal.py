@@ -19,6 +19,11 @@ def tell(text: str) -> None:
     _write(sys.stderr, _harmless(text))
 
 
+def tell_notices(notices: list[str]) -> None:
+    while notices:
+        tell(f"workbench: {notices.pop(0)}")
+
+
 def say_exactly(data: bytes) -> None:
     _send(sys.stdout, data)
 

@@ -20,7 +20,7 @@ def open_window(arguments: argparse.Namespace) -> int:
         raise InvalidOperationError("The tour has a sample project of its own; leave out the folder.")
     folder = existing_folder(arguments.folder) if arguments.folder else _folder_here()
     if arguments.resume:
-        Store(home.data).open(arguments.resume).close()
+        Store(home.data).find(arguments.resume)
     if sys.platform == "linux" and not any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
     ):

@@ -33,6 +33,11 @@ def _settled(event: ev.EditsSettled) -> str:
     return f"Wrote {len(event.written)} of {count(len(event.proposal.files), 'file')}"
 
 
+def _rewound(event: ev.Rewound) -> str:
+    what = " and ".join(["the files"] * event.files + ["the conversation"] * event.conversation)
+    return f"You rewound {what} to {'the start' if event.to <= 1 else f'event {event.to}'}."
+
+
 _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.RunCreated: lambda e: f"In {e.folder}",
     ev.OptionsChanged: lambda e: f"Model {e.options.model}, mode {e.options.mode}",
@@ -56,6 +61,21 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.ToolStarted: lambda e: f"{e.name} {e.subject}",
     ev.ToolFinished: lambda e: f"{e.name}: {e.summary or e.text} ({e.decided_by})",
     ev.HookFinished: lambda e: f"{e.name} on {e.event}: {e.outcome} {e.detail}",
+    ev.CheckpointTaken: lambda e: (
+        f"{e.moment.capitalize()}: {count(e.files, 'file')}, {e.left_out_count:,} left out"
+    ),
+    ev.Rewound: _rewound,
+    ev.FilesRestored: lambda e: (
+        f"Restored {count(len(e.files), 'file')}: {', '.join(list(e.files)[:5])}".rstrip(": ")
+    ),
+    ev.Compacted: lambda e: "The turns before this were summarised for the model.",
+    ev.Labelled: lambda e: f"{e.title}{', pinned' * e.pinned}",
+    ev.FolderChanged: lambda e: f"The run now works on {e.folder}.",
+    ev.Forked: lambda e: f"Forked here from run {e.source}.",
+    ev.Imported: lambda e: (
+        f"Imported from {e.source}. It goes on with your own model, and asks again for everything."
+    ),
+    ev.Repaired: lambda e: f"The log was damaged after this point. The damaged file is kept in {e.kept_in}.",
 }
 
 
@@ -71,4 +91,4 @@ def is_trouble(event: ev.Event) -> bool:
             return event.outcome in ("error", "timeout")
         case ev.RunFinished():
             return event.error is not None
-    return isinstance(event, ev.RequestRetrying)
+    return isinstance(event, ev.RequestRetrying | ev.Repaired)

@@ -34,6 +34,11 @@ class InvalidOperationError(UsageError):
     kind = "invalid_operation"
 
 
+class FolderGoneError(InvalidOperationError):
+    def __init__(self, folder: str) -> None:
+        super().__init__(f"{folder} does not exist any more; if it has moved, point the run to it again.")
+
+
 class RunNotFoundError(UsageError):
     kind = "run_not_found"
 
@@ -50,6 +55,18 @@ class RunExistsError(UsageError):
 
 class StorageError(WorkbenchError):
     kind = "storage"
+
+
+class DamagedLogError(StorageError):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(
+            f"Run {run_id} has a damaged record; open it again to recover all that came before it."
+        )
+
+
+class NewerFormatError(StorageError):
+    def __init__(self, what: str, version: int) -> None:
+        super().__init__(f"{what} was written by a newer Workbench (format {version}); update to open it.")
 
 
 class ToolError(WorkbenchError):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from workbench.core.errors import WorkbenchError, cause_of
+from workbench.core.file_states import FolderTransition, Transition
 from workbench.core.messages import Message, Usage
 from workbench.core.model import Frozen, from_json, optional
 from workbench.core.options import Options
@@ -13,6 +14,7 @@ from workbench.core.proposals import Answer, EditProposal, Proposal
 
 Ending = Literal["completed", "stopped", "limit", "failed", "interrupted"]
 Status = Literal["running", "waiting"] | Ending
+UNFINISHED = ("stopped", "limit", "failed", "interrupted")
 
 
 class Event(Frozen):
@@ -43,6 +45,8 @@ class RunCreated(Event):
     folder: str
     options: Options
     system_prompt: str
+    # Of the first prompt, so that a run that began the same way can be found.
+    prompt_digest: str = ""
 
 
 class OptionsChanged(Event):
@@ -140,6 +144,8 @@ class ReplyFinished(Event):
     # Cut off by Stop, an error or a crash.
     partial: bool = False
     thinking_seconds: float | None = optional()
+    # In US dollars. Left out when the price is not known.
+    cost: float | None = optional()
 
 
 class ApprovalRequested(Event):
@@ -208,6 +214,88 @@ class HookFinished(Event):
     call_id: str | None = optional()
 
 
+class CheckpointTaken(Event):
+    """The folder's state before or after calls that can change it."""
+
+    type: Literal["checkpoint.taken"] = "checkpoint.taken"
+    moment: Literal["before", "after", "import"]
+    call_ids: tuple[str, ...] = ()
+    # What changes are put down to. None for edits, whose changes are known exactly.
+    command: str | None = optional()
+    # An "after" that a crash put off.
+    late: bool = False
+    tree: str
+    files: int
+    new_bytes: int = 0
+    # Some of the paths that it does not cover, with the reason, and how many there are.
+    left_out: dict[str, str] = Field(default_factory=dict)
+    left_out_count: int = 0
+
+
+class Rewound(Event):
+    """If `conversation`, the run goes on from event `to`. What lay between stays in the log."""
+
+    type: Literal["run.rewound"] = "run.rewound"
+    to: int
+    conversation: bool
+    files: bool
+    status: Ending
+
+
+class FilesRestored(Event):
+    """The user undoes changes. Stored before any is made."""
+
+    type: Literal["files.restored"] = "files.restored"
+    files: dict[str, Transition]
+    folders: dict[str, FolderTransition]
+
+
+class Compacted(Event):
+    """From here on the model gets these messages in place of all earlier ones."""
+
+    type: Literal["context.compacted"] = "context.compacted"
+    messages: tuple[Message, ...]
+
+
+class Labelled(Event):
+    type: Literal["run.labelled"] = "run.labelled"
+    title: str
+    pinned: bool
+
+
+class FolderChanged(Event):
+    type: Literal["folder.changed"] = "folder.changed"
+    folder: str
+    system_prompt: str
+
+
+class Forked(Event):
+    """The events before this one were copied from run `source`."""
+
+    type: Literal["run.forked"] = "run.forked"
+    source: str
+    title: str
+    status: Ending
+
+
+class Imported(Event):
+    """The events before this one came from elsewhere, and nothing that they allowed still holds."""
+
+    type: Literal["run.imported"] = "run.imported"
+    source: str
+    folder: str
+    system_prompt: str
+    options: Options
+    status: Ending
+
+
+class Repaired(Event):
+    """The log was damaged after the event before this one."""
+
+    type: Literal["log.repaired"] = "log.repaired"
+    kept_in: str
+
+
 # Shown as they come and given no `seq`: the event that follows them holds their whole text.
 Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta
 
@@ -230,6 +318,15 @@ StoredEvent = (
     | ToolStarted
     | ToolFinished
     | HookFinished
+    | CheckpointTaken
+    | Rewound
+    | FilesRestored
+    | Compacted
+    | Labelled
+    | FolderChanged
+    | Forked
+    | Imported
+    | Repaired
 )
 
 

@@ -40,7 +40,14 @@ class ToolResult(Frozen):
     is_error: bool = False
 
 
-Block = Annotated[TextBlock | ThinkingBlock | ToolCall | ToolResult, Field(discriminator="type")]
+class MediaBlock(Frozen):
+    type: Literal["media"] = "media"
+    media_type: str
+    name: str
+    blob: str
+
+
+Block = Annotated[TextBlock | ThinkingBlock | ToolCall | ToolResult | MediaBlock, Field(discriminator="type")]
 
 
 class Message(Frozen):
@@ -64,6 +71,10 @@ class Message(Frozen):
     @property
     def calls(self) -> list[ToolCall]:
         return [block for block in self.blocks if isinstance(block, ToolCall)]
+
+    @property
+    def media(self) -> list[MediaBlock]:
+        return [block for block in self.blocks if isinstance(block, MediaBlock)]
 
     @property
     def is_empty(self) -> bool:

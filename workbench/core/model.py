@@ -1,6 +1,7 @@
 """The base of everything that is stored, and its JSON form."""
 
 import json
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -13,11 +14,12 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def to_json(self) -> str:
-        try:
-            return self.model_dump_json()
-        except PydanticSerializationError:
-            # A lone surrogate, as in a file name that is not UTF-8, survives only as an escape.
-            return json.dumps(self.model_dump(), separators=(",", ":"))
+        # A lone surrogate, as in a file name that is not UTF-8, survives only as an escape. pydantic
+        # refuses one in a value, and silently replaces one in a key.
+        with suppress(PydanticSerializationError):
+            if "\ufffd" not in (text := self.model_dump_json()):
+                return text
+        return json.dumps(self.model_dump(), separators=(",", ":"))
 
 
 def from_json(adapter: TypeAdapter[T], text: str) -> T:

@@ -36,6 +36,11 @@ class Options(Frozen):
     max_turns: int | None = Field(default=None, ge=1)
     retries: int = Field(default=2, ge=0)
 
+    def model_for(self, other: "Options") -> dict[str, object]:
+        """The changes that give `other` this model, if it has none, as an imported run may not."""
+        has_model = other.model and (other.base_url or other.provider == TOUR_PROVIDER)
+        return {} if has_model else self.model_dump(include={"provider", "base_url", "model"})
+
     def changed(self, **changes: Any) -> "Options":
         try:
             return Options.model_validate(self.model_dump() | changes)

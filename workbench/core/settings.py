@@ -2,7 +2,9 @@
 
 import json
 import os
+import secrets
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -75,6 +77,23 @@ def _validated(content: dict[str, Any], home: Home) -> Settings:
         return Settings.model_validate(content)
     except ValidationError as error:
         raise SettingsError(f"Correct {home.settings_file}: {problems_in(error)}.") from None
+
+
+def set_aside(path: Path) -> Path:
+    """Renames a damaged file. Nothing that a user stored is ever deleted for being unreadable."""
+    aside = path.with_name(f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    return path.rename(aside)
+
+
+def set_aside_if_wiped(path: Path) -> str:
+    """A crash can leave a file full of NUL bytes, which nobody can correct by hand. Says what was done."""
+    try:
+        data = path.read_bytes()
+        if data and not data.strip(b"\0"):
+            return f"{path.name} held only NUL bytes. It was set aside as {set_aside(path)}."
+    except OSError:
+        pass  # Reading it for its content reports that.
+    return ""
 
 
 def read_object(path: Path) -> dict[str, Any]:

@@ -1,11 +1,15 @@
 """A run's totals: the fold that is kept beside its log, so that listing or opening it reads no events."""
 
+import hashlib
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from workbench.core import events as ev
 from workbench.core.messages import Usage
 from workbench.core.model import Frozen
 from workbench.core.options import Options
+from workbench.core.words import dollars, well_formed
 
 
 class Summary(Frozen):
@@ -19,7 +23,20 @@ class Summary(Frozen):
     turns: int = 0
     requests: int = 0
     usage: Usage = Usage()
+    # In US dollars, of the replies whose price is known, and how many others there are.
+    cost: float | None = None
+    unpriced: int = 0
     queued: tuple[str, ...] = ()
+    pinned: bool = False
+    prompt_digest: str = ""
+    checkpoints: int = 0
+    # The `seq` of a "before" checkpoint that has no "after" yet, and of a rewind that nothing has followed.
+    open_checkpoint: int | None = None
+    last_rewind: int | None = None
+    # How many stretches of conversation rewinds have left behind.
+    branches: int = 0
+    # Bytes of the copies that its checkpoints made. A listing adds those of the log.
+    size: int = 0
 
     @classmethod
     def of(cls, event: ev.RunCreated) -> "Summary":
@@ -31,21 +48,30 @@ class Summary(Frozen):
             created=event.time,
             updated=event.time,
             options=event.options,
+            prompt_digest=event.prompt_digest,
         )
 
     @property
     def is_active(self) -> bool:
         return self.status in ("running", "waiting")
 
+    @property
+    def cost_text(self) -> str:
+        if self.cost is None:
+            return "cost unknown"
+        return dollars(self.cost) + ("+" if self.unpriced else "")
+
     def after(self, event: ev.Event) -> "Summary":
         """This very object when the event changes no total."""
-        changes = self._changes(event)
+        if isinstance(event, ev.Labelled):  # Naming a run is no work on it.
+            return self.model_copy(update={"title": event.title, "pinned": event.pinned})
+        changes = self._work(event) or self._history(event)
         return self.model_copy(update=changes | {"updated": event.time}) if changes else self
 
-    def _changes(self, event: ev.Event) -> dict[str, Any]:
+    def _work(self, event: ev.Event) -> dict[str, Any]:
         match event:
             case ev.RunStarted() | ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
-                return {"status": "running"}
+                return {"status": "running", "last_rewind": None}
             case ev.ApprovalRequested():
                 return {"status": "waiting"}
             case ev.RunFinished():
@@ -53,11 +79,54 @@ class Summary(Frozen):
             case ev.OptionsChanged():
                 return {"options": event.options}
             case ev.RequestStarted():
-                return {"requests": event.number, "turns": event.turn}
+                return {"requests": event.number, "turns": event.turn or 0}
             case ev.ReplyFinished():
-                return {"usage": self.usage + event.usage}
+                totals = {"usage": self.usage + event.usage, "turns": max(self.turns, event.turn or 0)}
+                if event.cost is None:
+                    return totals | {"unpriced": self.unpriced + (not event.partial)}
+                return totals | {"cost": (self.cost or 0) + event.cost}
             case ev.MessageQueued():
                 return {"queued": (*self.queued, event.message.text)}
             case ev.UserMessage(queued=True):
                 return {"queued": self.queued[1:]}
         return {}
+
+    def _history(self, event: ev.Event) -> dict[str, Any]:
+        match event:
+            case ev.CheckpointTaken():
+                still_open = event.seq if event.moment == "before" else None
+                return {
+                    "open_checkpoint": still_open,
+                    "checkpoints": self.checkpoints + 1,
+                    "size": self.size + event.new_bytes,
+                }
+            case ev.Rewound():
+                return {
+                    "status": event.status,
+                    "last_rewind": event.seq,
+                    "branches": self.branches + event.conversation,
+                }
+            case ev.FolderChanged():
+                return {"folder": event.folder}
+            case ev.Forked():
+                return {"title": event.title, "status": event.status, "pinned": False, "last_rewind": None}
+            case ev.Imported():
+                return {
+                    "folder": event.folder,
+                    "options": event.options,
+                    "status": event.status,
+                    "open_checkpoint": None,
+                }
+            case ev.Repaired():
+                return {"status": "interrupted"}
+        return {}
+
+
+def summary_of(events: Sequence[ev.Event]) -> Summary:
+    first = events[0]
+    assert isinstance(first, ev.RunCreated), "a log begins with its creation"
+    return reduce(Summary.after, events, Summary.of(first))
+
+
+def digest_of_prompt(prompt: str) -> str:
+    return hashlib.sha256(well_formed(" ".join(prompt.split())).encode()).hexdigest()[:16]

@@ -16,6 +16,10 @@ def size(byte_count: int) -> str:
     return count(byte_count, "byte")
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.0095 or not amount else "<$0.01"
+
+
 def one_line(text: str, limit: int = 80) -> str:
     line = " ".join(text.lstrip()[: limit * 4].split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"

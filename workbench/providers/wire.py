@@ -23,11 +23,9 @@ def joined(pieces: list[str]) -> str:
 
 
 def user_text(message: Message) -> str:
-    return (
-        f"<system-reminder>\n{message.text}\n</system-reminder>"
-        if message.role == "reminder"
-        else message.text
-    )
+    unsent = (f"\n[{each.name} ({each.media_type}) cannot be shown to you.]" for each in message.media)
+    text = message.text + "".join(unsent)
+    return f"<system-reminder>\n{text}\n</system-reminder>" if message.role == "reminder" else text
 
 
 def new_call_id() -> str:

@@ -1,44 +1,83 @@
 """File contents, shared by all runs and named by their SHA-256."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable
+import secrets
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from workbench.core.errors import StorageError
-from workbench.core.settings import write_private
+from workbench.core.settings import set_aside
 from workbench.store.database import storing
 from workbench.workspace.files import digest
+
+DIGEST = re.compile("[0-9a-f]{64}")
+# No write takes this long, so a half-written file that old belongs to a process that died.
+_LEFTOVER_SECONDS = 60
 
 
 class Blobs:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
+        self._unfinished = directory / "unfinished"
 
-    def _path(self, name: str) -> Path:
-        if not re.fullmatch("[0-9a-f]{64}", name):
+    def _path(self, name: str) -> str:
+        if not DIGEST.fullmatch(name):
             raise StorageError(f"{name!r} is not the name of a stored file; the run's log is damaged.")
-        return self._directory / name[:2] / name[2:]
+        return f"{self._directory}/{name[:2]}/{name[2:]}"
 
     def put(self, data: bytes, known_digest: str | None = None) -> str:
         """Survives a power cut only after `sync`."""
         name = known_digest or digest(data)
         path = self._path(name)
-        with storing("store a copy of the file", self._directory):
-            if not path.exists() or path.read_bytes() != data:
-                self._directory.mkdir(mode=0o700, exist_ok=True)
-                write_private(path, data, synced=False)
+        with storing("store a copy of a file", self._directory):
+            if os.path.exists(path):
+                if Path(path).read_bytes() == data:
+                    return name
+                set_aside(Path(path))
+            try:
+                self._write(path, data)
+            except FileNotFoundError:
+                for folder in (self._directory, self._unfinished, Path(path).parent):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+                self._write(path, data)
         return name
 
+    def _write(self, path: str, data: bytes) -> None:
+        temporary = f"{self._unfinished}/{secrets.token_hex(8)}"
+        try:
+            with open(temporary, "xb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+                file.write(data)
+            os.replace(temporary, path)
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+            raise
+
     def sync(self, names: Iterable[str]) -> None:
-        with storing("store a copy of the file", self._directory):
+        with storing("store a copy of a file", self._directory):
             for name in names:
-                with self._path(name).open("r+b") as file:
+                with open(self._path(name), "r+b") as file:
                     os.fsync(file.fileno())
 
     def get(self, name: str) -> bytes:
-        with storing("read the stored copy of the file", self._directory):
-            data = self._path(name).read_bytes()
+        with storing("read the stored copy of a file", self._directory):
+            data = Path(self._path(name)).read_bytes()
         if digest(data) != name:
-            raise StorageError(f"The stored copy {self._path(name)} is damaged, so it cannot be shown.")
+            raise StorageError(f"The stored copy {self._path(name)} is damaged.")
         return data
+
+    def sweep_leftovers(self, older_than: float = _LEFTOVER_SECONDS) -> None:
+        with contextlib.suppress(OSError):
+            for path in self._unfinished.iterdir():
+                if time.time() - path.stat().st_mtime >= older_than:
+                    path.unlink()
+
+    def names(self) -> Iterator[str]:
+        for folder in self._directory.glob("??"):
+            yield from filter(DIGEST.fullmatch, (folder.name + name for name in os.listdir(folder)))
+
+    def remove(self, name: str) -> None:
+        os.unlink(self._path(name))

@@ -2,10 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from workbench.core.errors import StorageError, cause_of
+from workbench.core.settings import set_aside
+
+FORMAT_VERSION = 1
 
 
 def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:
@@ -29,3 +32,28 @@ def storing(action: str, path: Path) -> Iterator[None]:
         raise StorageError(
             f"Cannot {action} ({cause}); check {path} and the free space on its disk."
         ) from None
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    """As against a full disk, a lock or a missing permission."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    is_misuse = isinstance(error, sqlite3.ProgrammingError)
+    return not is_misuse and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+@contextmanager
+def rebuildable(path: Path, schema: str, notices: list[str]) -> Iterator[sqlite3.Connection]:
+    """One that holds nothing the logs do not. If damaged, it is set aside for the next use to rebuild."""
+    try:
+        with closing(connect(path, create=True)) as connection:
+            if not connection.execute("PRAGMA user_version").fetchone()[0]:
+                connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version=1; COMMIT")
+            with connection:
+                yield connection
+    except sqlite3.Error as error:
+        if is_damage(error):
+            with suppress(OSError):
+                notices.append(
+                    f"{path.name} was damaged. It is being rebuilt; the old one is {set_aside(path)}."
+                )
+        raise

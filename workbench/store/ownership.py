@@ -1,22 +1,43 @@
-"""One process at a time works on a run. The system frees the lock when that process dies."""
+"""One process at a time works on a run. The system frees a lock when its process dies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from workbench.core.errors import InvalidOperationError
+from workbench.core.errors import InvalidOperationError, RunNotFoundError
 
 # Long enough to outlast someone who is only looking.
 _PATIENCE_SECONDS = 0.3
+_RECLAIM_SECONDS = 120
 
 
-def _lock(directory: Path) -> FileLock:
-    return FileLock(directory / "owner.lock", mode=0o600, thread_local=False)
+def _lock(path: Path) -> FileLock:
+    return FileLock(path, mode=0o600, thread_local=False)
+
+
+@contextmanager
+def blobs_steady(root: Path) -> Iterator[None]:
+    """Reclaiming holds this throughout. So does whoever stores blobs that no owned run names yet."""
+    lock = _lock(root / "store.lock")
+    try:
+        lock.acquire(timeout=_RECLAIM_SECONDS, poll_interval=0.01)
+    except Timeout:
+        raise InvalidOperationError(
+            "Another Workbench is importing or reclaiming space; try again."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Ownership:
     def __init__(self, directory: Path) -> None:
-        self._lock = _lock(directory)
+        if not directory.is_dir():  # The lock would make it anew.
+            raise RunNotFoundError(directory.name)
+        self._lock = _lock(directory / "owner.lock")
         try:
             self._lock.acquire(timeout=_PATIENCE_SECONDS)
         except Timeout:
@@ -29,9 +50,11 @@ class Ownership:
 
 
 def is_owned(directory: Path) -> bool:
+    if not (directory / "owner.lock").exists():
+        return False
     try:
         # Two that look at once must not take each other for the owner.
-        with _lock(directory).acquire(timeout=0.01, poll_interval=0.002):
+        with _lock(directory / "owner.lock").acquire(timeout=0.01, poll_interval=0.002):
             return False
     except Timeout:
         return True

@@ -1,91 +1,186 @@
 """The cache: all stored runs."""
 
+import contextlib
 import os
 import re
 import secrets
+import shutil
 import tempfile
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from workbench.core.errors import InvalidOperationError, RunExistsError, RunNotFoundError, StorageError
-from workbench.core.events import RunCreated
+from workbench.core.errors import (
+    DamagedLogError,
+    InvalidOperationError,
+    NewerFormatError,
+    RunExistsError,
+    RunNotFoundError,
+    StorageError,
+)
+from workbench.core.events import Event
 from workbench.core.options import Options
+from workbench.core.settings import set_aside, write_private
 from workbench.core.summary import Summary
 from workbench.store.blobs import Blobs
-from workbench.store.database import storing
+from workbench.store.database import FORMAT_VERSION, storing
 from workbench.store.index import Index
-from workbench.store.log import RunLog, create_log, stamp_of
+from workbench.store.log import DAMAGE_MARK, RunLog, stamp_of
+from workbench.store.ownership import Ownership
+from workbench.store.repair import repair
+from workbench.store.search import Search
+from workbench.store.writer import create_log
 
-_RUN_ID = re.compile("[0-9a-f]{12}")
+RUN_ID = re.compile("[0-9a-f]{12}")
 
 
 def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
+def remove_tree(path: Path) -> None:
+    """Also what a command in it has made read-only."""
+    for folder, subfolders, _ in os.walk(path):
+        for name in subfolders:
+            if not os.path.islink(inner := os.path.join(folder, name)):
+                with contextlib.suppress(OSError):
+                    os.chmod(inner, 0o700)
+    shutil.rmtree(path)
+
+
 class Store:
     """Every method touches the disk, so the window calls them from a thread."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._runs = root / "runs"
-        self._index = Index(root / "index.sqlite")
+        self.root = root
+        self.runs = root / "runs"
+        # What it has had to mend, for whoever shows it to the user to take out.
+        self.notices: list[str] = []
         self.blobs = Blobs(root / "blobs")
+        self.search = Search(root / "search.sqlite", self.notices)
+        self._index = Index(root / "index.sqlite", self.notices)
 
     def directory_of(self, run_id: str) -> Path:
-        return self._runs / run_id
+        return self.runs / run_id
 
-    def create(self, first: RunCreated) -> RunLog:
-        directory = self.directory_of(first.run)
-        with storing("store a new run", self._runs):
-            if directory.exists():
-                raise RunExistsError(first.run)
-            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._runs.mkdir(mode=0o700, exist_ok=True)
-            # Made aside and then renamed, so that nobody meets half a run.
-            with tempfile.TemporaryDirectory(dir=self._runs, prefix=".new-") as aside:
-                create_log(Path(aside), first)
-                os.rename(aside, directory)
-        return RunLog(directory)
+    def _check_format(self) -> None:
+        path = self.root / "format"
+        with storing("read the store's format", path), contextlib.suppress(FileNotFoundError):
+            text = path.read_bytes().strip()
+            if not text.isdigit():
+                self.notices.append(
+                    f"The store's format file was damaged; it was set aside as {set_aside(path)}."
+                )
+            elif int(text) > FORMAT_VERSION:
+                raise NewerFormatError(f"The store in {self.root}", int(text))
 
-    def open(self, run_id: str) -> RunLog:
+    def prepare(self) -> None:
+        """Before anything is written."""
+        self._check_format()
+        with storing("set up the store", self.root):
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.runs.mkdir(mode=0o700, exist_ok=True)
+            if not (self.root / "format").exists():
+                write_private(self.root / "format", f"{FORMAT_VERSION}\n".encode())
+
+    def create(
+        self,
+        events: Sequence[Event],
+        fragments: Iterable[bytes] = (),
+        furnish: Callable[[Path], None] | None = None,
+    ) -> RunLog:
+        """`furnish` may put more into the run's directory. Nobody sees the run until all of it is there."""
+        run_id = events[0].run
+        self.prepare()
+        with storing("store a new run", self.runs):
+            if self.directory_of(run_id).exists():
+                raise RunExistsError(run_id)
+            with tempfile.TemporaryDirectory(dir=self.runs, prefix=".new-") as aside:
+                create_log(Path(aside), events, fragments)
+                if furnish:
+                    furnish(Path(aside))
+                os.rename(aside, self.directory_of(run_id))
+        return RunLog(self.directory_of(run_id))
+
+    def find(self, run_id: str) -> str:
         """Takes the id, or a start of it that only one run has."""
-        matches = [known for known in self._ids() if run_id and known.startswith(run_id)]
+        matches = [known for known in self.ids() if run_id and known.startswith(run_id)]
         if not matches:
             raise RunNotFoundError(run_id)
         if len(matches) > 1:
             raise InvalidOperationError(f"{len(matches)} runs begin with {run_id!r}; give more of the id.")
-        return RunLog(self.directory_of(matches[0]))
+        return matches[0]
+
+    def open(self, run_id: str, *, check_all: bool = False) -> RunLog:
+        """Repairs a log that is damaged at its end, or with `check_all` anywhere."""
+        directory = self.directory_of(self.find(run_id))
+        if not (directory / DAMAGE_MARK).exists():
+            with contextlib.suppress(DamagedLogError), contextlib.ExitStack() as undo:
+                log = undo.enter_context(closing(RunLog(directory)))
+                log.events(1 if check_all else log.stored_state()[1] - 50)
+                log.stored_state(), log.draft()
+                undo.pop_all()
+                return log
+        repair(directory)
+        self.notices.append(f"Run {directory.name} was damaged. It opens up to its last whole record.")
+        return RunLog(directory)
+
+    def delete(self, run_id: str) -> None:
+        """Copies of files, which other runs may share, stay until space is reclaimed."""
+        run_id = self.find(run_id)
+        directory = self.directory_of(run_id)
+        with storing(f"delete run {run_id}", directory):
+            ownership = Ownership(directory)
+            try:
+                gone = directory.rename(self.runs / f".gone-{secrets.token_hex(6)}")
+            finally:
+                ownership.release()
+            remove_tree(gone)
+        self._index.update((), gone=[run_id])
+        self.search.forget(run_id)
 
     def summaries(self) -> list[Summary]:
         """The latest first. Only logs that changed since the last listing are opened."""
-        indexed = self._index.read()
-        summaries, fresh = [], []
-        for run_id in self._ids():
-            stamp = stamp_of(self.directory_of(run_id))
+        ids = self.ids()
+        indexed = self._index.read() if self.runs.exists() else {}
+        summaries, fresh, runs = [], [], str(self.runs)
+        for run_id in ids:
+            stamp, size = stamp_of(f"{runs}/{run_id}")
             known_stamp, summary = indexed.pop(run_id, ("", None))
             if summary is None or stamp != known_stamp:
-                try:
-                    with closing(RunLog(self.directory_of(run_id))) as log:
-                        summary = log.state()[0]
-                except StorageError:
-                    summary = self._unreadable(run_id)
-                else:
-                    # An active run can die without a trace in its log, so it is always read afresh.
-                    fresh += [] if summary.is_active else [(stamp, summary)]
+                summary, is_lasting = self._read_summary(run_id)
+                summary = summary.model_copy(update={"id": run_id, "size": summary.size + size})
+                fresh += [(stamp, summary)] * is_lasting
             summaries.append(summary)
         if fresh or indexed:
             self._index.update(fresh, gone=indexed)
         return sorted(summaries, key=lambda summary: summary.updated, reverse=True)
 
-    def _ids(self) -> list[str]:
-        with storing("list the stored runs", self._runs):
-            return list(filter(_RUN_ID.fullmatch, os.listdir(self._runs))) if self._runs.exists() else []
-
-    def _unreadable(self, run_id: str) -> Summary:
-        with storing("list the stored runs", self._runs):
+    def _read_summary(self, run_id: str) -> tuple[Summary, bool]:
+        """And whether it holds until the log changes. An active run can die without a trace in it."""
+        try:
+            with closing(RunLog(self.directory_of(run_id))) as log:
+                summary = log.state()[0]
+            return summary, not summary.is_active
+        except StorageError as error:
+            title = "A run of a newer Workbench" if isinstance(error, NewerFormatError) else "A damaged run"
+        time = 0.0
+        with contextlib.suppress(OSError):
             time = self.directory_of(run_id).stat().st_mtime
-        title = "A run that cannot be read"
         return Summary(
             id=run_id, title=title, folder="", status="failed", created=time, updated=time, options=Options()
-        )
+        ), False
+
+    def update_search(self, abandoned: threading.Event | None = None) -> bool:
+        """Returns whether there is anything to search."""
+        runs = str(self.runs)
+        stamps = {run_id: stamp_of(f"{runs}/{run_id}")[0] for run_id in self.ids()}
+        if self.runs.exists():
+            self.search.catch_up(dict(sorted(stamps.items(), key=lambda item: item[1])), self.runs, abandoned)
+        return bool(stamps)
+
+    def ids(self) -> list[str]:
+        self._check_format()
+        with storing("list the stored runs", self.runs):
+            return list(filter(RUN_ID.fullmatch, os.listdir(self.runs))) if self.runs.exists() else []

@@ -31,6 +31,9 @@ class NotebookEdit(FileTool[NotebookEditParams]):
         notebook = Notebook("".join(file.lines))
         cells = [cell.lines for cell in notebook.cells]
         index = -1 if args.edit_mode == "insert" and not args.cell_id else _index(notebook, args.cell_id)
+        if args.edit_mode != "replace" and not all("id" in cell.content for cell in notebook.cells):
+            # Its cells are known by position, so every later call would reach the wrong one.
+            raise ToolError("This notebook's format has no cell ids, so cells can only be replaced.")
         added = []
         if args.edit_mode == "delete":
             del cells[index]

@@ -8,7 +8,7 @@ from workbench.core.errors import ToolError
 from workbench.core.proposals import Choice, FileProposal, Hunk
 from workbench.workspace.diffs import spans_by_step
 from workbench.workspace.files import check_editable_size, digest
-from workbench.workspace.notebooks import Notebook
+from workbench.workspace.notebooks import HEADER, Notebook
 from workbench.workspace.text import TextFile, ending_of, rewrite
 
 
@@ -39,6 +39,7 @@ class FileChange:
         view: Literal["text", "cells"] = "text"
         if name.endswith(".ipynb") and (cells := _as_cells(versions)):
             versions, view = cells, "cells"
+        compared = list(map(_tied_to_cells, versions)) if view == "cells" else versions
         hunks = [
             Hunk(
                 old_start=a,
@@ -47,7 +48,7 @@ class FileChange:
                 new_end=d,
                 call_ids=tuple(call_ids[i] for i in sorted(by)),
             )
-            for (a, b, c, d), by in spans_by_step(versions)
+            for (a, b, c, d), by in spans_by_step(compared)
         ]
         if before is None and not hunks:  # A new, empty file still needs something to tick.
             hunks = [Hunk(old_start=0, old_end=0, new_start=0, new_end=0, call_ids=tuple(call_ids))]
@@ -104,6 +105,15 @@ class FileChange:
         data = self.file.encode(lines)
         check_editable_size(self.proposal.name, len(data))
         return data
+
+
+def _tied_to_cells(lines: list[str]) -> list[str]:
+    """So that no line is matched with one of another cell, and no hunk moves text between cells."""
+    tied, header = [], ""
+    for line in lines:
+        header = line if line.startswith(HEADER) else header
+        tied.append(header + line)
+    return tied
 
 
 def _as_cells(versions: list[list[str]]) -> list[list[str]] | None:

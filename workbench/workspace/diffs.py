@@ -126,8 +126,14 @@ def _at_most(limit: int, spans: list[Span]) -> list[Span]:
 def spans_by_step(versions: Sequence[Sequence[str]]) -> list[tuple[Span, frozenset[int]]]:
     """What differs between the first version and the last, and which steps, from 0, made each part."""
     regions: list[tuple[Span, frozenset[int]]] = []
+    removed: list[set[str]] = []
+    added: list[set[str]] = []
     for step in range(len(versions) - 1):
-        regions = _followed_by(regions, changed_spans(versions[step], versions[step + 1]), step)
+        spans = changed_spans(versions[step], versions[step + 1])
+        regions = _followed_by(regions, spans, step)
+        if len(versions) > 2:
+            removed.append({line for a, b, _, _ in spans for line in versions[step][a:b]})
+            added.append({line for _, _, c, d in spans for line in versions[step + 1][c:d]})
     result = []
     for span, steps in regions:
         if len(steps) == 1:
@@ -136,7 +142,13 @@ def spans_by_step(versions: Sequence[Sequence[str]]) -> list[tuple[Span, frozens
         # A later step may have undone part of an earlier one.
         old, old_end, new, new_end = span
         for a, b, c, d in changed_spans(versions[0][old:old_end], versions[-1][new:new_end]):
-            result.append(((old + a, old + b, new + c, new + d), steps))
+            gone, come = versions[0][old + a : old + b], versions[-1][new + c : new + d]
+            makers = frozenset(
+                s for s in steps if removed[s].intersection(gone) or added[s].intersection(come)
+            )
+            if len(come) > len(gone):  # Lines that one step put in and a later one reworded.
+                makers |= {s for s in steps if not removed[s]}
+            result.append(((old + a, old + b, new + c, new + d), makers or steps))
     return result
 
 

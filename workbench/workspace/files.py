@@ -72,13 +72,13 @@ def holds(path: Path, data: bytes | None) -> bool:
         return False
 
 
-def write_file(path: Path, data: bytes, expected: bytes | None) -> None:
+def write_file(path: Path, data: bytes, expected: bytes | None, *, new_mode: int | None = None) -> None:
     """Replaces `expected` with `data`. On any error the file is as it was."""
     if not holds(path, expected):
         raise StaleFileError
     status = file_status(path)
     if status is None:
-        _create(path, data)
+        _create(path, data, 0o666 if new_mode is None else new_mode & 0o777)
     elif not os.access(path, os.W_OK):
         raise ToolError(f"{path} is read-only.")
     elif status.st_nlink > 1:
@@ -90,11 +90,11 @@ def write_file(path: Path, data: bytes, expected: bytes | None) -> None:
             _overwrite(path, data, expected or b"")
 
 
-def _create(path: Path, data: bytes) -> None:
+def _create(path: Path, data: bytes, mode: int) -> None:
     missing = [folder for folder in path.parents if not folder.exists()]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        _swap_in(path, data, None, None)
+        _swap_in(path, data, None, None, mode)
     except OSError:
         for folder in missing:
             with contextlib.suppress(OSError):
@@ -102,9 +102,10 @@ def _create(path: Path, data: bytes) -> None:
         raise
 
 
-def _swap_in(path: Path, data: bytes, expected: bytes | None, like: os.stat_result | None) -> None:
+def _swap_in(
+    path: Path, data: bytes, expected: bytes | None, like: os.stat_result | None, mode: int = 0o600
+) -> None:
     temporary = path.with_name(f".workbench-{secrets.token_hex(6)}")
-    mode = 0o600 if like else 0o666
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)

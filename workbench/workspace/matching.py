@@ -1,5 +1,6 @@
 """Finds the text that an edit names and replaces it, or says why not."""
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -27,7 +28,8 @@ def replace(file: TextFile, old: str, new: str, everywhere: bool) -> tuple[list[
     starts = [0, *accumulate(map(len, shown))]
     places = _places(text, old, step=len(old) if everywhere else 1, most=None if everywhere else 1000)
     if len(places) > 1 and not everywhere:
-        raise _ambiguous(shown, [bisect_right(starts, place) - 1 for place in places])
+        advice = "Add surrounding lines to make it unique, or set replace_all."
+        raise _ambiguous(shown, [bisect_right(starts, place) - 1 for place in places], advice)
     _check_tabs(shown, old, new)
     remark = f"Replaced {len(places):,} occurrences." if everywhere else ""
     return _replace_exactly(file, starts, places, old, new), remark
@@ -72,10 +74,10 @@ def _replace_exactly(file: TextFile, starts: list[int], places: list[int], old: 
 
 def _checked_start(text: str, start: int, old: str, new: str) -> int:
     """Where the replacement begins. Text that left out its line's indentation needs care."""
-    if start == 0 or text[start - 1] not in " \t":
-        return start
-    line_start = text.rfind("\n", 0, start) + 1
-    if text[line_start:start].strip():
+    line_start = start
+    while line_start and text[line_start - 1] in " \t":
+        line_start -= 1
+    if line_start == start or (line_start and text[line_start - 1] != "\n"):
         return start
     if not new and old.endswith("\n"):
         return line_start  # Else the indentation would be left in front of the next line.
@@ -84,7 +86,7 @@ def _checked_start(text: str, start: int, old: str, new: str) -> int:
     indent = _indent(text[line_start:])
     head, *rest = new.split("\n")
     later = [_indent(line) for line in rest if line.strip()]
-    opens_block = head.rstrip().endswith((":", "{")) and later[:1] == [indent]
+    opens_block = re.search(r"[:{]\s*((#|//).*)?$", head) and later[:1] == [indent]
     if opens_block or not all(each.startswith(indent) for each in later):
         raise ToolError(
             f"old_string leaves out its line's indentation ({indent!r}), so the later lines of new_string "
@@ -109,7 +111,7 @@ def _check_tabs(shown: Sequence[str], old: str, new: str) -> None:
 
 def _replace_loosely(file: TextFile, shown: list[str], old: str, new: str) -> list[str]:
     wanted = split_lines(old)
-    keys, wanted_keys = [_key(line) for line in shown], [_key(line) for line in wanted]
+    keys, wanted_keys = [line.strip() for line in shown], [line.strip() for line in wanted]
     found = [
         index
         for index, key in enumerate(keys)
@@ -118,7 +120,8 @@ def _replace_loosely(file: TextFile, shown: list[str], old: str, new: str) -> li
     if not found or not any(wanted_keys):
         raise _not_found(shown, wanted, "old_string is not in the file.")
     if len(found) > 1:
-        raise _ambiguous(shown, found)
+        advice = "Its whitespace differs from the file's: copy that exactly, tabs included."
+        raise _ambiguous(shown, found, advice)
     first, end = found[0], found[0] + len(wanted)
     if not old.endswith("\n"):
         wanted[-1] += "\n"
@@ -189,12 +192,12 @@ def _reindenter(
     return reindent
 
 
-def _ambiguous(shown: Sequence[str], indexes: Sequence[int]) -> ToolError:
+def _ambiguous(shown: Sequence[str], indexes: Sequence[int], advice: str) -> ToolError:
     lines = list(dict.fromkeys(indexes))[:_MOST_PLACES_SHOWN]
     excerpts = "\n--\n".join(numbered(shown[max(i - 1, 0) : i + 2], max(i, 1), 200) for i in lines)
     return ToolError(
         f"old_string matches in {len(indexes):,} places{' or more' if len(indexes) >= 1000 else ''}. "
-        f"Add surrounding lines to make it unique, or set replace_all. The places:\n{excerpts}"
+        f"{advice} The places:\n{excerpts}"
     )
 
 

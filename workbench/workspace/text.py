@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from workbench.core.errors import ToolError
 from workbench.core.words import well_formed
@@ -17,7 +17,19 @@ _MARKED = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")
 # Only encodings without shift states, in which a line's bytes do not depend on the lines before it.
 _MULTIBYTE = ("cp932", "euc_jp", "gb18030", "big5", "cp949")
 _SINGLE_BYTE = ("cp1252", "cp1251", "cp1250", "cp1253", "cp1255", "cp1256", "koi8_r")
-_DECLARED = re.compile(rb"(?:coding[:=]|charset=)\s*[\"']?([-\w.]{3,20})")
+# A comment in the first two lines, as Python and editors read it, or the start of XML, HTML or CSS.
+_DECLARED = re.compile(
+    rb"(?:\A(?:[^\n]*\n)?[ \t]*#[^\n]*?coding[:=]"
+    rb"|\A<\?xml[^>]*encoding=|\A\s*<[\s\S]*<meta[^>]*charset=|\A@charset)"
+    rb"\s*[\"']?([-\w.]{3,20})"
+)
+# A few bytes are too few for statistics, but these scripts' common letters have telling ranges.
+_FEW_BYTES = 40
+_TELLING = {
+    "cp932": rb"(?=.*[\x82\x83])(?:[\x81-\x98][\x40-\xfc]|[\x00-\x7f])+",
+    "gb18030": rb"(?:[\xa1-\xa3\xb0-\xd7][\xa1-\xfe]|[\x00-\x7f])+",
+    "cp1251": rb"(?:[\xc0-\xdf]?[\xe0-\xff]+(?![A-Za-z\xe0-\xff])|[\x00-\x7f])+",
+}
 _SAMPLE_BYTES = 8000
 
 
@@ -28,9 +40,13 @@ def detect_encoding(data: bytes) -> str | None:
             return encoding if _round_trips(data, encoding) else None
     if b"\0" in data[:_SAMPLE_BYTES]:
         return _unmarked_utf16(data)
-    if data.isascii() or _mostly_utf8(data):
+    if data.isascii():
+        return _declared(data) or "utf-8"
+    if _mostly_utf8(data):
         return "utf-8"
-    return next(encoding for encoding in _legacy_candidates(data) if _round_trips(data, encoding))
+    return next(
+        each for each in chain([_declared(data)], _guesses(data)) if each and _round_trips(data, each)
+    )
 
 
 def _errors(encoding: str) -> str:
@@ -67,21 +83,34 @@ def _mostly_utf8(data: bytes) -> bool:
     return wide_characters >= stray_bytes
 
 
-def _legacy_candidates(data: bytes) -> Iterator[str]:
-    if declared := _DECLARED.search(data[:300]):
-        try:
-            name = codecs.lookup(declared[1].decode()).name.replace("-", "_")
-        except LookupError:
-            name = ""
-        if name in (*_MULTIBYTE, *_SINGLE_BYTE, "shift_jis", "gbk") or name.startswith("iso8859"):
-            yield name
+def _declared(data: bytes) -> str | None:
+    try:
+        found = _DECLARED.search(data[:1024])
+        name = codecs.lookup(found[1].decode()).name.replace("-", "_") if found else ""
+    except LookupError:
+        return None
+    return (
+        name
+        if name in (*_MULTIBYTE, *_SINGLE_BYTE, "shift_jis", "gbk") or name.startswith("iso8859")
+        else None
+    )
+
+
+def _guesses(data: bytes) -> Iterator[str]:
     first = re.search(rb"[\x80-\xff]", data)
     start = data.rfind(b"\n", 0, first.start() if first else 0) + 1
     lines = data[start : start + 50 * _SAMPLE_BYTES].splitlines()
     sample = b"\n".join([line for line in lines if not line.isascii()][:200])
     runs = re.findall(rb"[\x80-\xff]+", sample)
     # Accents stand alone among ASCII letters; other scripts come in runs. Detectors misjudge the former.
-    if sum(map(len, runs)) >= 1.5 * len(runs):
+    high_bytes = sum(map(len, runs))
+    if high_bytes < _FEW_BYTES and re.search(rb"[\x80-\xff]{2}|\x83.\x83", sample):
+        yield from (
+            name
+            for name, shape in _TELLING.items()
+            if re.fullmatch(shape, sample[:2000], re.DOTALL) and high_bytes > 2
+        )
+    if high_bytes >= 1.5 * len(runs):
         from charset_normalizer import from_bytes
 
         for match in from_bytes(sample, cp_isolation=[*_MULTIBYTE, *_SINGLE_BYTE]):

@@ -6,12 +6,9 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from workbench.core.errors import ToolError
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from workbench.workspace.ignoring import folders_above, ignores_in, ignores_of, is_ignored
 
 # The same files as `walk` finds: hidden ones too, and .gitignore obeyed with or without git.
 RIPGREP_FLAGS = (
@@ -22,9 +19,6 @@ RIPGREP_FLAGS = (
     "--no-ignore-global",
     "--glob=!.git",
 )
-
-# An ignore file's patterns, and the length of its folder's path with the slash after it.
-_Ignores = tuple[tuple[int, "GitIgnoreSpec"], ...]
 
 
 def entries_of(folder: Path) -> list[str]:
@@ -49,14 +43,11 @@ def list_files(root: Path) -> Iterator[str]:
 
 
 def walk(root: Path) -> Iterator[str]:
-    ignores: _Ignores = ()
-    for folder in _folders_above(root):
-        ignores += _ignores_in(str(folder))
     prefix = len(os.path.join(root, ""))
-    pending = [(str(root), ignores)]
+    pending = [(str(root), ignores_of(folders_above(root)))]
     while pending:
         current, ignores = pending.pop()
-        ignores += _ignores_in(current)
+        ignores += ignores_in(current)
         try:
             with os.scandir(current) as found:
                 entries = list(found)
@@ -64,53 +55,12 @@ def walk(root: Path) -> Iterator[str]:
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or _is_ignored(entry.path + "/" * is_folder, ignores):
+            if entry.name == ".git" or is_ignored(entry.path + "/" * is_folder, ignores):
                 continue
             if is_folder:
                 pending.append((entry.path, ignores))
             elif entry.is_file(follow_symlinks=False):
                 yield entry.path[prefix:].replace(os.sep, "/")
-
-
-def _folders_above(root: Path) -> list[Path]:
-    """The folders whose ignore files reach into `root`, outermost first."""
-    folders = []
-    for folder in (root, *root.parents):
-        folders.append(folder)
-        if os.path.exists(folder / ".git"):
-            break
-    above = folders[:0:-1]
-    # Whoever names an ignored folder wants to see inside it.
-    ignores = tuple(ignore for folder in above for ignore in _ignores_in(str(folder)))
-    return [] if _is_ignored(os.path.join(root, ""), ignores) else above
-
-
-def _ignores_in(folder: str) -> _Ignores:
-    lines: list[str] = []
-    for name in (".git/info/exclude", ".gitignore"):
-        path = os.path.join(folder, name)
-        if os.path.isfile(path) and os.access(path, os.R_OK):
-            lines += Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    if not lines:
-        return ()
-    from pathspec import GitIgnoreSpec
-
-    def is_valid(line: str) -> bool:
-        try:
-            GitIgnoreSpec.from_lines([line])
-        except (ValueError, re.error):  # Git skips such a line too.
-            return False
-        return True
-
-    return ((len(os.path.join(folder, "")), GitIgnoreSpec.from_lines(filter(is_valid, lines))),)
-
-
-def _is_ignored(path: str, ignores: _Ignores) -> bool:
-    for prefix, spec in reversed(ignores):
-        verdict = spec.check_file(path[prefix:]).include
-        if verdict is not None:
-            return verdict
-    return False
 
 
 def glob_matcher(pattern: str) -> Callable[[str], bool]:

@@ -18,6 +18,8 @@ TOGGLE, REVIEW = "toggle", "review"
 
 _FOLDED_LINES = 24
 _FOLDED_CHARACTERS = 3000
+_MOST_LINES = 2100
+_MOST_CHARACTERS = 60_000
 _LIVE_LINES = 8
 _STAGES = {"streaming": "writing…", "queued": "", "waiting": "waiting for you", "running": "running…"}
 
@@ -44,6 +46,9 @@ def _foldable(section: Section, part: str, text: str, colour: str = "") -> list[
     if len(start) >= len(text.rstrip()):
         return plain_lines(text.rstrip(), colour)
     is_open = part in section.opened
+    most = "\n".join(text[:_MOST_CHARACTERS].split("\n")[:_MOST_LINES])
+    if is_open and len(most) < len(text):
+        text = f"{most}\n[Too long to show here. Events has all of it.]"
     offer = "Show less" if is_open else f"Show all {count(len(text), 'character')}"
     return [
         *plain_lines(text if is_open else start, colour),

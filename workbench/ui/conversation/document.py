@@ -158,7 +158,7 @@ def _hairline() -> QTextBlockFormat:
 
 def _block_format(paragraph: Paragraph) -> QTextBlockFormat:
     kind, block = paragraph.kind, QTextBlockFormat()
-    left = paragraph.depth * INDENT
+    left = min(paragraph.depth, 8) * INDENT
     block.setLineHeight(2 if kind == "code" else 4, QTextBlockFormat.LineHeightTypes.LineDistanceHeight.value)
     block.setTopMargin(_SPACE_ABOVE[kind] if paragraph.first else 0)
     decoration = "quote" if paragraph.quoted else "rule" if kind == "rule" else ""

@@ -24,13 +24,16 @@ LINK_SCHEMES = ("http://", "https://", "mailto:")
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
 _HEADINGS: dict[str, Kind] = {"h1": "h1", "h2": "h2"}
 _MOST_TABLE_CELLS = 1000
+_MOST_NESTING = 60
 
 
 @cache
 def parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    return MarkdownIt("commonmark", {"html": False, "maxNesting": _MOST_NESTING}).enable(
+        ["table", "strikethrough"]
+    )
 
 
 class GrowingMarkdown:
@@ -49,8 +52,14 @@ class GrowingMarkdown:
             self._settled_text, self._settled = "", []
         tail = text[len(self._settled_text) :]
         lines = tail.split("\n")
-        blocks = SyntaxTreeNode(parser().parse(tail)).children
-        rendered = [list(_block(block, lines, 0, quoted=False)) for block in blocks]
+        try:
+            tokens = parser().parse(tail)
+            if any(token.level >= _MOST_NESTING - 1 for token in tokens):
+                raise RecursionError  # The parser would drop the rest in silence.
+            blocks = SyntaxTreeNode(tokens).children
+            rendered = [list(_block(block, lines, 0, quoted=False)) for block in blocks]
+        except RecursionError:
+            return self._settled + panel("code", code_lines(tail, ""))
         # A block is finished once the first line of a later one is whole.
         starts = [block.map[0] for block in blocks if block.map and block.map[0] < len(lines) - 1]
         if len(starts) > 1:

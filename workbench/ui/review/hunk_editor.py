@@ -97,7 +97,8 @@ class HunkEditor(QFrame):
     def finish(self) -> None:
         if self._target:
             self._target = None
-            self.closed.emit()
+            if self.text.hasFocus() or self.note.hasFocus():
+                self.closed.emit()
             self.hide()
 
     def _original(self) -> str:

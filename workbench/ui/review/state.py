@@ -8,6 +8,7 @@ from workbench.core.events import ApprovalRequested, EditsSettled
 from workbench.core.proposals import ActionProposal, Choice, EditProposal, Hunk
 from workbench.store.blobs import Blobs
 from workbench.workspace.changes import FileChange
+from workbench.workspace.diffs import Span, changed_spans
 
 # A file's index, and a hunk's within it.
 Place = tuple[int, int]
@@ -108,20 +109,49 @@ class Review:
                 line += len(self.new_lines(earlier)[1]) - (hunk.old_end - hunk.old_start)
         return line if self.changes[file].proposal.view == "text" else 1
 
-    def _content(self, place: Place) -> tuple[object, ...]:
+    def _content(self, place: Place) -> tuple[list[str], list[str]]:
         change, hunk = self.changes[place[0]], self.hunk(place)
-        lines = change.old[hunk.old_start : hunk.old_end], change.new[hunk.new_start : hunk.new_end]
-        return change.proposal.path, hunk.call_ids, *map(tuple, lines)
+        return change.old[hunk.old_start : hunk.old_end], change.new[hunk.new_start : hunk.new_end]
 
     def inherit(self, earlier: "Review") -> None:
-        """Carries ticks, notes and alterations over to the hunks that came out the same."""
+        """Carries choices over to the hunks in the same places. One that came out differently is not ticked
+        if the user had declined or altered it."""
         self.note = earlier.note
-        known: dict[object, list[Choice]] = {}
-        for place in earlier.places:
-            known.setdefault(earlier._content(place), []).append(earlier.choice(place))
-        for place in self.places:
-            if same := known.get(self._content(place)):
-                self.choose(place, **dict(same.pop(0)))
+        files = {change.proposal.path: index for index, change in enumerate(self.changes)}
+        for old_file, change in enumerate(earlier.changes):
+            if (file := files.get(change.proposal.path)) is None:
+                continue
+            moves = changed_spans(change.old, self.changes[file].old)
+            for old_index, (hunk, choice) in enumerate(
+                zip(change.proposal.hunks, earlier.choices[old_file], strict=True)
+            ):
+                if choice == Choice():
+                    continue
+                start, end = (
+                    _moved(hunk.old_start, moves, to_end=False),
+                    _moved(hunk.old_end, moves, to_end=True),
+                )
+                for index, other in enumerate(self.changes[file].proposal.hunks):
+                    if other.old_start > end or other.old_end < start:
+                        continue
+                    if self._content((file, index)) == earlier._content((old_file, old_index)):
+                        self.choose((file, index), **dict(choice))
+                    else:
+                        self.choose(
+                            (file, index), keep=choice.keep and choice.altered is None, note=choice.note
+                        )
+
+
+def _moved(line: int, moves: list[Span], to_end: bool) -> int:
+    """Where a line's number lies after the file changed. Inside a change, at that change's start or end."""
+    shift = 0
+    for old_start, old_end, new_start, new_end in moves:
+        if line < old_start:
+            break
+        if line < old_end:
+            return new_end if to_end else new_start
+        shift = new_end - old_end
+    return line + shift
 
 
 def live_review(question: ApprovalRequested, changes: Sequence[FileChange]) -> Review:

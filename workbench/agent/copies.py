@@ -1,0 +1,126 @@
+"""New runs made of old events: forks and imports."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.agent.prompts import system_prompt
+from workbench.agent.transcript import status_after
+from workbench.core import events as ev
+from workbench.core.errors import InvalidOperationError, RunExistsError, StorageError, WorkbenchError
+from workbench.core.options import Options
+from workbench.core.summary import summary_of
+from workbench.core.words import one_line
+from workbench.store.arrivals import Arrival
+from workbench.store.importing import readers_at
+from workbench.store.log import RunLog
+from workbench.store.ownership import blobs_steady
+from workbench.store.store import Store, new_run_id
+from workbench.workspace.files import digest
+from workbench.workspace.restoring import unpack
+
+
+def checked_seq(seq: int, last: int) -> int:
+    if not 0 <= seq <= last:
+        raise InvalidOperationError(f"There is no event {seq}; this run's events are numbered 1 to {last}.")
+    return max(seq, 1)
+
+
+def _as_run(run_id: str, events: list[ev.Event], *added: ev.Event) -> list[ev.Event]:
+    stamps = (
+        {"seq": seq, "time": time.time()} for seq in range(len(events) + 1, len(events) + len(added) + 1)
+    )
+    stamped = [event.model_copy(update=stamp) for event, stamp in zip(added, stamps, strict=True)]
+    return [event.model_copy(update={"run": run_id}) for event in (*events, *stamped)]
+
+
+def tree_at(log: RunLog, seq: int) -> str:
+    """The folder as it was at that event. Before the first checkpoint, the run had not changed it."""
+    checkpoints = [each for each in log.of_types("checkpoint.taken") if isinstance(each, ev.CheckpointTaken)]
+    if not checkpoints:
+        raise InvalidOperationError("This run has changed no file, so it has no checkpoint to restore.")
+    return next((each for each in reversed(checkpoints) if (each.seq or 0) <= seq), checkpoints[0]).tree
+
+
+def fork(store: Store, log: RunLog, at: int | None, into: Path | None) -> RunLog:
+    """With `into`, the fork works on a copy of the files as they were."""
+    summary, last = log.state()
+    at = last if at is None else checked_seq(at, last)
+    # A call's second checkpoint belongs with its result.
+    at += sum(isinstance(e, ev.CheckpointTaken) and e.moment == "after" for e in log.events(at + 1, at + 1))
+    with blobs_steady(store.root):
+        events = log.events(1, at)
+        title = one_line(f"Fork: {summary.title.removeprefix('Fork: ')}")
+        added: list[ev.Event] = [
+            ev.Forked(source=log.id, title=title, status=status_after(log.thread(upto=at)))
+        ]
+        # What was decided for the run since then still holds, above all that it was imported.
+        added += log.of_types("run.imported", after=at)[-1:]
+        if into:
+            into = into.expanduser().resolve()
+            unpack(tree_at(log, at), into, store.blobs)
+        then = summary_of([*events, *added])
+        if (folder := into or Path(summary.folder)) != Path(then.folder):
+            added.append(ev.FolderChanged(folder=str(folder), system_prompt=system_prompt(folder)))
+        if summary.options != then.options:
+            added.append(ev.OptionsChanged(options=summary.options))
+        named = [end for each in events if isinstance(each, ev.RequestStarted) for _, end in each.fragments]
+        return store.create(_as_run(new_run_id(), events, *added), log.fragments(1, max(named, default=0)))
+
+
+class ImportReport(NamedTuple):
+    added: list[str]
+    known: list[str]
+    failures: list[WorkbenchError]
+
+
+def import_runs(store: Store, path: Path, options: Options) -> ImportReport:
+    """One run that cannot be read does not hold up the others."""
+    report, readers = ImportReport([], [], []), readers_at(path)
+    store.prepare()
+    for read in readers:
+        try:
+            with blobs_steady(store.root):
+                arrival = read(store.blobs)
+                run_id = _id_for(store, arrival)
+                _store_arrival(store, arrival, run_id, options)
+            report.added.append(run_id)
+        except RunExistsError:
+            report.known.append(run_id)
+        except (InvalidOperationError, StorageError) as error:
+            report.failures.append(error)
+    return report
+
+
+def _id_for(store: Store, arrival: Arrival) -> str:
+    """Its own, unless the run of that id here lacks some of what has arrived."""
+    if arrival.id not in store.ids():
+        return arrival.id
+    last = arrival.events[-1]
+    with closing(store.open(arrival.id)) as log:
+        if [(e.type, e.time) for e in log.events(len(arrival.events), len(arrival.events))] == [
+            (last.type, last.time)
+        ]:
+            return arrival.id
+    return digest(last.to_json().encode())[:12]
+
+
+def _store_arrival(store: Store, arrival: Arrival, run_id: str, options: Options) -> None:
+    # Whoever made it chose its folder, server and mode, so none of them is taken over.
+    folder = store.directory_of(run_id).resolve() / "files"
+    trees = [each.tree for each in arrival.events if isinstance(each, ev.CheckpointTaken)]
+
+    def furnish(directory: Path) -> None:
+        (directory / folder.name).mkdir()
+        if trees:
+            unpack(trees[-1], directory / folder.name, store.blobs)
+
+    imported = ev.Imported(
+        source=arrival.source,
+        folder=str(folder),
+        system_prompt=system_prompt(folder),
+        options=options,
+        status=status_after(arrival.events),
+    )
+    store.create(_as_run(run_id, arrival.events, imported), arrival.fragments, furnish).close()

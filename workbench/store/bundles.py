@@ -1,0 +1,113 @@
+"""A run as one zip file: its events, its requests, and every blob that they name."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from workbench.core import events as ev
+from workbench.core.errors import InvalidOperationError, NewerFormatError, cause_of
+from workbench.core.words import size
+from workbench.store.arrivals import MOST_FILE_BYTES, MOST_TEXT_BYTES, MOST_TOTAL_BYTES, Arrival
+from workbench.store.blobs import DIGEST, Blobs
+from workbench.store.database import FORMAT_VERSION
+from workbench.store.log import RunLog
+from workbench.store.references import References
+from workbench.store.store import RUN_ID
+from workbench.workspace.files import digest
+from workbench.workspace.trees import MOST_ENTRIES
+
+_MANIFEST = "workbench.json"
+
+
+def write_bundle(log: RunLog, blobs: Blobs, output: IO[bytes]) -> None:
+    events, needed = log.events(), References(blobs)
+    needed.add(events)
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as bundle:
+        bundle.writestr(_MANIFEST, json.dumps({"format": FORMAT_VERSION, "run": log.id}))
+        with bundle.open("events.jsonl", "w", force_zip64=True) as member:
+            member.writelines(f"{event.to_json()}\n".encode() for event in events)
+        with bundle.open("fragments.jsonl", "w", force_zip64=True) as member:
+            member.writelines(
+                f"{json.dumps(fragment.decode(errors='surrogateescape'))}\n".encode()
+                for fragment in log.fragments()
+            )
+        for name in sorted(needed.names):
+            bundle.writestr(f"blobs/{name}", blobs.get(name))
+
+
+class _Members:
+    """The bundle's blobs, checked as they are read."""
+
+    def __init__(self, bundle: zipfile.ZipFile) -> None:
+        self._bundle = bundle
+
+    def get(self, name: str) -> bytes:
+        data = _read(self._bundle, f"blobs/{name}", MOST_FILE_BYTES) if DIGEST.fullmatch(name) else b""
+        if digest(data) != name:
+            raise ValueError(f"blobs/{name} does not hold what its name says")
+        return data
+
+
+def _read(bundle: zipfile.ZipFile, name: str, most: int) -> bytes:
+    try:
+        member = bundle.getinfo(name)
+    except KeyError:
+        raise ValueError(f"{name} is missing") from None
+    if member.file_size > most:
+        raise ValueError(f"{name} is {size(member.file_size)}, and the limit is {size(most)}")
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is compressed in a way whose size cannot be bounded")
+    with bundle.open(member) as content:
+        return content.read(member.file_size)
+
+
+def read_bundle(path: Path, blobs: Blobs) -> Arrival:
+    """Nothing is stored until the events have been read and found sound."""
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            members = bundle.infolist()
+            if len(members) > MOST_ENTRIES or sum(member.file_size for member in members) > MOST_TOTAL_BYTES:
+                raise ValueError(f"it holds over {MOST_ENTRIES:,} files or {size(MOST_TOTAL_BYTES)}")
+            manifest = json.loads(_read(bundle, _MANIFEST, 10_000))
+            if manifest["format"] > FORMAT_VERSION:
+                raise NewerFormatError(str(path), manifest["format"])
+            events = list(_events(_read(bundle, "events.jsonl", MOST_TEXT_BYTES)))
+            lines = _read(bundle, "fragments.jsonl", MOST_TEXT_BYTES).splitlines()
+            fragments = [str.encode(json.loads(line), errors="surrogateescape") for line in lines]
+            needed = References(contents := _Members(bundle))
+            needed.add(events)
+            for name in needed.names:
+                blobs.put(contents.get(name), name)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        OSError,
+        EOFError,
+        ValueError,
+        KeyError,
+        TypeError,
+        RuntimeError,
+    ) as error:
+        cause = str(error) if isinstance(error, ValueError | zipfile.BadZipFile) else cause_of(error)
+        raise InvalidOperationError(f"{path} is not a whole Workbench bundle: {cause}.") from None
+    return Arrival(events[0].run, "a bundle", events, fragments)
+
+
+def _events(data: bytes) -> Iterator[ev.Event]:
+    for number, line in enumerate(data.splitlines() or [b""], 1):
+        try:
+            event = ev.parse_event(line.decode())
+        except ValueError:
+            raise ValueError(f"line {number} of events.jsonl is not an event") from None
+        if (
+            event.seq != number
+            or not RUN_ID.fullmatch(event.run)
+            or isinstance(event, ev.RunCreated) != (number == 1)
+        ):
+            raise ValueError(f"line {number} of events.jsonl is out of place")
+        if not 0 <= event.time < 10**10:
+            raise ValueError(f"line {number} of events.jsonl has an impossible time")
+        yield event

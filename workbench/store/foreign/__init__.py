@@ -1,0 +1,1 @@
+"""Reads the stored runs of other agents."""

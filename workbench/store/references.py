@@ -1,0 +1,44 @@
+"""Which blobs a run needs."""
+
+from collections.abc import Iterable, Iterator
+
+from workbench.core import events as ev
+from workbench.core.proposals import EditProposal
+from workbench.workspace.trees import Contents, add_blobs_of
+
+TYPES_WITH_BLOBS = (
+    "user.message",
+    "message.queued",
+    "context.compacted",
+    "approval.requested",
+    "edits.settled",
+    "checkpoint.taken",
+    "files.restored",
+)
+
+
+def _named_by(event: ev.Event) -> Iterator[str | None]:
+    match event:
+        case ev.UserMessage() | ev.MessageQueued():
+            yield from (media.blob for media in event.message.media)
+        case ev.Compacted():
+            yield from (media.blob for message in event.messages for media in message.media)
+        case ev.ApprovalRequested(proposal=EditProposal() as edit) | ev.EditsSettled(proposal=edit):
+            yield from (name for file in edit.files for name in (file.before, file.after))
+            yield from event.written.values() if isinstance(event, ev.EditsSettled) else ()
+        case ev.FilesRestored():
+            states = (state for each in event.files.values() for state in (each.before, each.after))
+            yield from (state.ref for state in states if state and state.kind == "file")
+
+
+class References:
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._listings: set[str] = set()
+        self.names: set[str] = set()
+
+    def add(self, events: Iterable[ev.Event]) -> None:
+        for event in events:
+            self.names.update(filter(None, _named_by(event)))
+            if isinstance(event, ev.CheckpointTaken):
+                add_blobs_of(self._contents, event.tree, self.names, self._listings)

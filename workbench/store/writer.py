@@ -1,0 +1,128 @@
+"""Writes one run's log."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing, suppress
+from itertools import pairwise
+from pathlib import Path
+
+from workbench.core import events as ev
+from workbench.core.errors import StorageError
+from workbench.core.summary import Summary, summary_of
+from workbench.store.database import FORMAT_VERSION, connect, storing
+from workbench.store.log import LOG_FILE
+from workbench.store.ownership import Ownership
+
+_BIG_FRAGMENT_BYTES = 20_000
+_SCHEMA = f"""
+BEGIN;
+PRAGMA user_version={FORMAT_VERSION};
+CREATE TABLE events (seq INTEGER PRIMARY KEY, type TEXT NOT NULL, data TEXT NOT NULL);
+CREATE INDEX events_by_type ON events (type, seq);
+CREATE TABLE summary (id INTEGER PRIMARY KEY CHECK (id = 1), data TEXT NOT NULL);
+CREATE TABLE fragments (id INTEGER PRIMARY KEY, digest BLOB NOT NULL, data BLOB NOT NULL);
+CREATE INDEX fragments_by_digest ON fragments (digest);
+CREATE TABLE draft (id INTEGER PRIMARY KEY, data TEXT NOT NULL);
+"""
+
+
+def create_log(directory: Path, events: Sequence[ev.Event], fragments: Iterable[bytes] = ()) -> None:
+    with closing(connect(directory / LOG_FILE, create=True)) as connection:
+        connection.executescript(_SCHEMA)
+        with connection:
+            _insert(connection, events, summary_of(events))
+            rows = ((hashlib.sha256(fragment).digest(), fragment) for fragment in fragments)
+            connection.executemany("INSERT INTO fragments (digest, data) VALUES (?, ?)", rows)
+        connection.execute("PRAGMA journal_mode=WAL")
+
+
+def _insert(connection: sqlite3.Connection, events: Iterable[ev.Event], summary: Summary | None) -> None:
+    connection.executemany(
+        "INSERT INTO events VALUES (?, ?, ?)", ((e.seq, e.type, e.to_json()) for e in events)
+    )
+    if summary:
+        connection.execute("REPLACE INTO summary VALUES (1, ?)", (summary.to_json(),))
+
+
+class LogWriter:
+    """Owns a run until it is closed. Nobody else writes, so no write ever waits for a lock."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._last_request: tuple[list[bytes], list[int]] | None = None
+        with self._saving():
+            self._ownership = Ownership(directory)
+            try:
+                self._connection = connect(directory / LOG_FILE)
+                # Else an append would now and then wait for the disk. `sync` does that work instead.
+                self._connection.execute("PRAGMA wal_autocheckpoint=0")
+            except BaseException:
+                self._ownership.release()
+                raise
+
+    def _saving(self) -> AbstractContextManager[None]:
+        return storing(f"save run {self._directory.name}", self._directory)
+
+    def close(self) -> None:
+        with suppress(StorageError):  # What it could not move stays in the write-ahead log.
+            self.sync("TRUNCATE")
+        self._connection.close()
+        self._ownership.release()
+
+    def append(self, event: ev.Event, summary: Summary | None) -> None:
+        """Survives the death of this process at once, and a power cut after `sync`."""
+        with self._saving(), self._connection:
+            _insert(self._connection, [event], summary)
+            if isinstance(event, ev.ReplyFinished | ev.RequestRetrying):
+                self._connection.execute("DELETE FROM draft")
+
+    def extend_draft(self, deltas: Sequence[ev.Event]) -> None:
+        with self._saving(), self._connection:
+            self._connection.executemany(
+                "INSERT INTO draft (data) VALUES (?)", [(d.to_json(),) for d in deltas]
+            )
+
+    def store_fragments(self, fragments: Sequence[bytes]) -> tuple[tuple[int, int], ...]:
+        """Returns them as ranges of ids, storing those that the request before did not have in that place.
+
+        A message that repeats an earlier one is stored again, since pointing back at it would add a range to
+        every later request. Only the first, the last and big ones are shared wherever they have been.
+        """
+        with self._saving(), self._connection:
+            known, ids = self._last_request or self._stored_request()
+            same = next(
+                (i for i, (a, b) in enumerate(zip(known, fragments[:-1], strict=False)) if a != b), None
+            )
+            ids = ids[: min(len(known), len(fragments) - 1) if same is None else same]
+            for index in range(len(ids), len(fragments)):
+                ids.append(self._store_fragment(fragments[index], shared=index in (0, len(fragments) - 1)))
+        self._last_request = list(fragments), ids
+        starts = [index for index, found in enumerate(ids) if not index or found != ids[index - 1] + 1]
+        return tuple((ids[start], ids[end - 1]) for start, end in pairwise([*starts, len(ids)]))
+
+    def _stored_request(self) -> tuple[list[bytes], list[int]]:
+        query = "SELECT data FROM events WHERE type = 'request.started' ORDER BY seq DESC LIMIT 1"
+        rows: list[tuple[bytes, int]] = []
+        for (data,) in self._connection.execute(query).fetchall():
+            for ends in json.loads(data)["fragments"]:
+                rows += self._connection.execute(
+                    "SELECT data, id FROM fragments WHERE id BETWEEN ? AND ?", ends
+                )
+        return [data for data, _ in rows], [found for _, found in rows]
+
+    def _store_fragment(self, fragment: bytes, shared: bool) -> int:
+        digest, execute = hashlib.sha256(fragment).digest(), self._connection.execute
+        if shared or len(fragment) > _BIG_FRAGMENT_BYTES:
+            for (found,) in execute("SELECT id FROM fragments WHERE digest = ?", (digest,)).fetchall():
+                return int(found)
+        return (
+            execute("INSERT INTO fragments (digest, data) VALUES (?, ?)", (digest, fragment)).lastrowid or 0
+        )
+
+    def sync(self, how: str = "PASSIVE") -> None:
+        """Waits for the disk, so call it from a thread."""
+        with self._saving(), closing(connect(self._directory / LOG_FILE)) as connection:
+            connection.execute("PRAGMA busy_timeout=100")
+            connection.execute(f"PRAGMA wal_checkpoint({how})")

@@ -1,0 +1,63 @@
+"""What git would ignore, whether or not there is a repository."""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+IGNORE_FILES = (".git/info/exclude", ".gitignore")
+
+# An ignore file's patterns, and the length of its folder's path with the slash after it.
+Ignores = tuple[tuple[int, "GitIgnoreSpec"], ...]
+
+
+def folders_above(root: Path) -> list[str]:
+    """The folders whose ignore files reach into `root`, outermost first."""
+    folders = []
+    for folder in (root, *root.parents):
+        folders.append(str(folder))
+        if os.path.exists(folder / ".git"):
+            break
+    above = folders[:0:-1]
+    # Whoever names an ignored folder wants to see inside it.
+    return [] if is_ignored(os.path.join(root, ""), ignores_of(above)) else above
+
+
+def ignores_of(folders: list[str]) -> Ignores:
+    return tuple(ignore for folder in folders for ignore in ignores_in(folder))
+
+
+def ignores_in(folder: str) -> Ignores:
+    lines: list[str] = []
+    for name in IGNORE_FILES:
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            lines += Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    return ((len(os.path.join(folder, "")), _compiled(tuple(lines))),) if lines else ()
+
+
+@lru_cache(maxsize=256)
+def _compiled(lines: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    def is_valid(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except (ValueError, re.error):  # Git skips such a line too.
+            return False
+        return True
+
+    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
+
+
+def is_ignored(path: str, ignores: Ignores) -> bool:
+    """A folder's path ends in a slash."""
+    for prefix, spec in reversed(ignores):
+        verdict = spec.check_file(path[prefix:]).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -1,0 +1,148 @@
+"""Works out how to take a run's changes out of a folder, and nothing but them. Writes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workbench.core.errors import StorageError, ToolError
+from workbench.core.file_states import FileState, FolderTransition, Transition
+from workbench.workspace.files import digest, read_file
+from workbench.workspace.merging import merged
+from workbench.workspace.restoring import state_at
+from workbench.workspace.trees import Contents
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one group of edits, one command or one restore did. Paths are relative, if inside the folder."""
+
+    seq: int
+    files: dict[str, Transition]
+    folders: dict[str, FolderTransition] = field(default_factory=dict)
+    # For anything whose changes are known only by comparing checkpoints.
+    command: str | None = None
+    # The second checkpoint came only after a crash, so anything may have happened in between.
+    is_doubtful: bool = False
+    uncovered: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Undo:
+    path: str
+    now: FileState | None
+    # As it would be without the run. In a conflict, as it was before the run touched it.
+    target: FileState | None
+    commands: tuple[str, ...] = ()
+    is_merged: bool = False
+    # Why it is left alone unless the user says otherwise.
+    conflict: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    undos: list[Undo]
+    folders: dict[str, FolderTransition]
+    uncovered: dict[str, str]
+    # By digest: results of merging, which are in no store yet.
+    merges: dict[str, bytes]
+
+
+def plan_undo(folder: Path, steps: Sequence[Step], contents: Contents) -> Plan:
+    by_path: dict[str, list[tuple[Transition, Step]]] = {}
+    folders: dict[str, FolderTransition] = {}
+    uncovered: dict[str, str] = {}
+    for step in steps:
+        for path, transition in step.files.items():
+            by_path.setdefault(path, []).append((transition, step))
+        for path, change in step.folders.items() if not step.is_doubtful else ():
+            # As an undo: from how the last step left it, to how the first found it.
+            folders[path] = FolderTransition(
+                before=change.after, after=folders[path].after if path in folders else change.before
+            )
+        uncovered |= step.uncovered
+
+    plan = Plan(folder, [], {p: f for p, f in folders.items() if f.before != f.after}, uncovered, {})
+    for path, history in sorted(by_path.items()):
+        try:
+            if undo := _undo(plan, path, history, contents):
+                plan.undos.append(undo)
+        except (OSError, ToolError, StorageError):
+            uncovered[path] = "it, or its stored copy, cannot be read"
+    return plan
+
+
+def _is_same(a: FileState | None, b: FileState | None) -> bool:
+    if a is None or b is None:
+        return a is b
+    return a.has_content_of(b) and (a.mode == b.mode or None in (a.mode, b.mode))
+
+
+def _joined(transitions: Sequence[Transition]) -> list[Transition]:
+    """Changes with nobody else's in between count as one, and as none if they cancel out."""
+    result: list[Transition] = []
+    for transition in transitions:
+        if result and _is_same(result[-1].after, transition.before):
+            first, between = result.pop().before, transition.before
+            if first and first.mode is None and between:
+                first = first.model_copy(update={"mode": between.mode})
+            last = transition.after
+            if last and last.mode is None and between:
+                last = last.model_copy(update={"mode": between.mode})
+            transition = Transition(before=first, after=last)
+        if not _is_same(transition.before, transition.after):
+            result.append(transition)
+    return result
+
+
+def _undo(plan: Plan, path: str, history: list[tuple[Transition, Step]], contents: Contents) -> Undo | None:
+    now = state_at(plan.folder / path)
+    commands = tuple(dict.fromkeys(step.command for _, step in history if step.command is not None))
+    transitions = _joined([transition for transition, _ in history])
+
+    def bytes_of(state: FileState) -> bytes:
+        if state.has_content_of(now):
+            return read_file(plan.folder / path) or b""
+        return plan.merges[state.ref] if state.ref in plan.merges else contents.get(state.ref)
+
+    state, is_merged = now, False
+    for transition in reversed(transitions):
+        before, after = transition.before, transition.after
+        if _is_same(state, before):
+            continue
+        if not (state and before and after and state.kind == before.kind == after.kind == "file"):
+            if not _is_same(state, after):
+                return _conflict(path, now, transitions[0].before, commands)
+            state = before
+            continue
+        ref = before.ref if state.ref == after.ref else state.ref
+        if len({state.ref, after.ref, before.ref}) == 3:
+            data = merged(bytes_of(after), bytes_of(state), bytes_of(before))
+            if data is None:
+                return _conflict(path, now, transitions[0].before, commands)
+            ref, is_merged = digest(data), True
+            plan.merges[ref] = data
+        mode = before.mode if before.mode is not None and state.mode == after.mode else state.mode
+        state = FileState(kind="file", ref=ref, mode=mode)
+    if _is_same(state, now):
+        return None
+    doubt = (
+        "may have been changed by you after a crash" if any(step.is_doubtful for _, step in history) else ""
+    )
+    return Undo(path, now, state, commands, is_merged, doubt)
+
+
+def _conflict(
+    path: str, now: FileState | None, original: FileState | None, commands: tuple[str, ...]
+) -> Undo | None:
+    if _is_same(now, original):
+        return None
+    if now and now.kind == "other":
+        raise ToolError("What is there now could not be kept, so it is never replaced.")
+    return Undo(
+        path,
+        now,
+        original,
+        commands,
+        conflict="deleted since" if now is None else "changed since in the same place",
+    )
