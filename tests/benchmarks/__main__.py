@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ["review"]
+NAMES = ["review", "cache"]
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))

@@ -40,7 +40,7 @@ async def test_ask_click_the_diff_and_find_the_run_again(open_window, server, fo
 
 async def test_send_and_approve_take_the_tour_to_its_end(open_window):
     app = await open_window(tour=True, flags={}, folder=None)
-    assert "Scripted model, not a real one" in app.labels
+    assert "A scripted model, not a real one" in app.labels
     for action in ("send", "approve", "approve"):
         await app.do(action)
     await app.shows("The totals are right now")

@@ -20,7 +20,7 @@ from workbench.agent.rewinding import Rewind, StalePlanError, Targets, carry_out
 from workbench.agent.services import Services
 from workbench.agent.steps import steps_after
 from workbench.core import events as ev
-from workbench.core.errors import FolderGoneError, InvalidOperationError, StorageError
+from workbench.core.errors import FolderGoneError, InvalidOperationError, StorageError, WorkbenchError
 from workbench.core.messages import Message
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
@@ -89,6 +89,15 @@ class Run:
     @property
     def _is_working(self) -> bool:
         return self._work is not None and not self._work.done() and not self._work.cancelling()
+
+    def is_up_to_date(self) -> bool:
+        """False when another process has gone on with it, or it must be opened anew. Reads the disk."""
+        try:
+            self.log.check_is_current()
+            summary, seq = self.log.state()
+        except WorkbenchError:
+            return False
+        return (summary.status, seq) == (self.summary.status, self.seq) and not self.log.needs_repair
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         self._journal.listeners.append(listener)

@@ -7,6 +7,18 @@ from workbench.core import events as ev
 from workbench.core.proposals import EditProposal
 from workbench.core.words import count, one_line, size
 
+# What a reader of the conversation should know of, beside the messages.
+NOTED = (
+    ev.Notice
+    | ev.Rewound
+    | ev.FilesRestored
+    | ev.Compacted
+    | ev.FolderChanged
+    | ev.Forked
+    | ev.Imported
+    | ev.Repaired
+)
+
 
 def _reply(event: ev.ReplyFinished) -> str:
     calls = ", ".join(call.name for call in event.message.calls)
@@ -35,7 +47,7 @@ def _settled(event: ev.EditsSettled) -> str:
 
 def _rewound(event: ev.Rewound) -> str:
     what = " and ".join(["the files"] * event.files + ["the conversation"] * event.conversation)
-    return f"You rewound {what} to {'the start' if event.to <= 1 else f'event {event.to}'}."
+    return f"You rewound {what} to event {event.to}."
 
 
 _LINES: dict[type[ev.Event], Callable[[Any], str]] = {

@@ -12,7 +12,7 @@ from string import Template
 from typing import Literal, NamedTuple
 
 from workbench.core import events as ev
-from workbench.core.describe import describe
+from workbench.core.describe import NOTED, describe
 from workbench.core.errors import InvalidOperationError, cause_of
 from workbench.core.messages import MediaBlock, ToolCall, subject_of
 from workbench.core.resources import resource_text
@@ -24,18 +24,6 @@ from workbench.store.log import RunLog
 from workbench.workspace.media import media_type_of
 
 ExportFormat = Literal["bundle", "markdown", "html"]
-
-# Events that a reader of the conversation should know of.
-NOTED = (
-    ev.Notice
-    | ev.Rewound
-    | ev.FilesRestored
-    | ev.Compacted
-    | ev.FolderChanged
-    | ev.Forked
-    | ev.Imported
-    | ev.Repaired
-)
 
 
 class Passage(NamedTuple):

@@ -68,6 +68,10 @@ class RunLog:
         with self._lock:
             self._connection.close()
 
+    @property
+    def needs_repair(self) -> bool:
+        return (self.directory / DAMAGE_MARK).exists()
+
     def check_is_current(self) -> None:
         try:
             if (self.directory / LOG_FILE).stat().st_ino == self._inode:

@@ -72,6 +72,7 @@ async def _begin(window: MainWindow, start: Start) -> None:
     elif start.resume:
         await desk.open_run(start.resume)
         desk.front.change_options(**start.flags)
+        desk.front.keeps_tab = True
     front = desk.front
     if start.prompt:
         front.draft = start.prompt
@@ -80,6 +81,9 @@ async def _begin(window: MainWindow, start: Start) -> None:
     elif front.run and front.can_resume and await asyncio.to_thread(front.run.log.has_open_question):
         front.resume()
     await asyncio.to_thread(_warm_up)
+    # So that the first search answers at once.
+    await asyncio.to_thread(desk.engine.store.update_search, desk.closing)
+    desk.show_notices()
 
 
 def _warm_up() -> None:

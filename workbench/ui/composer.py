@@ -9,18 +9,13 @@ from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit
 from workbench.core.options import Mode
 from workbench.core.words import one_line
 from workbench.ui.actions import Actions
+from workbench.ui.banners import Banners
 from workbench.ui.desk import Desk
 from workbench.ui.theme import COLUMN_WIDTH, GRID
 from workbench.ui.widgets import ENTER_KEYS, STRETCH, Button, Label, column, exact_text, frame, row, set_role
 
 _MOST_LINES = 10
 _MODES = {"ask": "Ask", "edits": "Apply edits", "bypass": "Never ask"}
-_PAUSES = {
-    "stopped": "Stopped. Resume, or send a message.",
-    "limit": "The turn limit was reached. Resume for as many again.",
-    "failed": "This run failed. Resume to try again.",
-    "interrupted": "This run was interrupted. Resume to go on where it was.",
-}
 
 
 class PromptEdit(QPlainTextEdit):
@@ -57,29 +52,19 @@ class Composer(QFrame):
         super().__init__()
         self._desk, self._actions = desk, actions
         self.edit = PromptEdit()
-        self._problem, self._pause, self._queued = (
-            Label(wraps=True),
-            Label(wraps=True),
-            Label(role="muted", wraps=True),
-        )
+        self._queued = Label(role="muted", wraps=True)
         self._model = Button(actions["choose-model"], "quiet", icon="model")
         self._mode = self._mode_button()
         self._stop = Button(actions["stop"], icon="stop")
         self._send = Button(actions["send"], "primary")
-        dismiss = Button(
-            actions.local("Dismiss", lambda: desk.front.report("")), "quiet", text="", icon="close"
-        )
-        bar = (12, GRID, GRID, GRID)
-        self._problem_bar = frame(row(self._problem, dismiss, margins=bar), "problem")
-        self._pause_bar = frame(row(self._pause, Button(actions["resume"], icon="play"), margins=bar), "note")
         controls = row(self._model, self._mode, STRETCH, self._stop, self._send, spacing=4)
         self._box = frame(column(self.edit, controls, margins=(GRID, GRID, GRID, GRID), spacing=4), "input")
-        self.setLayout(column(self._problem_bar, self._pause_bar, self._queued, self._box))
+        self.setLayout(column(Banners(desk, actions), self._queued, self._box))
         self.setMaximumWidth(COLUMN_WIDTH)
 
         actions.bind("send", self._submit, lambda: desk.front.draft.strip())
         actions.bind("stop", lambda: desk.front.stop(), lambda: desk.front.is_busy)
-        actions.bind("resume", lambda: desk.front.resume(), lambda: desk.front.can_resume)
+        actions.bind("resume", self._resume, lambda: desk.front.can_resume)
         actions.bind("focus-composer", self.edit.setFocus)
         self.edit.submitted.connect(actions["send"].trigger)
         self.edit.textChanged.connect(self._typed)
@@ -116,6 +101,9 @@ class Composer(QFrame):
         self._desk.front.draft = exact_text(self.edit)
         self._actions.refresh()
 
+    def _resume(self) -> None:
+        self._desk.front.resume() if self._desk.front.has_model else self._actions["choose-model"].trigger()
+
     def _submit(self) -> None:
         front = self._desk.front
         if not front.folder and not front.is_tour:
@@ -140,9 +128,5 @@ class Composer(QFrame):
         self._mode.show_as(_MODES[options.mode], "risky" if options.mode == "bypass" else "quiet")
         self._stop.setVisible(front.is_busy)
         self._send.show_as("Queue" if front.is_busy else "Send")
-        self._problem.setText(front.problem)
-        self._problem_bar.setVisible(bool(front.problem))
-        self._pause.setText(_PAUSES.get(front.status or "", ""))
-        self._pause_bar.setVisible(front.can_resume)
         queued = front.run.summary.queued if front.run else ()
         self._queued.say("\n".join(f"Queued: {one_line(text)}" for text in queued[-5:]))

@@ -1,23 +1,29 @@
 """One open run as the window sees it. Widgets read it and send it commands."""
 
 import asyncio
+import os
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QApplication
 
-from workbench.agent.engine import Engine
+from workbench.agent.engine import Engine, unfinished_twin
 from workbench.agent.run import Run
 from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.proposals import Answer
+from workbench.core.summary import Summary
+from workbench.store.log import END
 from workbench.ui.conversation.sections import Sections
+from workbench.ui.history import History
 from workbench.ui.loop import Tasks
-from workbench.ui.review.state import Review, live_review, past_review
-
-_RESUMABLE = ("stopped", "limit", "failed", "interrupted")
+from workbench.ui.review.state import Review, live_review
+from workbench.ui.review.undo import UndoReview
+from workbench.workspace.git import branch_of
 
 
 class RunController(QObject):
@@ -30,27 +36,32 @@ class RunController(QObject):
         """There is no run until the first prompt is sent."""
         super().__init__()
         self._engine = engine
-        self._options = options
-        self.folder = folder
+        self._options, self._folder = options, folder
         self.run: Run | None = None
         self.sections = Sections()
+        self.history = History(self, engine.store.blobs)
         self.tasks = Tasks(self.report)
         self.draft = ""
         # Why the last command could not be carried out.
         self.problem = ""
         self.is_busy = False
+        # A run that was only looked at gives its tab to the next one.
+        self.keeps_tab = False
+        self.branch = ""
+        self.is_folder_gone = False
+        # An unfinished run that began with the prompt just sent, while the user decides between them.
+        self.twin: Summary | None = None
         self._live_review: Review | None = None
-        self._past_review: Review | None = None
         self._answered: Review | None = None
         self._answered_at = 0.0
         self._arming = QTimer(self, singleShot=True)
         self._arming.timeout.connect(self.changed)
-        self._sending = asyncio.Lock()
+        self._commanding = asyncio.Lock()
         self._paging = asyncio.Lock()
 
     async def attach(self, run: Run) -> None:
-        self.run, self.folder = run, Path(run.summary.folder)
-        await self.sections.load_end(run.log, run.seq)
+        self.run = run
+        await self.sections.load(run.log, run.seq)
         self.sections.show_draft(await asyncio.to_thread(run.log.draft))
         run.subscribe(self._on_event)
 
@@ -59,6 +70,14 @@ class RunController(QObject):
         if self.run:
             await self.run.aclose()
         await self.tasks.finish()
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.run.summary.folder) if self.run else self._folder
+
+    @property
+    def title(self) -> str:
+        return self.run.summary.title if self.run else "Tour" if self.is_tour else "New run"
 
     @property
     def options(self) -> Options:
@@ -78,20 +97,24 @@ class RunController(QObject):
 
     @property
     def is_starting(self) -> bool:
-        return self._sending.locked()
+        return self._commanding.locked()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.is_busy and not self.is_starting
 
     @property
     def can_resume(self) -> bool:
-        return not self.is_busy and not self.is_starting and self.status in _RESUMABLE
+        return self.is_idle and self.status in ev.UNFINISHED
 
     @property
     def review(self) -> Review | None:
         """What the approval panel shows."""
-        return self._past_review or self._live_review
+        return self.history.review or self._live_review
 
     @property
     def can_answer(self) -> bool:
-        return self._live_review is not None and self._past_review is None and not self._arming.isActive()
+        return self._live_review is not None and self.history.review is None and not self._arming.isActive()
 
     def report(self, problem: str) -> None:
         self.problem = problem
@@ -107,29 +130,69 @@ class RunController(QObject):
             self.problem = str(error)
         self.changed.emit()
 
+    def set_folder(self, folder: Path) -> None:
+        async def move(run: Run) -> None:
+            async with self.commanding():
+                await run.move_to(folder)
+            self.report("")
+
+        self._folder = folder
+        if self.run:
+            self.tasks.start(move(self.run))
+
+    def look_at_folder(self) -> None:
+        async def look(folder: Path) -> None:
+            found = await asyncio.to_thread(lambda: (branch_of(folder), not os.path.isdir(folder)))
+            if found != (self.branch, self.is_folder_gone):
+                self.branch, self.is_folder_gone = found
+                self.changed.emit()
+
+        if self.folder:
+            self.tasks.start(look(self.folder))
+
+    @asynccontextmanager
+    async def commanding(self) -> AsyncIterator[None]:
+        """Commands reach the run one at a time, and actions are disabled meanwhile."""
+        try:
+            async with self._commanding:
+                self.keeps_tab = True
+                self.changed.emit()
+                yield
+        finally:
+            self.changed.emit()
+
     def send(self) -> None:
+        """Sending again while a twin is on offer starts anew."""
         text, self.draft = self.draft, ""
-        self.tasks.start(self._start(text))
+        self.tasks.start(self._start(text, offers_twin=self.twin is None))
+        self.twin = None
         self.report("")
 
     def resume(self) -> None:
         if self.run and self.draft == self.run.unanswered_prompt:
             self.draft = ""
-        self.tasks.start(self._start(None))
+        self.tasks.start(self._start(None, offers_twin=False))
         self.report("")
 
-    async def _start(self, text: str | None) -> None:
-        try:
-            async with self._sending:
-                self.changed.emit()
+    async def _start(self, text: str | None, offers_twin: bool) -> None:
+        async with self.commanding():
+            try:
+                if text and offers_twin and self.folder and not self.run:
+                    self.twin = unfinished_twin(
+                        await asyncio.to_thread(self._engine.store.summaries), self.folder, text
+                    )
+                    if self.twin:
+                        self.give_back(text)
+                        return
                 run = self.run or await self._create(text or "")
-                await self._go_to_end(run)
+                if self.sections.has_later or self.sections.upto != END:
+                    await self.go_to(None)
+                self.sections.is_following = True
                 await (run.resume() if text is None else run.send(text))
-        except Exception:
-            self._give_back(text)
-            raise
-        finally:
-            self.changed.emit()
+            except Exception:
+                self.give_back(text)
+                self.look_at_folder()
+                raise
 
     async def _create(self, prompt: str) -> Run:
         if self.is_tour:
@@ -141,7 +204,7 @@ class RunController(QObject):
         self.changed.emit()
         return run
 
-    def _give_back(self, text: str | None) -> None:
+    def give_back(self, text: str | None) -> None:
         if text and text not in self.draft:
             self.draft = f"{text}\n\n{self.draft}" if self.draft else text
 
@@ -158,22 +221,6 @@ class RunController(QObject):
                 self.run.question, Answer(approved=approved, note=review.note.strip(), choices=choices)
             )
 
-    def open_past_review(self, seq: int, call: str) -> None:
-        async def load(run: Run) -> None:
-            (event,) = await asyncio.to_thread(run.log.events, seq, seq)
-            assert isinstance(event, ev.ApprovalRequested | ev.EditsSettled)
-            review = await asyncio.to_thread(past_review, self._engine.store.blobs, event)
-            review.go_to_call(call)
-            self._past_review = review
-            self.changed.emit()
-
-        if self.run:
-            self.tasks.start(load(self.run))
-
-    def close_past_review(self) -> None:
-        self._past_review = None
-        self.changed.emit()
-
     def page(self, *, later: bool) -> None:
         async def load(run: Run) -> None:
             async with self._paging:
@@ -183,25 +230,33 @@ class RunController(QObject):
         if self.run and not self._paging.locked():
             self.tasks.start(load(self.run))
 
-    async def _go_to_end(self, run: Run) -> None:
-        async with self._paging:
-            if self.sections.has_later:
-                await self.sections.load_end(run.log, run.seq)
-        self.sections.is_following = True
+    async def go_to(self, seq: int | None, wanted: str = "") -> None:
+        """Shows that event, on whichever branch it lies, or with None the end of the run."""
+        if self.run:
+            async with self._paging:
+                await self.sections.load(self.run.log, self.run.seq, around=seq)
+            self.sections.wanted = wanted
+            self.changed.emit()
 
     def _on_event(self, event: ev.Event) -> None:
         self.sections.take(event)
         match event:
             case ev.RunStarted():
                 self.is_busy = True
+                if isinstance(self.history.review, UndoReview):  # Its plan is about to be out of date.
+                    self.history.review = None
             case ev.RunFinished():
                 self.is_busy, self._live_review = False, None
                 if event.error and self.run:
-                    self._give_back(self.run.unanswered_prompt)
+                    self.give_back(self.run.unanswered_prompt)
             case ev.ApprovalRequested() if self.run and self.run.question:
                 self._offer(live_review(event, self.run.proposed_changes), is_again=bool(event.stale))
             case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
                 self._live_review = None
+            case ev.Rewound(conversation=True):
+                self.tasks.start(self.go_to(None))
+            case ev.FolderChanged() | ev.CheckpointTaken(moment="after"):
+                self.look_at_folder()
         self.happened.emit(event)
         self.conversation_changed.emit()
         if not isinstance(event, ev.Delta):
@@ -210,7 +265,7 @@ class RunController(QObject):
     def _offer(self, review: Review, is_again: bool) -> None:
         if is_again and self._answered:
             review.inherit(self._answered)
-        self._live_review, self._past_review, self._answered = review, None, None
+        self._live_review, self.history.review, self._answered = review, None, None
         # A doubled click or key press was meant for the question before.
         too_soon = QApplication.doubleClickInterval() - round((time.monotonic() - self._answered_at) * 1000)
         if too_soon > 0:

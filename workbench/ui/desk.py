@@ -1,15 +1,21 @@
 """The runs that one window has open, and which is in front."""
 
 import asyncio
+import threading
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from workbench.agent.engine import TOUR_OPTIONS, Engine, tour_prompt
+from workbench.agent.engine import TOUR_OPTIONS, Engine, neighbour_at_work, tour_prompt
+from workbench.agent.run import Run
 from workbench.core.errors import SettingsError
-from workbench.core.events import Event
+from workbench.core.events import Event, RunFinished, RunStarted
 from workbench.core.options import Options
-from workbench.core.settings import Settings, load_settings, save_settings
+from workbench.core.settings import Settings, load_settings, save_settings, set_aside_if_wiped
+from workbench.core.summary import Summary
+from workbench.providers.keys import key_file
 from workbench.ui.controller import RunController
 from workbench.ui.loop import Tasks
 
@@ -22,100 +28,173 @@ class Desk(QObject):
     conversation_changed = Signal()
     happened = Signal(object)
     # Of any open run, in front or not.
-    run_changed = Signal(object)
+    tab_changed = Signal(object)
+    listed = Signal()
 
     def __init__(self, engine: Engine, folder: Path | None, flags: dict[str, object]) -> None:
         super().__init__()
         self.engine = engine
         self.tasks = Tasks(lambda problem: self.front.report(problem))
+        # Set when the window closes, for long work in threads to see.
+        self.closing = threading.Event()
         self._flags = flags
         self._folder = folder
+        notices = [set_aside_if_wiped(path) for path in (engine.home.settings_file, key_file(engine.home))]
         try:
             self.settings = load_settings(engine.home)
-            problem = self.settings.notice
+            notices.append(self.settings.notice)
         except SettingsError as error:
-            self.settings, problem = Settings(), str(error)
-        self._controllers: list[RunController] = []
+            self.settings = Settings()
+            notices.append(str(error))
+        self.tabs: list[RunController] = []
+        self._stored: list[Summary] = []
         self._opening = asyncio.Lock()
-        self.front = self._new_controller(folder, self._new_options)
-        self.front.problem = problem
+        self._listing = asyncio.Lock()
+        self.front = self._new_tab(folder, self.new_options)
+        self.front.problem = " ".join(filter(None, notices))
+        self.front.look_at_folder()
 
     @property
-    def _new_options(self) -> Options:
+    def new_options(self) -> Options:
         return self.settings.options.changed(**self._flags)
 
-    def _new_controller(self, folder: Path | None, options: Options) -> RunController:
-        controller = RunController(self.engine, folder, options)
+    @property
+    def runs(self) -> list[Summary]:
+        """As last listed, but for those at work here, of which this window knows better."""
+        own = {tab.run.log.id: tab.run.summary for tab in self.tabs if tab.run and not tab.is_idle}
+        stored = [
+            own.pop(run.id).model_copy(update={"size": run.size}) if run.id in own else run
+            for run in self._stored
+        ]
+        return [*own.values(), *stored]
+
+    @property
+    def neighbour(self) -> Summary | None:
+        front = self.front
+        if front.folder is None or (front.run and front.is_idle):
+            return None
+        own = [tab.run.summary for tab in self.tabs if tab.run and tab.is_busy]
+        ids = {tab.run.log.id for tab in self.tabs if tab.run and tab.keeps_tab}
+        others = [run for run in self._stored if run.is_active and run.id not in ids]
+        return neighbour_at_work(own + others, front.folder, front.run.log.id if front.run else None)
+
+    def reload(self) -> None:
+        """Other windows and headless runs share the store."""
+
+        async def load() -> None:
+            async with self._listing:
+                self._stored = await asyncio.to_thread(self.engine.store.summaries)
+            self.listed.emit()
+            self.show_notices()
+
+        if not self.closing.is_set():
+            self.tasks.start(load())
+
+    def show_notices(self) -> None:
+        notices = self.engine.store.notices
+        self.front.report(
+            " ".join([self.front.problem, *(notices.pop(0) for _ in range(len(notices)))]).strip()
+        )
+
+    def _new_tab(self, folder: Path | None, options: Options) -> RunController:
+        tab = RunController(self.engine, folder, options)
 
         def changed() -> None:
-            if controller.run:
-                self.run_changed.emit(controller.run.summary)
-            if controller is self.front:
+            self.tab_changed.emit(tab)
+            if tab is self.front:
                 self.changed.emit()
 
         def happened(event: Event) -> None:
-            if controller is self.front:
+            if tab is self.front:
                 self.happened.emit(event)
+            if isinstance(event, RunStarted | RunFinished) or (event.seq and not tab.is_busy):
+                self.reload()
 
         def conversation_changed() -> None:
-            if controller is self.front:
+            if tab is self.front:
                 self.conversation_changed.emit()
 
-        controller.changed.connect(changed)
-        controller.happened.connect(happened)
-        controller.conversation_changed.connect(conversation_changed)
-        self._controllers.append(controller)
-        return controller
+        tab.changed.connect(changed)
+        tab.happened.connect(happened)
+        tab.conversation_changed.connect(conversation_changed)
+        self.tabs.append(tab)
+        return tab
 
-    def _bring(self, controller: RunController) -> None:
-        """Runs at work stay open behind it, and so do those with a draft."""
-        self.front = controller
-        if controller.folder and not controller.is_tour:
-            self._folder = controller.folder
-        for other in list(self._controllers):
-            has_draft = other.draft and (other.run or not other.is_tour)
-            if other is not controller and not (other.is_busy or other.is_starting or has_draft):
-                self._close(other)
+    def bring(self, tab: RunController, *, tidies: bool = True) -> None:
+        """Tabs that were only looked at are closed."""
+        self.front = tab
+        if tab.folder and not tab.folder.is_relative_to(self.engine.store.runs):
+            self._folder = tab.folder
+        for other in list(self.tabs) if tidies else ():
+            if other is not tab and not (other.keeps_tab or (other.draft and not other.is_tour)):
+                self.tasks.start(self.close(other))
+        tab.look_at_folder()
         self.switched.emit()
         self.changed.emit()
 
-    def _close(self, controller: RunController) -> None:
-        async def close() -> None:
-            await controller.aclose()
-            controller.deleteLater()
+    def close(self, tab: RunController) -> Coroutine[Any, Any, None]:
+        """Its tab goes at once. What is returned stops its work."""
+        index = self.tabs.index(tab)
+        self.tabs.remove(tab)
+        if tab is self.front:
+            self.bring(
+                self.tabs[max(index - 1, 0)] if self.tabs else self._new_tab(self._folder, self.new_options),
+                tidies=False,
+            )
+        self.tab_changed.emit(tab)
 
-        self._controllers.remove(controller)
-        self.tasks.start(close())
+        async def closed() -> None:
+            await tab.aclose()
+            tab.deleteLater()
+
+        return closed()
+
+    def tab_of(self, run_id: str) -> RunController | None:
+        return next((tab for tab in self.tabs if tab.run and tab.run.log.id == run_id), None)
 
     def new_run(self, folder: Path | None = None) -> None:
-        unsent = (each for each in self._controllers if not (each.run or each.is_tour or each.is_starting))
-        controller = next(unsent, None) or self._new_controller(self._folder, self._new_options)
-        controller.folder = folder or controller.folder
-        self._bring(controller)
+        unsent = (tab for tab in self.tabs if not (tab.run or tab.is_tour or tab.is_starting))
+        tab = next(unsent, None) or self._new_tab(self._folder, self.new_options)
+        if folder:
+            tab.set_folder(folder.resolve())
+        self.bring(tab)
 
     def start_tour(self) -> None:
-        controller = self._new_controller(None, TOUR_OPTIONS)
-        controller.draft = tour_prompt()
-        self._bring(controller)
+        tab = self._new_tab(None, TOUR_OPTIONS)
+        tab.draft = tour_prompt()
+        self.bring(tab)
 
-    async def open_run(self, run_id: str) -> None:
+    async def open_run(self, run_id: str, seq: int | None = None, wanted: str = "") -> None:
         async with self._opening:
-            known = next((each for each in self._controllers if each.run and each.run.log.id == run_id), None)
-            if known and (known.is_busy or known.is_starting):
-                self._bring(known)
-                return
-            # Opened afresh, since another process may have gone on with it.
-            run = await self.engine.open_run(run_id)
-            controller = self._new_controller(None, run.options)
-            try:
-                await controller.attach(run)
-            except BaseException:
-                self._close(controller)
-                raise
-            if known and known.run:
-                controller.change_options(**known.run.option_changes)
-                controller.draft, known.draft = known.draft, ""
-            self._bring(controller)
+            known = self.tab_of(run_id)
+            if (
+                known
+                and known.run
+                and (not known.is_idle or await asyncio.to_thread(known.run.is_up_to_date))
+            ):
+                self.bring(known)
+            else:
+                tab = await self.adopt(await self.engine.open_run(run_id))
+                if known and known.run and known in self.tabs:
+                    tab.change_options(**known.run.option_changes)
+                    tab.draft, tab.keeps_tab = known.draft, known.keeps_tab
+                    self.tasks.start(self.close(known))
+                self.show_notices()
+            if seq:
+                await self.front.go_to(seq, wanted)
+
+    async def adopt(self, run: Run, draft: str = "") -> RunController:
+        """Gives a run a tab, in front."""
+        tab = self._new_tab(None, run.options)
+        try:
+            await tab.attach(run)
+        except BaseException:
+            await self.close(tab)
+            raise
+        tab.draft = draft
+        tab.change_options(**self.new_options.model_for(run.options))
+        self.bring(tab)
+        return tab
 
     async def save(self, **changes: str) -> None:
         self.settings = await asyncio.to_thread(save_settings, self.engine.home, **changes)
@@ -124,14 +203,15 @@ class Desk(QObject):
     async def use_model(self, **model: str) -> None:
         """For new runs from now on, and for the one in front."""
         await self.save(**model)
-        for controller in self._controllers:
-            if not controller.is_tour and (controller is self.front or not controller.run):
-                controller.problem = ""
-                controller.change_options(**model)
+        for tab in self.tabs:
+            if not tab.is_tour and (tab is self.front or not tab.run):
+                tab.problem = ""
+                tab.change_options(**model)
 
     async def aclose(self) -> None:
+        self.closing.set()
         await self.tasks.finish()
-        for controller in self._controllers:
-            await controller.aclose()
+        for tab in self.tabs:
+            await tab.aclose()
         await self.tasks.finish()
         await self.engine.aclose()

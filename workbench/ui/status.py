@@ -35,7 +35,8 @@ class StatusBar(QStatusBar):
     def _refresh(self) -> None:
         front = self._desk.front
         folder = with_tilde(str(front.folder)) if front.folder else "No folder chosen"
-        self._folder.setText("Sample project, kept with this run" if front.is_tour else folder)
+        branch = f"   ·   {front.branch}" if front.branch else ""
+        self._folder.setText("Sample project, kept with this run" if front.is_tour else folder + branch)
         totals = []
         if front.run:
             summary, usage = front.run.summary, front.run.summary.usage
@@ -47,4 +48,5 @@ class StatusBar(QStatusBar):
             if usage.input_tokens:
                 totals.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
                 totals.append(f"cache hits {usage.cache_read_tokens / usage.input_tokens:.0%}")
+                totals.append(summary.cost_text)
         self._totals.setText("   ·   ".join(totals))

@@ -2,18 +2,20 @@
 
 from typing import TypeVar
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import QAbstractItemModel, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QInputMethodEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractScrollArea,
     QBoxLayout,
     QFrame,
     QHBoxLayout,
+    QHeaderView,
     QLabel,
     QLineEdit,
     QPlainTextEdit,
     QPushButton,
     QSizePolicy,
+    QTableView,
     QVBoxLayout,
     QWidget,
 )
@@ -67,8 +69,8 @@ def frame(layout: QBoxLayout, role: str = "") -> QFrame:
     return made
 
 
-def header(*items: Item) -> QFrame:
-    made = frame(row(*items, margins=(2 * GRID, 0, GRID, 0), spacing=GRID // 2), "header")
+def header(*items: Item, left: int = 2 * GRID) -> QFrame:
+    made = frame(row(*items, margins=(left, 0, GRID, 0), spacing=GRID // 2), "header")
     made.setFixedHeight(HEADER_HEIGHT)
     return made
 
@@ -227,3 +229,25 @@ def reserve_scroll_bar(area: QAbstractScrollArea) -> None:
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     bar.rangeChanged.connect(lambda start, end: bar.setEnabled(end > start))
     bar.setEnabled(False)
+
+
+def table_view(model: QAbstractItemModel, object_name: str, spoken: str) -> QTableView:
+    """Rows of one height, so that their number costs nothing."""
+    table = named(QTableView(showGrid=False, wordWrap=False), object_name, spoken)
+    table.setModel(model)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    table.setTabKeyNavigation(False)
+    font = table.font()
+    font.setPixelSize(12)
+    table.setFont(font)
+    rows, columns = table.verticalHeader(), table.horizontalHeader()
+    rows.hide()
+    rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+    rows.setDefaultSectionSize(3 * GRID)
+    columns.setStretchLastSection(True)
+    columns.setHighlightSections(False)
+    columns.setResizeContentsPrecision(100)
+    columns.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+    return table

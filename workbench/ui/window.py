@@ -1,26 +1,31 @@
 """The main window. It lays the panels out; each of them does its own work."""
 
 import asyncio
-from pathlib import Path
 from typing import get_args
 
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import QDockWidget, QFileDialog, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
 
 from workbench.core.settings import Appearance
 from workbench.ui.actions import Actions
 from workbench.ui.composer import Composer
 from workbench.ui.conversation.view import ConversationView
 from workbench.ui.desk import Desk
+from workbench.ui.dialogs import choose_folder
 from workbench.ui.events.panel import EventsPanel
+from workbench.ui.plain import visible
 from workbench.ui.review.panel import ApprovalPanel
+from workbench.ui.runs.commands import RunCommands
+from workbench.ui.runs.inspector import Inspector
 from workbench.ui.runs.panel import RunsPanel
+from workbench.ui.runs.storage_dialog import StorageDialog
 from workbench.ui.settings.model_dialog import ModelDialog
 from workbench.ui.status import StatusBar
+from workbench.ui.tabs import RunTabs
 from workbench.ui.theme import GRID, theme
 from workbench.ui.welcome import Welcome
-from workbench.ui.widgets import STRETCH, ElidedLabel, Label, column, frame, header, named, row
+from workbench.ui.widgets import STRETCH, Button, Label, column, frame, header, named, row
 
 _NARROWEST_CONVERSATION = 48 * GRID
 _SMALLEST_SIZE, _PREFERRED_SIZE = QSize(1000, 600), QSize(1440, 900)
@@ -36,18 +41,21 @@ class MainWindow(QMainWindow):
         self.setWindowIcon(theme().icon("workbench", size=64))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
 
-        self._title, self._badge = (
-            ElidedLabel(role="heading"),
-            Label("Scripted model, not a real one", "badge"),
-        )
+        self._badge = Label("Scripted model", "badge")
         self._badge.setFixedHeight(3 * GRID)
         self._pages = QStackedWidget()
         self._pages.addWidget(Welcome(desk, actions))
-        self._pages.addWidget(ConversationView(desk))
+        self._pages.addWidget(ConversationView(desk, actions))
         self._composer = Composer(desk, actions)
         bottom = row(STRETCH, self._composer, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 2 * GRID), spacing=0)
         bottom.setStretch(1, 1000)
-        layout = column(header(self._title, self._badge), self._pages, bottom, spacing=0)
+        tools = (("show-changes", "diff"), ("rewind", "rewind"), ("inspect", "list"))
+        self._history = frame(
+            row(*(Button(actions[name], "quiet", text="", icon=icon) for name, icon in tools), spacing=0)
+        )
+        tabs = RunTabs(desk, actions)
+        top = header(tabs, self._badge, self._history, left=GRID)
+        layout = column(top, self._pages, bottom, spacing=0)
         layout.setStretch(1, 1)
         center = frame(layout)
         center.setObjectName("center")
@@ -73,7 +81,7 @@ class MainWindow(QMainWindow):
             (self.screen().availableSize() * 0.95).boundedTo(_PREFERRED_SIZE).expandedTo(_SMALLEST_SIZE)
         )
         self._composer.edit.setFocus()
-        self._runs.reload()
+        self.desk.reload()
 
     def _dock(self, title: str, content: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
         dock = named(QDockWidget(title, self), f"{title.lower()}-dock")
@@ -100,6 +108,9 @@ class MainWindow(QMainWindow):
         actions.bind("tour", desk.start_tour)
         actions.bind("choose-folder", self._choose_folder)
         actions.bind("choose-model", lambda: ModelDialog(desk, self).open())
+        actions.bind("inspect", self._inspect, lambda: desk.front.run)
+        actions.bind("storage", lambda: StorageDialog(desk, actions, self).show())
+        self._run_commands = RunCommands(desk, actions, self)
         actions.bind("quit", self.close)
         bind_dock("show-runs", self._runs_dock)
         bind_dock("show-events", self._events_dock)
@@ -108,21 +119,18 @@ class MainWindow(QMainWindow):
 
     def _choose_folder(self) -> None:
         front = self.desk.front
-        dialog = QFileDialog(
-            self, "Choose a folder", str(front.folder if front.folder and not front.is_tour else Path.home())
-        )
-        dialog.setFileMode(QFileDialog.FileMode.Directory)
-        dialog.setOption(QFileDialog.Option.ShowDirsOnly)
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.fileSelected.connect(lambda path: self.desk.new_run(Path(path)))
-        dialog.open()
+        choose_folder(self, "Choose a folder", self.desk.new_run, None if front.is_tour else front.folder)
+
+    def _inspect(self) -> None:
+        if run := self.desk.front.run:
+            Inspector(self.desk, run, self).show()
 
     def _refresh(self) -> None:
         front = self.desk.front
-        title = front.run.summary.title if front.run else "Tour" if front.is_tour else "New run"
-        self._title.setText(title)
         self._badge.setVisible(front.is_tour)
-        self.setWindowTitle(f"{self._title.text().replace('[*]', '[*][*]')} – Workbench")
+        self._history.setVisible(front.run is not None)
+        title = f"{front.title} (scripted model)" if front.is_tour else front.title
+        self.setWindowTitle(f"{visible(title).replace('[*]', '[*][*]')} – Workbench")
         self._pages.setCurrentIndex(int(front.run is not None))
         self._review_dock.setVisible(front.review is not None)
         # Not between two reviews of one exchange, which would rewrap the conversation again and again.
@@ -151,7 +159,8 @@ class MainWindow(QMainWindow):
             and self.isActiveWindow()
             and not self.closed.is_set()
         ):
-            self._runs.reload()
+            self.desk.reload()
+            self.desk.front.look_at_folder()
         super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:

@@ -32,6 +32,8 @@ class Undo:
     now: FileState | None
     # As it would be without the run. In a conflict, as it was before the run touched it.
     target: FileState | None
+    # With all the run's changes: `now` itself, except in a conflict, where it is as the run left it.
+    left: FileState | None
     commands: tuple[str, ...] = ()
     is_merged: bool = False
     # Why it is left alone unless the user says otherwise.
@@ -112,14 +114,14 @@ def _undo(plan: Plan, path: str, history: list[tuple[Transition, Step]], content
             continue
         if not (state and before and after and state.kind == before.kind == after.kind == "file"):
             if not _is_same(state, after):
-                return _conflict(path, now, transitions[0].before, commands)
+                return _conflict(path, now, transitions, commands)
             state = before
             continue
         ref = before.ref if state.ref == after.ref else state.ref
         if len({state.ref, after.ref, before.ref}) == 3:
             data = merged(bytes_of(after), bytes_of(state), bytes_of(before))
             if data is None:
-                return _conflict(path, now, transitions[0].before, commands)
+                return _conflict(path, now, transitions, commands)
             ref, is_merged = digest(data), True
             plan.merges[ref] = data
         mode = before.mode if before.mode is not None and state.mode == after.mode else state.mode
@@ -129,20 +131,16 @@ def _undo(plan: Plan, path: str, history: list[tuple[Transition, Step]], content
     doubt = (
         "may have been changed by you after a crash" if any(step.is_doubtful for _, step in history) else ""
     )
-    return Undo(path, now, state, commands, is_merged, doubt)
+    return Undo(path, now, state, now, commands, is_merged, doubt)
 
 
 def _conflict(
-    path: str, now: FileState | None, original: FileState | None, commands: tuple[str, ...]
+    path: str, now: FileState | None, transitions: list[Transition], commands: tuple[str, ...]
 ) -> Undo | None:
+    original = transitions[0].before
     if _is_same(now, original):
         return None
     if now and now.kind == "other":
         raise ToolError("What is there now could not be kept, so it is never replaced.")
-    return Undo(
-        path,
-        now,
-        original,
-        commands,
-        conflict="deleted since" if now is None else "changed since in the same place",
-    )
+    conflict = "deleted since" if now is None else "changed since in the same place"
+    return Undo(path, now, original, transitions[-1].after, commands, conflict=conflict)

@@ -26,13 +26,16 @@ _STAGES = {"streaming": "writing…", "queued": "", "waiting": "waiting for you"
 
 def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: bool) -> list[Piece]:
     if section.role == "user":
-        pieces = panel("prompt", _foldable(section, "prompt", section.text))
+        attached = [
+            (Span(visible(f"Attachment: {one_line(media.name)}"), colour="muted"),) for media in section.media
+        ]
+        pieces = panel("prompt", _foldable(section, "prompt", section.text) + attached)
     else:
         pieces = _thinking(section) + markdown.pieces(section.text)
         for call in section.calls.values():
             pieces += _call(section, call, folder, is_live)
     for colour, text in section.notes:
-        icon = f"{'stop' if colour == 'muted' else 'alert'}:{colour}"
+        icon = f"{'minus' if colour == 'muted' else 'alert'}:{colour}"
         pieces.append(Paragraph("note", (Span(safe(one_line(text, 1000)), colour=colour),), icon=icon))
     return pieces
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from workbench.core import events as ev
-from workbench.core.messages import ToolCall
-from workbench.store.log import RunLog
+from workbench.core.describe import NOTED, describe
+from workbench.core.messages import MediaBlock, ToolCall
+from workbench.store.log import END, RunLog
 
 _PAGE = 20
 _MOST_SECTIONS = 80
@@ -35,6 +36,7 @@ class Section:
     seq: int | None = None
     text: str = ""
     thinking: str = ""
+    media: tuple[MediaBlock, ...] = ()
     thinking_seconds: float | None = None
     calls: dict[str, CallState] = field(default_factory=dict)
     # Each is a theme token and a line.
@@ -48,6 +50,18 @@ class Section:
         self.seq, self.text, self.thinking = event.seq, event.message.text, event.message.thinking
         self.thinking_seconds = event.thinking_seconds
         self.calls = {c.id: CallState(c.id, c.name, call=c, stage="queued") for c in event.message.calls}
+        self.version += 1
+
+    def unfold(self, seq: int) -> None:
+        """Opens whatever holds that event's text."""
+        parts = {"prompt", "thinking"} if seq == self.seq else set()
+        for index, call in enumerate(self.calls.values()):
+            if seq in (self.seq, call.result and call.result.seq):
+                parts |= {
+                    f"call-{index}",
+                    f"call-{index}-args" if seq == self.seq else f"call-{index}-result",
+                }
+        self.opened |= parts
         self.version += 1
 
     def fold(self, event: ev.Event) -> None:
@@ -107,7 +121,11 @@ def _note(event: ev.Event) -> tuple[str, str] | None:
             return "muted", "You stopped the agent here."
         case ev.RunFinished(status="limit"):
             return "warning", "The turn limit was reached here."
-    return None
+    return (
+        ("danger" if isinstance(event, ev.Repaired) else "muted", describe(event))
+        if isinstance(event, NOTED)
+        else None
+    )
 
 
 class Sections:
@@ -121,10 +139,23 @@ class Sections:
         self._next_seq: int | None = None
         self._last_seq = 0
         self.is_following = True
+        # Before END while a branch that a rewind left behind is shown.
+        self.upto = END
+        # The message that was last clicked or gone to, and whether the view has yet to scroll there.
+        self.chosen: Section | None = None
+        self.wants_scroll = False
+        self.wanted = ""
 
     @property
     def has_later(self) -> bool:
         return self._next_seq is not None
+
+    @property
+    def pointed(self) -> Section | None:
+        """The message that "this message" means: the chosen one, or else the last prompt."""
+        if self.chosen in self._stored:
+            return self.chosen
+        return next((section for section in reversed(self._stored) if section.role == "user"), None)
 
     @property
     def has_room(self) -> bool:
@@ -132,7 +163,11 @@ class Sections:
 
     @property
     def shown(self) -> list[Section]:
-        return [*self._stored, self._streaming] if self._streaming and not self.has_later else self._stored
+        return (
+            [*self._stored, self._streaming]
+            if self._streaming and not self.has_later and self.upto == END
+            else self._stored
+        )
 
     def take(self, event: ev.Event) -> None:
         """A live event."""
@@ -144,6 +179,8 @@ class Sections:
         streamed = None
         if isinstance(event, ev.ReplyFinished | ev.RequestRetrying | ev.RunFinished):
             streamed, self._streaming = self._streaming, None
+        if self.upto != END:
+            return
         is_message = isinstance(event, ev.UserMessage | ev.ReplyFinished)
         if is_message and not self.has_later and not self.is_following and self._is_full():
             self._next_seq = event.seq  # Making room would take away what the user is reading.
@@ -163,12 +200,24 @@ class Sections:
             del self._stored[0]
             self.has_earlier = True
 
-    async def load_end(self, log: RunLog, last_seq: int) -> None:
+    async def load(self, log: RunLog, last_seq: int, around: int | None = None) -> None:
+        """The end of the run, or the stretch around an event."""
+
+        def read() -> tuple[int, int, list[Section], bool]:
+            upto = log.thread_holding(around) if around else END
+            later = log.messages_after(around, _PAGE // 2, upto=upto) if around else []
+            end = later[-1] if len(later) == _PAGE // 2 else min(last_seq, upto) + 1
+            return upto, end, *_page_before(log, end, upto)
+
         self._last_seq = max(self._last_seq, last_seq)
-        end = self._last_seq + 1
-        self._stored, self.has_earlier = await asyncio.to_thread(_page_before, log, end)
-        self._next_seq = end
-        await self._catch_up(log)
+        self.upto, self._next_seq, self._stored, self.has_earlier = await asyncio.to_thread(read)
+        if self._next_seq > min(last_seq, self.upto):
+            await self._catch_up(log)
+        self.is_following, self.wants_scroll, self.chosen = around is None, around is not None, None
+        if around:
+            self.chosen = next((each for each in reversed(self._stored) if (each.seq or 0) <= around), None)
+            if self.chosen:
+                self.chosen.unfold(around)
 
     def show_draft(self, deltas: list[ev.Event]) -> None:
         for delta in deltas:
@@ -176,7 +225,7 @@ class Sections:
 
     async def load_earlier(self, log: RunLog) -> None:
         first = self._stored[0]
-        earlier, has_earlier = await asyncio.to_thread(_page_before, log, first.seq or 0)
+        earlier, has_earlier = await asyncio.to_thread(_page_before, log, first.seq or 0, self.upto)
         if self._stored[0] is first:
             self._stored, self.has_earlier = earlier + self._stored, has_earlier
             while self._is_full():
@@ -185,7 +234,7 @@ class Sections:
     async def load_later(self, log: RunLog) -> None:
         if self._next_seq is None:
             return
-        starts = await asyncio.to_thread(log.messages_after, self._next_seq, _PAGE)
+        starts = await asyncio.to_thread(log.messages_after, self._next_seq, _PAGE, upto=self.upto)
         if len(starts) < _PAGE:
             await self._catch_up(log)
         else:
@@ -194,7 +243,7 @@ class Sections:
 
     async def _fold_until(self, log: RunLog, last: int) -> None:
         assert self._next_seq is not None
-        for event in await asyncio.to_thread(log.events, self._next_seq, last):
+        for event in await asyncio.to_thread(log.thread, self._next_seq, last, upto=self.upto):
             _fold(self._stored, event, None)
         self._next_seq = last + 1
 
@@ -207,17 +256,19 @@ class Sections:
 
 def _fold(sections: list[Section], event: ev.Event, streamed: Section | None) -> None:
     if isinstance(event, ev.UserMessage):
-        sections.append(Section("user", event.seq, event.message.text))
+        sections.append(Section("user", event.seq, event.message.text, media=tuple(event.message.media)))
     elif isinstance(event, ev.ReplyFinished):
         sections.append(streamed or Section("assistant"))
         sections[-1].finish(event)
-    elif sections:
+    elif sections or isinstance(event, NOTED):
+        sections += [] if sections else [Section("assistant", event.seq)]
         sections[-1].fold(event)
 
 
-def _page_before(log: RunLog, seq: int) -> tuple[list[Section], bool]:
-    starts = log.messages_before(seq, _PAGE + 1)
+def _page_before(log: RunLog, seq: int, upto: int) -> tuple[list[Section], bool]:
+    starts = log.messages_before(seq, _PAGE + 1, upto=upto)
+    has_earlier = len(starts) > _PAGE
     sections: list[Section] = []
-    for event in log.events(starts[:_PAGE][-1], seq - 1) if starts else ():
+    for event in log.thread(starts[_PAGE - 1] if has_earlier else 1, seq - 1, upto=upto):
         _fold(sections, event, None)
-    return sections, len(starts) > _PAGE
+    return sections, has_earlier

@@ -8,14 +8,17 @@ from PySide6.QtGui import (
     QContextMenuEvent,
     QCursor,
     QDesktopServices,
+    QKeyEvent,
+    QMouseEvent,
     QPainter,
     QPaintEvent,
     QResizeEvent,
     QTextBlock,
     QTextCursor,
 )
-from PySide6.QtWidgets import QTextBrowser, QToolTip
+from PySide6.QtWidgets import QApplication, QTextBrowser, QToolTip
 
+from workbench.ui.actions import Actions
 from workbench.ui.controller import RunController
 from workbench.ui.conversation.compose import REVIEW, TOGGLE, compose
 from workbench.ui.conversation.document import (
@@ -47,14 +50,14 @@ class _LaidOut(Stretch):
 
 
 class ConversationView(QTextBrowser):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
         self.setObjectName("conversation")
         self.setAccessibleName("Conversation")
         self.setOpenLinks(False)
         reserve_scroll_bar(self)
         self.setTabStopDistance(28)
-        self._desk = desk
+        self._desk, self._actions = desk, actions
         self._laid_out: dict[Section, _LaidOut] = {}
         self._writer = DocumentWriter(self.document())
         self._is_moving = False
@@ -107,9 +110,48 @@ class ConversationView(QTextBrowser):
         if not self._controller.sections.is_following:
             layout.documentSize()  # Finishes the layout, so that the bar has its new range.
             bar.setValue(round(layout.blockBoundingRect(top.block()).top() + offset))
+        self._scroll_to_chosen()
         self._is_moving = False
         self._follow()
         self._fetch_more()
+
+    def _extents(self) -> Iterator[tuple[Section, int, int]]:
+        start = 0
+        for section, laid_out in self._laid_out.items():
+            yield section, start, (start := start + sum(laid_out.lengths))
+
+    def _scroll_to_chosen(self) -> None:
+        """Puts the cursor at its start, and selects the words searched for if it has them."""
+        sections = self._controller.sections
+        for section, start, end in self._extents() if sections.wants_scroll else ():
+            if section is sections.chosen:
+                cursor = self.document().find(sections.wanted, start) if sections.wanted else QTextCursor()
+                if cursor.isNull() or cursor.position() > end:
+                    cursor = QTextCursor(self.document())
+                    cursor.setPosition(min(start + 1, end))
+                self.setTextCursor(cursor)
+                layout = self.document().documentLayout()
+                layout.documentSize()
+                top = layout.blockBoundingRect(cursor.block()).top()
+                self.verticalScrollBar().setValue(round(top) - self.viewport().height() // 4)
+        sections.wants_scroll = False
+
+    def _point_at(self, position: int) -> None:
+        chosen = next((section for section, start, end in self._extents() if start < position <= end), None)
+        self._controller.sections.chosen = chosen
+        self._actions.refresh()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._point_at(self.cursorForPosition(event.position().toPoint()).position())
+        super().mousePressEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.text().strip() and event.text().isprintable():  # Typing is always meant for the composer.
+            self._actions["focus-composer"].trigger()
+            if (composer := QApplication.focusWidget()) and composer is not self:
+                QApplication.sendEvent(composer, event)
+        else:
+            super().keyPressEvent(event)
 
     def _write_sections(self) -> None:
         controller = self._controller
@@ -179,7 +221,7 @@ class ConversationView(QTextBrowser):
             return
         kind, seq, part = address.split(":")
         if kind == REVIEW:
-            self._controller.open_past_review(int(seq), bytes.fromhex(part).decode())
+            self._controller.history.open_edit(int(seq), bytes.fromhex(part).decode())
         for section in self._laid_out if kind == TOGGLE else ():
             if (section.seq or 0) == int(seq):
                 section.opened ^= {part}
@@ -207,6 +249,8 @@ class ConversationView(QTextBrowser):
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = self.createStandardContextMenu(event.pos())
+        menu.addSeparator()
+        menu.addActions([self._actions[name] for name in ("edit-message", "fork-here", "rewind")])
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(event.globalPos())
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from PySide6.QtCore import QModelIndex, QSize, Qt, QTimer
-from PySide6.QtWidgets import QApplication, QFrame, QHeaderView, QSplitter, QTableView
+from PySide6.QtWidgets import QApplication, QFrame, QSplitter, QTableView
 
 from workbench.core import events as ev
 from workbench.core.words import count
@@ -12,7 +12,17 @@ from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
 from workbench.ui.events.model import EventsModel
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import STRETCH, Button, CodeView, ElidedLabel, Label, column, frame, header, named
+from workbench.ui.widgets import (
+    STRETCH,
+    Button,
+    CodeView,
+    ElidedLabel,
+    Label,
+    column,
+    frame,
+    header,
+    table_view,
+)
 
 _FRAME_MILLISECONDS = 50
 _MOST_SHOWN = 60_000
@@ -120,21 +130,9 @@ class EventsPanel(QFrame):
 
 
 def _table(model: EventsModel) -> QTableView:
-    table = named(QTableView(showGrid=False, wordWrap=False), "events", "Events")
-    table.setModel(model)
-    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-    table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    table.setTabKeyNavigation(False)
-    font = table.font()
-    font.setPixelSize(12)
-    table.setFont(font)
-    rows, columns = table.verticalHeader(), table.horizontalHeader()
-    rows.hide()
-    rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-    rows.setDefaultSectionSize(3 * GRID)
+    table = table_view(model, "events", "Events")
+    columns = table.horizontalHeader()
     columns.hide()
-    columns.setStretchLastSection(True)
     for index, widest in enumerate(("00:00:00", "approval.requested")):
         columns.resizeSection(index, table.fontMetrics().horizontalAdvance(widest) + 2 * GRID + 4)
     return table

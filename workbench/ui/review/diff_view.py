@@ -110,7 +110,7 @@ class DiffView(QAbstractScrollArea):
         bar = self.verticalScrollBar()
         if not 0 <= wanted.start - bar.value() < _NEAR_ROWS or self._first_to_show(wanted[-1]) > bar.value():
             assert self._shown
-            above = range(max(wanted.start - CONTEXT_LINES - 2, 0), wanted.start)
+            above = range(max(wanted.start - CONTEXT_LINES - 4, 0), wanted.start)
             headers = [index for index in above if self._shown[1][index].kind == "file"]
             bar.setValue(headers[-1] if headers else wanted.start - CONTEXT_LINES)
 
@@ -284,7 +284,7 @@ class DiffView(QAbstractScrollArea):
             or not found
             or found[0] != pressed
             or self._selected
-            or found[1].kind == "context"
+            or found[1].kind in ("context", "tag")
         ):
             return
         review, row = self._shown[0], found[1]
@@ -292,7 +292,11 @@ class DiffView(QAbstractScrollArea):
             self.expand(row)
             return
         review.current = row.place
-        link = link_at(round(event.position().x()), self.viewport().width()) if row.kind == "hunk" else None
+        link = (
+            link_at(round(event.position().x()), self.viewport().width())
+            if row.kind == "hunk" and review.is_question
+            else None
+        )
         link = "note-hunk" if row.kind == "note" else link
         if review.is_live and not link:
             review.toggle_file(row.place[0]) if row.kind == "file" else review.toggle(row.place)

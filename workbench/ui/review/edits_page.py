@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
@@ -64,14 +65,14 @@ class EditsPage(QFrame):
         return bar
 
     def _bind_actions(self) -> None:
-        def bind(name: str, act: Callable[[Review], None], *, changes: bool = False) -> None:
+        def bind(name: str, act: Callable[[Review], None], *, needs: Callable[[Review], bool] = bool) -> None:
             def triggered() -> None:
                 if self._review:
                     act(self._review)
                     self._refresh(scroll=True)
 
             def can_act() -> bool:
-                return self._review is not None and (self._review.is_live or not changes)
+                return self._review is not None and needs(self._review)
 
             self._actions.bind(name, triggered, can_act, within=self.diff)
 
@@ -87,10 +88,14 @@ class EditsPage(QFrame):
         bind("next-hunk", lambda review: review.step(1))
         bind("previous-hunk", lambda review: review.step(-1))
         bind("next-file", next_file)
-        bind("toggle-hunk", lambda review: review.toggle(review.current), changes=True)
-        bind("toggle-file", lambda review: review.toggle_file(review.current[0]), changes=True)
-        bind("alter-hunk", alter, changes=True)
-        bind("note-hunk", lambda review: self._editor.edit(review, altering=False), changes=True)
+        bind("toggle-hunk", lambda review: review.toggle(review.current), needs=attrgetter("is_live"))
+        bind("toggle-file", lambda review: review.toggle_file(review.current[0]), needs=attrgetter("is_live"))
+        bind("alter-hunk", alter, needs=attrgetter("is_question"))
+        bind(
+            "note-hunk",
+            lambda review: self._editor.edit(review, altering=False),
+            needs=attrgetter("is_question"),
+        )
         bind("expand-context", lambda _: self.diff.expand())
         bind("find-in-diff", lambda _: self._open_find())
         bind("open-in-editor", self._open_in_editor)

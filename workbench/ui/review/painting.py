@@ -16,7 +16,7 @@ from workbench.ui.theme import GRID, theme
 from workbench.workspace.notebooks import HEADER
 from workbench.workspace.text import ending_of
 
-_HEIGHTS = {"file": 36, "hunk": 28, "gap": 24, "note": 26}
+_HEIGHTS = {"file": 36, "hunk": 28, "gap": 24, "note": 26, "tag": 22}
 _LINE_HEIGHT = 19
 _MOST_COLOURED_BYTES = 2_000_000
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter
@@ -73,6 +73,11 @@ def paint_file(painter: QPainter, area: QRect, review: Review, file: int, *, bol
         ("new file" if proposal.before is None else "", "accent"),
         (f"+{added:,}" if added else "", "success"),
         (f"−{removed:,}" if removed else "", "danger"),
+        *(
+            (text.partition(":")[0].partition(",")[0], colour)
+            for text, colour in review.tags.get(file, ())
+            if not bold
+        ),
         (f"through the link {proposal.via}" if proposal.via else "", "warning"),
         (proposal.encoding if proposal.encoding != "utf-8" else "", "muted"),
         bold=bold,
@@ -119,6 +124,11 @@ class RowPainter:
             for edge in (area.top(), area.bottom())[index == 0 :]:
                 painter.fillRect(0, edge, self.width, 1, colours["border"])
             paint_file(painter, area, review, row.place[0], bold=True)
+        elif row.kind == "tag":
+            painter.fillRect(area, colours["panel"])
+            paint_words(
+                painter, area.adjusted(5 * GRID, 0, -GRID, 0), review.tags[row.place[0]][row.place[1]]
+            )
         elif row.kind == "gap":
             colours.paint_icon(painter, "unfold", "muted", 2 * GRID, top + 5, 14)
             paint_words(
@@ -151,21 +161,20 @@ class RowPainter:
         ]
         nature = "line endings only" if only_endings else "whitespace only" if is_blank else ""
         name = one_line(review.changes[row.place[0]].proposal.name.rpartition("/")[2], 30)
-        fates = ("left out", "") if review.is_live else ("not applied", "applied")
         paint_words(
             painter,
-            area.adjusted(5 * GRID, 0, -len(_LINKS) * _LINK_WIDTH * review.is_live - GRID, 0),
+            area.adjusted(5 * GRID, 0, -len(_LINKS) * _LINK_WIDTH * review.is_question - GRID, 0),
             (
                 f"Change {row.place[1] + 1} of {len(review.choices[row.place[0]])}",
                 "text" if choice.keep else "muted",
             ),
-            (fates[choice.keep], "success" if choice.keep else "warning"),
+            (review.fates[choice.keep], "success" if choice.keep else "warning"),
             ("altered by you" if choice.altered is not None else "", "accent"),
             (nature if old or new else "no lines", "muted"),
             # The file's own header may have scrolled away.
             (name if row.place[1] and len(review.changes) > 1 else "", "muted"),
         )
-        for index, (_, word) in enumerate(_LINKS if review.is_live else ()):
+        for index, (_, word) in enumerate(_LINKS if review.is_question else ()):
             link = QRect(self.width - (index + 1) * _LINK_WIDTH, area.top(), _LINK_WIDTH, area.height())
             paint_words(painter, link, (word, "accent"))
 

@@ -1,15 +1,17 @@
 """The approval panel. It is not modal, and it never takes the keyboard by itself."""
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame
 
-from workbench.core.events import EditsSettled
+from workbench.core.events import ApprovalRequested, EditsSettled
 from workbench.core.proposals import ActionProposal
 from workbench.core.words import count
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
 from workbench.ui.review.edits_page import EditsPage
 from workbench.ui.review.state import Review
+from workbench.ui.review.undo import UndoReview
+from workbench.ui.review.undo_bar import UndoBar
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import (
     STRETCH,
@@ -59,9 +61,12 @@ class ApprovalPanel(QFrame):
         buttons = row(self._allow, STRETCH, Button(actions["deny"]), self._approve)
         self._footer = frame(column(self.note, buttons, margins=(_SIDES, 12, _SIDES, 12)), "footer")
         top = header(self._title, self._tools, self._close)
-        layout = column(top, self._caution_bar, self._edits, self._action, self._footer, spacing=0)
-        layout.setStretch(2, 1)
-        layout.setStretch(3, 1)
+        self._undo_bar, self._nothing = UndoBar(desk, actions), Label(role="muted")
+        self._nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        pages = (self._edits, self._action, self._nothing)
+        layout = column(top, self._caution_bar, *pages, self._footer, self._undo_bar, spacing=0)
+        for page in pages:
+            layout.setStretchFactor(page, 1)
         self.setLayout(layout)
 
         self.note.textChanged.connect(self._noted)
@@ -88,8 +93,8 @@ class ApprovalPanel(QFrame):
         actions.bind("allow-edits", allow_edits, lambda: can_approve() and self._offers_mode)
         actions.bind(
             "close-review",
-            lambda: desk.front.close_past_review(),
-            lambda: self._review and not self._review.is_live,
+            lambda: desk.front.history.close(),
+            lambda: self._review and not self._review.is_question,
         )
         actions.bind("focus-review", self._take_focus, lambda: self._review)
 
@@ -122,11 +127,10 @@ class ApprovalPanel(QFrame):
         self._refresh()
 
     def _show_new(self, review: Review) -> None:
-        self._edits.setVisible(not review.action)
-        self._tools.setVisible(not review.action)
+        self._tools.setVisible(bool(review.changes))
         self._action.setVisible(bool(review.action))
-        self._footer.setVisible(review.is_live)
-        self._close.setVisible(not review.is_live)
+        self._footer.setVisible(review.is_question)
+        self._close.setVisible(not review.is_question)
         self.note.setText(review.note)
         if review.action:
             text = _exact_text(review.action)
@@ -149,6 +153,11 @@ class ApprovalPanel(QFrame):
         review, approve = self._review, self._actions["approve"]
         if review is None:
             approve.setText("Approve")
+        elif isinstance(review, UndoReview):
+            changed = f"{count(review.total, 'change')} in {count(len(review.changes), 'file')}"
+            self._title.setText(
+                "Rewind: what will be written" if review.rewind else f"This run made {changed}"
+            )
         elif review.action:
             self._title.setText(review.action.title)
             approve.setText(review.action.verb)
@@ -157,7 +166,12 @@ class ApprovalPanel(QFrame):
             done = f"Applied {review.kept} of {changes} in {files}"
             self._title.setText(f"Review {changes} in {files}" if review.is_live else done)
             approve.setText(f"Apply {review.kept} of {review.total}")
-        caution = _caution(review) if review and not review.action else ""
+        keeps_files = isinstance(review, UndoReview) and review.rewind is not None and not review.rewind.files
+        has_diff = bool(review and review.changes) and not keeps_files
+        self._edits.setVisible(has_diff)
+        self._nothing.say("" if has_diff or not isinstance(review, UndoReview) else _nothing_to_show(review))
+        self._undo_bar.refresh()
+        caution = _caution(review) if review and not review.action and not keeps_files else ""
         self._caution.setText(caution)
         self._caution_bar.setVisible(bool(caution))
         self._allow.setVisible(self._offers_mode)
@@ -168,16 +182,22 @@ def _exact_text(action: ActionProposal) -> str:
     return "\n\n".join([action.text, *(f"# {name}:\n{value}" for name, value in action.details.items())])
 
 
+def _nothing_to_show(review: UndoReview) -> str:
+    return "No file will change." if review.rewind else "No change of this run is in the folder."
+
+
 def _reason(review: Review) -> str:
-    return "" if isinstance(review.event, EditsSettled) else review.event.reason
+    return review.event.reason if isinstance(review.event, ApprovalRequested) else ""
 
 
 def _caution(review: Review) -> str:
+    if isinstance(review, UndoReview):
+        return review.caution
     event = review.event
     if isinstance(event, EditsSettled):
         failures = [f"Not written: {cause}" for cause in event.failed.values()]
         return " ".join([*failures, f"Your note: {review.note}" if review.note else ""]).strip()
-    if not review.is_live:
+    if not review.is_live or event is None:
         return "This was proposed, and not applied."
     stale = f"{', '.join(event.stale)} changed on disk, so nothing was written. Please review it again."
     return " ".join(filter(None, [review.fault, stale if event.stale else "", event.reason]))

@@ -12,7 +12,7 @@ CONTEXT_LINES = 3
 # A longer line goes on in further rows, so that no row is taller than the view.
 ROW_CHARACTERS = 240
 
-Kind = Literal["file", "hunk", "note", "gap", "context", "change"]
+Kind = Literal["file", "tag", "hunk", "note", "gap", "context", "change"]
 
 
 class Side(NamedTuple):
@@ -80,6 +80,7 @@ class Rows:
         review, old = self._review, self._review.changes[file].old
         hunks = review.changes[file].proposal.hunks
         yield Row("file", (file, 0))
+        yield from (Row("tag", (file, index)) for index in range(len(review.tags.get(file, ()))))
         done = shift = 0
         for index, hunk in enumerate(hunks):
             place = (file, index)

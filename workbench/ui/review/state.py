@@ -16,20 +16,29 @@ Place = tuple[int, int]
 
 @dataclass(eq=False)
 class Review:
-    event: ApprovalRequested | EditsSettled
+    event: ApprovalRequested | EditsSettled | None
     # False for an edit of the past, which can only be read.
     is_live: bool
     changes: list[FileChange] = field(default_factory=list)
     choices: list[list[Choice]] = field(default_factory=list)
     current: Place = (0, 0)
     note: str = ""
+    # What a hunk is called when it is unticked, and when it is ticked.
+    fates: tuple[str, str] = ("left out", "")
+    # By file: words with their colours to show under its name, and whether its ticks are fixed.
+    tags: dict[int, list[tuple[str, str]]] = field(default_factory=dict)
+    locked: set[int] = field(default_factory=set)
     # Why an altered text cannot be written.
     faults: dict[Place, str] = field(default_factory=dict)
     _altered_lines: dict[Place, list[str]] = field(default_factory=dict)
 
     @property
     def action(self) -> ActionProposal | None:
-        return self.event.proposal if isinstance(self.event.proposal, ActionProposal) else None
+        return self.event.proposal if self.event and isinstance(self.event.proposal, ActionProposal) else None
+
+    @property
+    def is_question(self) -> bool:
+        return self.is_live and self.event is not None
 
     @property
     def places(self) -> list[Place]:
@@ -72,6 +81,8 @@ class Review:
         return states.pop() if len(states) == 1 else None
 
     def choose(self, place: Place, **changes: object) -> None:
+        if place[0] in self.locked:
+            return
         choice = self.choices[place[0]][place[1]] = self.choice(place).model_copy(update=changes)
         if "altered" not in changes:
             return
@@ -161,7 +172,7 @@ def live_review(question: ApprovalRequested, changes: Sequence[FileChange]) -> R
 
 
 def past_review(blobs: Blobs, event: ApprovalRequested | EditsSettled) -> Review:
-    review = Review(event, is_live=False)
+    review = Review(event, is_live=False, fates=("not applied", "applied"))
     files = event.proposal.files if isinstance(event.proposal, EditProposal) else ()
     for index, file in enumerate(files):
         before = None if file.before is None else blobs.get(file.before)

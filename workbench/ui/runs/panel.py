@@ -1,113 +1,195 @@
-"""The list of stored runs. A click opens one."""
+"""The run browser: stored runs by day, filters and search. A click opens one."""
 
-import asyncio
-import datetime
-from pathlib import PurePath
+from collections import Counter
+from functools import partial
 
-from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
-from PySide6.QtGui import QFont, QPainter
-from PySide6.QtWidgets import QFrame, QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtCore import QItemSelectionModel, QModelIndex, QPoint, QSize, Qt
+from PySide6.QtWidgets import QApplication, QFrame, QListView, QMenu
 
 from workbench.core.summary import Summary
+from workbench.core.words import count, one_line, size
 from workbench.ui.actions import Actions
+from workbench.ui.controller import RunController
 from workbench.ui.desk import Desk
 from workbench.ui.plain import visible
-from workbench.ui.runs.model import Index, RunsModel
+from workbench.ui.runs.cards import card_list
+from workbench.ui.runs.commands import delete_runs
+from workbench.ui.runs.model import HitsModel, RunsModel
 from workbench.ui.status import STATUSES
-from workbench.ui.theme import GRID, theme
-from workbench.ui.widgets import STRETCH, Button, Label, column, header, named
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import STRETCH, Button, Label, LineInput, column, frame, header, named, row
+from workbench.workspace.paths import with_tilde
 
-_ROW_HEIGHT = 6 * GRID
-
-
-def _when(time: float) -> str:
-    moment = datetime.datetime.fromtimestamp(time)
-    return f"{moment:%H:%M}" if moment.date() == datetime.date.today() else f"{moment.day} {moment:%b}"
-
-
-class _RunDelegate(QStyledItemDelegate):
-    def __init__(self, model: RunsModel, view: QListView) -> None:
-        super().__init__(view)
-        self._model = model
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(GRID, _ROW_HEIGHT)
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        run, colours = self._model.runs[index.row()], theme()
-        area = option.rect.adjusted(GRID, 1, -GRID, -1)
-        painter.save()
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        if option.state & (QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver):
-            has_focus = option.state & QStyle.StateFlag.State_HasFocus
-            painter.setPen(colours["outline"] if has_focus else colours["raised"])
-            painter.setBrush(colours["raised"])
-            painter.drawRoundedRect(area.toRectF().adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
-        words, icon, colour = STATUSES[run.status]
-        colours.paint_icon(painter, icon, colour, area.left() + GRID, area.top() + 7, 14)
-        detail = [words] * (run.status != "completed") + [
-            _when(run.updated),
-            visible(PurePath(run.folder).name),
-        ]
-        font = QFont(colours.text_font)
-        for top, pixels, token, text in (
-            (5, 13, "text", index.data()),
-            (23, 12, "muted", " · ".join(detail)),
-        ):
-            font.setPixelSize(pixels)
-            painter.setFont(font)
-            painter.setPen(colours[token])
-            line = QRect(area.left() + 30, area.top() + top, area.width() - 38, 18)
-            shown = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, line.width())
-            painter.drawText(line, Qt.AlignmentFlag.AlignVCenter, shown)
-        painter.restore()
+_MOST_FOLDERS = 25
+_ROW_ACTIONS = (
+    "resume",
+    "inspect",
+    "rename-run",
+    "pin-run",
+    "fork-run",
+    "export-bundle",
+    "export-markdown",
+    "export-html",
+)
 
 
 class RunsPanel(QFrame):
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
         self.setObjectName("sidebar")
-        self._desk = desk
-        self._model = RunsModel()
-        self._list = named(QListView(uniformItemSizes=True), "runs", "Runs")
-        self._list.setMouseTracking(True)
-        self._list.setModel(self._model)
-        self._list.setItemDelegate(_RunDelegate(self._model, self._list))
-        self._list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._empty = Label(
-            "Every run is kept here, to read or to resume. Send a prompt to start one.", "muted", wraps=True
-        )
-        self._empty.setContentsMargins(2 * GRID, GRID, 2 * GRID, 0)
+        self._desk, self._actions = desk, actions
+        self._filters = {"folder": "", "status": ""}
+        self._runs, self._hits = RunsModel(), HitsModel(desk)
+        self._run_list = card_list(self._runs, "runs", "Runs")
+        self._run_list.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
+        self._run_list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self._hit_list = card_list(self._hits, "hits", "Search results")
+        self._search = named(LineInput("Search all runs"), "search")
+        self._filter = Button(actions["filter-runs"], "quiet", text="", icon="filter")
+        self._message = Label(role="muted", wraps=True)
+        self._message.setContentsMargins(2 * GRID, 4, 2 * GRID, 4)
+        self._storage = Button(actions["storage"], "quiet")
         top = header(Label("Runs", "heading"), STRETCH, Button(actions["new-run"], "quiet", icon="plus"))
-        self.setLayout(column(top, self._empty, self._list))
-        self.setMinimumWidth(22 * GRID)
-        self._list.clicked.connect(self._open)
-        self._list.activated.connect(self._open)
-        self._model.modelReset.connect(self._mark_front)
+        tools = row(self._search, self._filter, margins=(GRID, GRID, GRID, 4), spacing=4)
+        bottom = frame(row(self._storage, STRETCH, margins=(GRID, 4, GRID, 4)), "footer")
+        self.setLayout(column(top, tools, self._message, self._run_list, self._hit_list, bottom, spacing=0))
+        self.setMinimumWidth(24 * GRID)
+
+        actions.bind("search-runs", self._start_search)
+        actions.bind("filter-runs", self._pop_up_filters)
+        actions.bind("delete-run", lambda: delete_runs(desk, self, self._selected), lambda: self._selected)
+        actions.bind("clear-runs", lambda: delete_runs(desk, self, self._clearable), lambda: self._runs.runs)
+        for view in (self._run_list, self._hit_list):
+            view.clicked.connect(self._open)
+            view.activated.connect(self._open)
+        self._run_list.customContextMenuRequested.connect(self._pop_up_actions)
+        self._run_list.selectionModel().selectionChanged.connect(actions.refresh)
+        self._search.textChanged.connect(self._find)
+        self._search.escaped.connect(self._search.clear)
+        self._search.submitted.connect(self._hit_list.setFocus)
+        self._hits.answered.connect(self._refresh)
+        self._runs.modelReset.connect(self._mark_front)
         desk.switched.connect(self._mark_front)
-        desk.run_changed.connect(self._model.update)
+        desk.listed.connect(self._list)
+        desk.tab_changed.connect(self._follow)
+        self._refresh()
 
     def sizeHint(self) -> QSize:
-        return QSize(30 * GRID, 0)
+        return QSize(33 * GRID, 0)
 
-    def reload(self) -> None:
-        """Other windows and headless runs share the store."""
+    @property
+    def _selected(self) -> list[Summary]:
+        return [self._runs.runs[index.row()] for index in self._run_list.selectedIndexes()]
 
-        async def load() -> None:
-            before = {run.id: run for run in self._model.runs}
-            stored: list[Summary] = await asyncio.to_thread(self._desk.engine.store.summaries)
-            # What this window learnt while the store was being read is newer.
-            newer = {run.id: run for run in self._model.runs if before.get(run.id) is not run}
-            stored = [newer.pop(run.id, run) for run in stored]
-            self._model.replace([*newer.values(), *stored])
+    @property
+    def _clearable(self) -> list[Summary]:
+        return [run for run in self._runs.runs if not run.pinned and not run.is_active]
 
-        self._desk.tasks.start(load())
+    def _list(self) -> None:
+        runs = self._desk.runs
+        self._runs.replace(
+            [
+                run
+                for run in runs
+                if all(want in ("", getattr(run, name)) for name, want in self._filters.items())
+            ]
+        )
+        self._storage.show_as(f"{count(len(runs), 'run')} · {size(sum(run.size for run in runs))}")
+        self._refresh()
+        self._actions.refresh()
+
+    def _follow(self, tab: RunController) -> None:
+        if tab.run and tab.is_busy:
+            if not self._runs.update(tab.run.summary) and not any(self._filters.values()):
+                self._list()
+            self._run_list.viewport().update()
+
+    def _refresh(self) -> None:
+        is_searching, hits = bool(self._hits.text), self._hits
+        self._run_list.setVisible(not is_searching)
+        self._hit_list.setVisible(is_searching)
+        chosen = [
+            with_tilde(self._filters["folder"] or "."),
+            *(w for s, (w, _, _) in STATUSES.items() if s == self._filters["status"]),
+        ]
+        only = f"Only: {', '.join(each for each in chosen if each != '.')}. " * any(self._filters.values())
+        if is_searching:
+            message = (
+                ""
+                if hits.hits
+                else "Searching…"
+                if hits.is_searching
+                else "No message, call or result has that text."
+            )
+        elif self._desk.runs:
+            message = "" if self._runs.runs else "No run matches."
+        else:
+            message = "Every run is kept here, to read or to resume. Send a prompt to start one."
+        self._message.say(f"{only}{message}".strip())
+
+    def _start_search(self) -> None:
+        if not self.isVisible():
+            self._actions["show-runs"].trigger()
+        self._search.setFocus()
+        self._search.selectAll()
+
+    def _find(self) -> None:
+        self._hits.search(self._search.text().strip(), self._runs.runs)
+        self._refresh()
+
+    def _pop_up_filters(self) -> None:
+        def choose(name: str, value: str, checked: bool = False) -> None:
+            self._filters[name] = value
+            self._list()
+            self._find()
+
+        folders = Counter(run.folder for run in self._desk.runs if run.folder).most_common(_MOST_FOLDERS)
+        choices = {
+            "status": {"": "Any status"} | {str(status): words for status, (words, _, _) in STATUSES.items()},
+            "folder": {"": "Any folder"} | {folder: one_line(with_tilde(folder)) for folder, _ in folders},
+        }
+        menu = self._menu()
+        for name, options in choices.items():
+            for value, text in options.items():
+                action = menu.addAction(visible(text).replace("&", "&&"))
+                action.setCheckable(True)
+                action.setChecked(self._filters[name] == value)
+                action.triggered.connect(partial(choose, name, value))
+            menu.addSeparator()
+        menu.addAction(self._actions["clear-runs"])
+        menu.popup(self._filter.mapToGlobal(self._filter.rect().bottomLeft()))
+
+    def _menu(self) -> QMenu:
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        return menu
+
+    def _pop_up_actions(self, point: QPoint) -> None:
+        async def pop_up(runs: list[Summary]) -> None:
+            menu = self._menu()
+            try:
+                if len(runs) == 1:  # Actions act on the run in front.
+                    await self._desk.open_run(runs[0].id)
+                    menu.addActions([self._actions[name] for name in _ROW_ACTIONS])
+                    menu.addSeparator()
+            finally:
+                menu.addAction(self._actions["delete-run"])
+                menu.popup(self._run_list.viewport().mapToGlobal(point))
+
+        if self._selected:
+            self._desk.tasks.start(pop_up(self._selected))
 
     def _open(self, index: QModelIndex) -> None:
-        self._desk.tasks.start(self._desk.open_run(self._model.runs[index.row()].id))
+        if index.model() is self._hits:
+            hit = self._hits.hits[index.row()]
+            self._desk.tasks.start(self._desk.open_run(hit.run, hit.seq, self._hits.text))
+        elif QApplication.keyboardModifiers() == Qt.KeyboardModifier.NoModifier or len(self._selected) < 2:
+            self._desk.tasks.start(self._desk.open_run(self._runs.runs[index.row()].id))
 
     def _mark_front(self) -> None:
         run = self._desk.front.run
-        row = self._model.row_of(run.log.id) if run else None
-        self._list.setCurrentIndex(QModelIndex() if row is None else self._model.index(row))
-        self._empty.setVisible(not self._model.runs)
+        found = self._runs.row_of(run.log.id) if run else None
+        flags = QItemSelectionModel.SelectionFlag.ClearAndSelect
+        self._run_list.selectionModel().setCurrentIndex(
+            QModelIndex() if found is None else self._runs.index(found), flags
+        )

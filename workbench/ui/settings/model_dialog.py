@@ -2,13 +2,13 @@
 
 import asyncio
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QPushButton, QWidget
 
 from workbench.core.errors import SettingsError, WorkbenchError
 from workbench.core.options import checked_base_url
 from workbench.providers.keys import has_keyring, key_file, save_key
 from workbench.ui.desk import Desk
+from workbench.ui.dialogs import new_dialog
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Label, column, row
 from workbench.workspace.paths import with_tilde
@@ -17,9 +17,7 @@ from workbench.workspace.paths import with_tilde
 class ModelDialog(QDialog):
     def __init__(self, desk: Desk, parent: QWidget) -> None:
         super().__init__(parent)
-        self.setObjectName("model-dialog")
-        self.setWindowTitle("Model and key")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        new_dialog(self, "model-dialog", "Model and key")
         self._desk = desk
         self._is_open = True
         options = desk.settings.options if desk.front.is_tour else desk.front.options

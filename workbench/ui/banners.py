@@ -1,0 +1,100 @@
+"""What the user should know before typing, each with what can be done about it."""
+
+from collections.abc import Callable
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QFrame
+
+from workbench.core.words import one_line
+from workbench.store.log import END
+from workbench.ui.actions import Actions
+from workbench.ui.desk import Desk
+from workbench.ui.dialogs import choose_folder
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import Button, Label, column, frame, row
+
+_PAUSES = {
+    "stopped": "Stopped. Resume, or send a message.",
+    "limit": "The turn limit was reached. Resume for as many again.",
+    "failed": "This run failed. Resume to try again.",
+    "interrupted": "This run was interrupted. Resume to go on where it was.",
+}
+
+
+class Banners(QFrame):
+    def __init__(self, desk: Desk, actions: Actions) -> None:
+        super().__init__()
+        self._desk = desk
+        self._banners: list[tuple[QFrame, Label, Callable[[], str]]] = []
+        actions.bind("locate-folder", self._locate, lambda: desk.front.run and desk.front.is_idle)
+        actions.bind("resume-twin", self._resume_twin, lambda: desk.front.twin)
+
+        def local(text: str, act: Callable[[], object]) -> QAction:
+            return actions.local(text, act)
+
+        dismiss = Button(local("Dismiss", lambda: desk.front.report("")), "quiet", text="", icon="close")
+        back = Button(local("Back to the run", lambda: desk.front.tasks.start(desk.front.go_to(None))))
+        self._undo_rewind = Button(actions["undo-rewind"], icon="rewind", text="Undo…")
+        self._resume = Button(actions["resume"], icon="play")
+        self._add("problem", lambda: desk.front.problem, dismiss)
+        self._add("note", self._gone_folder, Button(actions["locate-folder"], text="Find it…"))
+        self._add(
+            "note",
+            self._twin,
+            Button(actions["send"], text="Start anew"),
+            Button(actions["resume-twin"], "primary", text="Resume it"),
+        )
+        self._add(
+            "note",
+            lambda: "You are reading what a rewind left behind." * (desk.front.sections.upto != END),
+            back,
+        )
+        self._add("note", self._pause, self._undo_rewind, self._resume)
+        self._add("note", self._neighbour)
+        self.setLayout(column(*(banner for banner, _, _ in self._banners)))
+        desk.changed.connect(self._refresh)
+        desk.tab_changed.connect(self._refresh)
+
+    def _add(self, role: str, text: Callable[[], str], *buttons: Button) -> None:
+        label = Label(wraps=True)
+        self._banners.append((frame(row(label, *buttons, margins=(12, GRID, GRID, GRID)), role), label, text))
+
+    def _refresh(self) -> None:
+        front = self._desk.front
+        for banner, label, text in self._banners:
+            label.setText(text())
+            banner.setVisible(bool(label.text()))
+        self._undo_rewind.setVisible(bool(front.run and front.run.summary.last_rewind))
+        self._resume.setVisible(front.can_resume)
+        self.setVisible(any(label.text() for _, label, _ in self._banners))
+
+    def _gone_folder(self) -> str:
+        front = self._desk.front
+        return "This run's folder is no longer where it was." if front.run and front.is_folder_gone else ""
+
+    def _twin(self) -> str:
+        return "An unfinished run in this folder began with the same prompt." if self._desk.front.twin else ""
+
+    def _pause(self) -> str:
+        front = self._desk.front
+        if not front.run or not front.is_idle or front.sections.upto != END:
+            return ""
+        return "Rewound." if front.run.summary.last_rewind else _PAUSES.get(front.run.summary.status, "")
+
+    def _neighbour(self) -> str:
+        other = self._desk.neighbour
+        return f"Another run is at work in this folder: {one_line(other.title, 50)}" if other else ""
+
+    def _locate(self) -> None:
+        choose_folder(self, "Where is the run's folder now?", self._desk.front.set_folder)
+
+    def _resume_twin(self) -> None:
+        async def resume(run_id: str) -> None:
+            await desk.open_run(run_id)
+            if desk.front.can_resume and desk.front.has_model:
+                desk.front.resume()
+
+        desk, offering = self._desk, self._desk.front
+        if twin := offering.twin:
+            offering.twin, offering.draft, offering.keeps_tab = None, "", False
+            desk.tasks.start(resume(twin.id))

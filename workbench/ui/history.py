@@ -1,0 +1,98 @@
+"""Looking back at one run from the window: past diffs, its changes, and rewinds."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from workbench.agent.rewinding import Rewind, StalePlanError
+from workbench.agent.run import Run
+from workbench.core import events as ev
+from workbench.store.blobs import Blobs
+from workbench.store.log import END
+from workbench.ui.review.state import Review, past_review
+from workbench.ui.review.undo import UndoReview, undo_review
+
+if TYPE_CHECKING:
+    from workbench.ui.controller import RunController
+
+
+async def cut_at(run: Run, seq: int, upto: int = END) -> tuple[int, str]:
+    """Where to go back to for a message: just before a prompt, which is given too, or to a turn's end."""
+    (message,) = await asyncio.to_thread(run.log.events, seq, seq)
+    if isinstance(message, ev.UserMessage):
+        return seq - 1, message.message.text
+    following = await asyncio.to_thread(run.log.messages_after, seq, 1, upto=upto)
+    events = await asyncio.to_thread(run.log.thread, seq, following[0] - 1 if following else END, upto=upto)
+    own = (event.seq or seq for event in events if isinstance(event, ev.ToolFinished | ev.CheckpointTaken))
+    return max(own, default=seq), ""
+
+
+class History:
+    def __init__(self, controller: "RunController", blobs: Blobs) -> None:
+        self._controller, self._blobs = controller, blobs
+        # Shown in the approval panel, in front of any question.
+        self.review: Review | None = None
+        self._prompt = ""
+
+    @property
+    def _run(self) -> Run:
+        assert self._controller.run, "these actions are enabled only for a stored run"
+        return self._controller.run
+
+    def _show(self, review: Review | None) -> None:
+        self.review = review
+        self._controller.changed.emit()
+
+    def close(self) -> None:
+        self._show(None)
+
+    def open_edit(self, seq: int, call_id: str) -> None:
+        async def load() -> None:
+            (event,) = await asyncio.to_thread(self._run.log.events, seq, seq)
+            assert isinstance(event, ev.ApprovalRequested | ev.EditsSettled)
+            review = await asyncio.to_thread(past_review, self._blobs, event)
+            review.go_to_call(call_id)
+            self._show(review)
+
+        self._controller.tasks.start(load())
+
+    async def _preview(self, rewind: Rewind | None) -> None:
+        plan = await self._run.plan_undo(rewind.to if rewind else 1)
+        self._show(await asyncio.to_thread(undo_review, plan, rewind, self._blobs))
+
+    def show_changes(self) -> None:
+        self._controller.tasks.start(self._preview(None))
+
+    def preview_rewind(self, message_seq: int) -> None:
+        async def preview() -> None:
+            to, self._prompt = await cut_at(self._run, message_seq, self._controller.sections.upto)
+            await self._preview(Rewind(to, conversation=True, files=True))
+
+        self._controller.tasks.start(preview())
+
+    def preview_undo_of_rewind(self) -> None:
+        async def preview() -> None:
+            self._prompt = ""
+            await self._preview(await self._run.opposite_of_last_rewind())
+
+        self._controller.tasks.start(preview())
+
+    def confirm(self) -> None:
+        async def carry_out(review: UndoReview) -> None:
+            rewind = review.rewind
+            plan = review.plan if rewind is None or rewind.files else None
+            try:
+                async with self._controller.commanding():
+                    await self._run.undo(plan, await asyncio.to_thread(lambda: review.targets), rewind)
+            except StalePlanError:
+                await self._preview(rewind)
+                raise
+            if rewind is None:
+                await self._preview(None)
+                return
+            if rewind.conversation:
+                self._controller.give_back(self._prompt)
+            self._show(None)
+
+        if isinstance(self.review, UndoReview):
+            self._controller.report("")
+            self._controller.tasks.start(carry_out(self.review))

@@ -1,0 +1,131 @@
+"""A plan to undo changes, as a review. No Qt."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from workbench.agent.rewinding import Rewind, Targets
+from workbench.core.errors import WorkbenchError
+from workbench.core.file_states import FileState
+from workbench.core.proposals import Choice
+from workbench.core.words import count, one_line, size
+from workbench.store.blobs import Blobs
+from workbench.ui.review.state import Review
+from workbench.workspace.changes import FileChange
+from workbench.workspace.files import read_file
+from workbench.workspace.text import detect_encoding
+from workbench.workspace.undoing import Plan, Undo
+
+# Past this much text, further files are listed without their lines.
+_MOST_BYTES = 20_000_000
+_MOST_NAMED = 8
+
+
+@dataclass(eq=False, kw_only=True)
+class UndoReview(Review):
+    """As in any review, the ticked hunks show what the files will hold.
+
+    A rewind shows the way back, and applies what is ticked. "Changes" shows what the run did, and undoes what
+    is unticked.
+    """
+
+    plan: Plan
+    rewind: Rewind | None
+
+    @property
+    def targets(self) -> Targets:
+        targets: dict[str, FileState | bytes | None] = {}
+        for index, undo in enumerate(self.plan.undos):
+            ticked = self.ticked(index)
+            if ticked is None:
+                targets[undo.path] = self.changes[index].result(self.choices[index])
+            elif ticked == (self.rewind is not None):
+                targets[undo.path] = undo.target
+        return targets
+
+    @property
+    def caution(self) -> str:
+        conflicts = sum(bool(undo.conflict) for undo in self.plan.undos)
+        parts = []
+        if conflicts and self.rewind:
+            parts.append(
+                f"{count(conflicts, 'file')} changed in ways that cannot be merged. Ticking one loses that."
+            )
+        if uncovered := [f"{path} ({reason})" for path, reason in self.plan.uncovered.items()]:
+            more = f" and {len(uncovered) - _MOST_NAMED:,} more" if len(uncovered) > _MOST_NAMED else ""
+            parts.append(f"Not covered: {one_line(', '.join(uncovered[:_MOST_NAMED]), 500)}{more}.")
+        if any(undo.commands for undo in self.plan.undos):
+            parts.append("What a command did outside the folder or in .git cannot be undone.")
+        return " ".join(parts)
+
+
+def undo_review(plan: Plan, rewind: Rewind | None, blobs: Blobs) -> UndoReview:
+    fates = ("stays as it is", "") if rewind else ("will be undone", "")
+    review = UndoReview(None, is_live=True, plan=plan, rewind=rewind, fates=fates)
+    room = _MOST_BYTES
+
+    def content(undo: Undo, state: FileState | None) -> bytes | None:
+        if state is None or state.kind != "file":
+            return None
+        if state.has_content_of(undo.now):
+            return read_file(plan.folder / undo.path)
+        return plan.merges[state.ref] if state.ref in plan.merges else blobs.get(state.ref)
+
+    for index, undo in enumerate(plan.undos):
+        # The user's own later lines are no part of what the run changed.
+        is_locked = rewind is None and undo.left != undo.now
+        old, new = (undo.now, undo.target) if rewind else (undo.target, undo.left)
+        try:
+            before, after = (content(undo, old), content(undo, new)) if room > 0 else (None, None)
+        except (OSError, WorkbenchError):
+            before = after = None
+        room -= len(before or b"") + len(after or b"")
+        review.changes.append(_change(plan, undo, (old, before), (new, after)))
+        review.choices.append(
+            [Choice(keep=not (rewind and undo.conflict))] * len(review.changes[-1].proposal.hunks)
+        )
+        review.tags[index] = _tags(undo, old, new, is_locked)
+        if is_locked:
+            review.locked.add(index)
+    return review
+
+
+def _change(plan: Plan, undo: Undo, *sides: tuple[FileState | None, bytes | None]) -> FileChange:
+    (old, before), (new, after) = sides
+    texts = [data for state, data in sides if state]
+    encodings = [None if data is None else detect_encoding(data) for data in texts]
+    encoding = next((each for each in encodings if each != "utf-8"), "utf-8")
+    path = str(plan.folder / undo.path)
+    if encoding and None not in encodings and (before or b"") != (after or b""):
+        # Sides of different encodings, or with and without a mark, have no lines in common to choose from.
+        with suppress(UnicodeError):
+            change = FileChange.propose(path, undo.path, None, encoding, before, {"": after or b""})
+            if (
+                change.proposal.hunks
+                and change.file.encode(change.file.lines_in(change.after)) == change.after
+            ):
+                return change
+    described = None if old is None else _described(old, before)
+    return FileChange.propose(
+        path, undo.path, None, "utf-8", described, {"": _described(new, after) if new else b""}
+    )
+
+
+def _described(state: FileState, data: bytes | None) -> bytes:
+    if state.kind == "link":
+        return f"‹a link to {state.ref!a}›\n".encode()
+    length = "" if data is None else f" of {size(len(data))}"
+    mode = "" if state.mode is None else f", mode {state.mode:o}"
+    return f"‹a file{length}{mode}, SHA-256 {state.ref[:12]}›\n".encode()
+
+
+def _tags(undo: Undo, old: FileState | None, new: FileState | None, is_locked: bool) -> list[tuple[str, str]]:
+    tags = [("deleted", "danger")] if new is None else []
+    if old and new and old.mode is not None and new.mode is not None and old.mode != new.mode:
+        tags.append((f"mode {old.mode:o} to {new.mode:o}", "muted"))
+    if undo.conflict:
+        tags.append((undo.conflict + ", so only a rewind can undo it" * is_locked, "warning"))
+    elif undo.is_merged:
+        tags.append(("your later changes stay", "muted"))
+    if undo.commands:
+        tags.append((f"changed while this command ran: {one_line(undo.commands[-1], 60)}", "warning"))
+    return tags

@@ -1,0 +1,303 @@
+"""A run from the inside: its turns, calls, earlier history, attachments and files."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, Qt
+from PySide6.QtGui import QImage, QPixmap
+from PySide6.QtWidgets import QDialog, QFrame, QPushButton, QSplitter, QTabWidget, QWidget
+from shiboken6 import isValid
+
+from workbench.agent.run import Run
+from workbench.core.errors import InvalidOperationError, cause_of
+from workbench.core.events import CheckpointTaken
+from workbench.core.messages import MediaBlock
+from workbench.core.words import size
+from workbench.store.exporting import about
+from workbench.ui.desk import Desk
+from workbench.ui.dialogs import choose_folder, choose_new_file, new_dialog
+from workbench.ui.loop import Tasks
+from workbench.ui.plain import visible
+from workbench.ui.runs.commands import fork_at
+from workbench.ui.runs.inspection import Line, inspect
+from workbench.ui.runs.model import Index
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import STRETCH, CodeView, ElidedLabel, Label, column, frame, row, table_view
+from workbench.workspace.media import media_type_of
+from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
+from workbench.workspace.trees import all_entries
+
+_MOST_SHOWN = 60_000
+
+
+class _Lines(QAbstractTableModel):
+    def __init__(self, titles: Sequence[str]) -> None:
+        super().__init__()
+        self._titles = titles
+        self.lines: list[Line] = []
+
+    def replace(self, lines: list[Line]) -> None:
+        self.beginResetModel()
+        self.lines = lines
+        self.endResetModel()
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return 0 if parent and parent.isValid() else len(self.lines)
+
+    def columnCount(self, parent: Index | None = None) -> int:
+        return len(self._titles)
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> object:
+        return (
+            self._titles[section]
+            if (orientation, role) == (Qt.Orientation.Horizontal, Qt.ItemDataRole.DisplayRole)
+            else None
+        )
+
+    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
+        return (
+            visible(self.lines[index.row()].cells[index.column()])
+            if role == Qt.ItemDataRole.DisplayRole
+            else None
+        )
+
+
+class _Page(QFrame):
+    """A table, with buttons that act on its current line."""
+
+    def __init__(
+        self, name: str, titles: Sequence[str], empty: str, on_select: Callable[[Line], object]
+    ) -> None:
+        super().__init__()
+        self._model = _Lines(titles)
+        self._table = table_view(self._model, f"inspect-{name.lower()}", name)
+        self._empty = Label(empty, "muted", wraps=True)
+        self._empty.setContentsMargins(2 * GRID, 2 * GRID, 2 * GRID, 0)
+        self._buttons = row(STRETCH, margins=(2 * GRID, GRID, 2 * GRID, GRID))
+        self.setLayout(column(self._empty, self._table, self._buttons, spacing=0))
+        self._on_select = on_select
+        self._table.selectionModel().currentRowChanged.connect(self.announce)
+
+    @property
+    def line(self) -> Line | None:
+        index = self._table.currentIndex()
+        return self._model.lines[index.row()] if index.isValid() else None
+
+    def announce(self) -> None:
+        for button in self.findChildren(QPushButton):
+            button.setEnabled(self.line is not None)
+        if self.line:
+            self._on_select(self.line)
+
+    def add_button(self, text: str, act: Callable[[Line], object]) -> None:
+        button = QPushButton(text, autoDefault=False)
+        button.clicked.connect(lambda: self.line and act(self.line))
+        self._buttons.addWidget(button)
+
+    def fill(self, lines: list[Line]) -> None:
+        self._model.replace(lines)
+        self._empty.setVisible(not lines)
+        self._table.horizontalHeader().setVisible(bool(lines))
+        for index in range(self._model.columnCount() - 1):
+            self._table.resizeColumnToContents(index)
+        self.announce()
+
+
+class Inspector(QDialog):
+    def __init__(self, desk: Desk, run: Run, parent: QWidget) -> None:
+        super().__init__(parent)
+        new_dialog(self, "inspector", "Inspector")
+        self._desk, self._run = desk, run
+        self._problem = Label(role="error", wraps=True)
+        self._problem.hide()
+        self._tasks = Tasks(
+            lambda problem: self._problem.say(problem) if isValid(self) else desk.front.report(problem)
+        )
+        self._pages = {
+            "Turns": _Page(
+                "Turns",
+                ("Turn", "When", "In", "Cached", "Out", "Cost", "Said"),
+                "Nothing has been said yet.",
+                self._show,
+            ),
+            "Calls": _Page(
+                "Calls",
+                ("Turn", "Tool", "Result", "Decided by", "On"),
+                "No tool has been called.",
+                self._show,
+            ),
+            "History": _Page(
+                "History", ("When", "What", ""), "Nothing was compacted or rewound.", self._show
+            ),
+            "Attachments": _Page(
+                "Attachments", ("When", "Kind", "Name"), "This run has no attachments.", self._show
+            ),
+            "Checkpoints": _Page(
+                "Checkpoints", ("When", "Holds", "Moment"), "This run has changed no file.", self._show
+            ),
+        }
+        self._files = _Page("Files", ("Size", "File"), "Choose a checkpoint to see its files.", self._show)
+        self._text, self._picture = CodeView("Details"), Label()
+        self._text.setPlaceholderText("Choose a line to see more of it.")
+        self._picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._picture.hide()
+        self._add_buttons()
+        self._lay_out()
+        desk.switched.connect(self.close)
+        self._start(self._load())
+
+    def _add_buttons(self) -> None:
+        pages, desk = self._pages, self._desk
+
+        def rewind(line: Line) -> None:
+            desk.front.history.preview_rewind(line.seq)
+            self.close()
+
+        for name in ("Turns", "Calls", "History", "Attachments"):
+            pages[name].add_button(
+                "Show in the conversation", lambda line: desk.tasks.start(desk.front.go_to(line.seq))
+            )
+        pages["Turns"].add_button("Rewind to here…", rewind)
+        pages["Turns"].add_button(
+            "Fork here", lambda line: desk.tasks.start(fork_at(desk, self._run, line.seq))
+        )
+        pages["Attachments"].add_button("Save…", self._save)
+        pages["Checkpoints"].add_button("Restore into an empty folder…", self._restore)
+
+    def _lay_out(self) -> None:
+        summary, usage = self._run.summary, self._run.summary.usage
+        cached = f"{usage.cache_read_tokens:,} cached"
+        tokens = f"{usage.input_tokens:,} tokens in ({cached}), {usage.output_tokens:,} out"
+        heading = (
+            ElidedLabel(summary.title, "heading"),
+            ElidedLabel(about(summary), "muted"),
+            Label(tokens, "muted"),
+        )
+        self._tabs = QTabWidget()
+        for name, page in self._pages.items():
+            self._tabs.addTab(page, name)
+        below = QSplitter(childrenCollapsible=False, handleWidth=1)
+        below.addWidget(self._files)
+        below.addWidget(frame(column(self._text, self._picture, margins=(12, GRID, 0, 0))))
+        below.setSizes([400, 600])
+        both = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
+        both.addWidget(self._tabs)
+        both.addWidget(below)
+        both.setSizes([600, 400])
+        layout = column(
+            column(*heading, self._problem, margins=(2 * GRID, 2 * GRID, 2 * GRID, 0), spacing=4), both
+        )
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+        self.resize(112 * GRID, 78 * GRID)
+        self._files.fill([])
+        self._files.hide()
+        self._tabs.currentChanged.connect(self._switch)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.start(work)
+        self._desk.front.tasks.start(self._tasks.finish())  # Its log stays open until this has ended.
+
+    async def _load(self) -> None:
+        found = await asyncio.to_thread(inspect, self._run.log)
+        for name, page in self._pages.items() if isValid(self) else ():
+            page.fill(getattr(found, name.lower()))
+
+    def _switch(self, index: int) -> None:
+        self._files.setVisible(self._tabs.tabText(index) == "Checkpoints")
+        self._display("")
+        self._pages[self._tabs.tabText(index)].announce()
+
+    def _display(self, content: str | QImage) -> None:
+        self._text.setVisible(isinstance(content, str))
+        self._picture.setVisible(not isinstance(content, str))
+        if isinstance(content, str):
+            self._text.show_text(
+                content[:_MOST_SHOWN] + "\n[The rest is not shown.]" * (len(content) > _MOST_SHOWN)
+            )
+        else:
+            self._picture.setPixmap(QPixmap.fromImage(content))
+
+    def _show(self, line: Line) -> None:
+        blobs = self._desk.engine.store.blobs
+
+        def files_of(checkpoint: CheckpointTaken) -> list[Line]:
+            lines = []
+            for path, entry in sorted(all_entries(blobs, checkpoint.tree)):
+                if entry.kind == "file":
+                    lines.append(
+                        Line(
+                            line.seq,
+                            (size(entry.size), path),
+                            MediaBlock(media_type="", name=path, blob=entry.ref),
+                        )
+                    )
+                elif entry.kind != "folder":
+                    kind, detail = (
+                        ("link", f"A link to {entry.ref}")
+                        if entry.kind == "link"
+                        else ("left out", f"Left out: {entry.ref}")
+                    )
+                    lines.append(Line(line.seq, (kind, path), detail))
+            return lines
+
+        async def show() -> None:
+            if isinstance(line.detail, CheckpointTaken):
+                files = await asyncio.to_thread(files_of, line.detail)
+                if isValid(self) and self._pages["Checkpoints"].line is line:
+                    self._files.fill(files)
+                    self._display("")
+            elif isinstance(line.detail, MediaBlock):
+                data = await asyncio.to_thread(blobs.get, line.detail.blob)
+                content = await asyncio.to_thread(_readable, data)
+                if isValid(self) and any(
+                    line is page.line for page in (self._files, self._pages["Attachments"])
+                ):
+                    self._display(content)
+
+        self._display(line.detail) if isinstance(line.detail, str) else self._start(show())
+
+    def _save(self, line: Line) -> None:
+        def save(media: MediaBlock, path: Path) -> None:
+            try:
+                path.write_bytes(self._desk.engine.store.blobs.get(media.blob))
+            except OSError as error:
+                raise InvalidOperationError(f"Cannot write {path}: {cause_of(error)}.") from None
+
+        if isinstance(media := line.detail, MediaBlock):
+            choose_new_file(
+                self,
+                "Save the attachment",
+                media.name,
+                lambda path: self._start(asyncio.to_thread(save, media, path)),
+            )
+
+    def _restore(self, line: Line) -> None:
+        async def restore(folder: Path) -> None:
+            (await desk.adopt(await desk.engine.fork(self._run, line.seq, folder))).keeps_tab = True
+            desk.reload()
+
+        desk = self._desk
+        choose_folder(self, "Choose an empty folder", lambda folder: self._start(restore(folder)))
+
+
+def _readable(data: bytes) -> str | QImage:
+    if media_type_of(data).startswith("image/") and not (image := QImage.fromData(data)).isNull():
+        fits = image.width() <= 480 and image.height() <= 200
+        return (
+            image
+            if fits
+            else image.scaled(
+                480, 200, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
+            )
+        )
+    encoding = detect_encoding(data)
+    return (
+        with_line_feeds("".join(TextFile.decode(data, encoding).lines))
+        if encoding
+        else f"Binary, {size(len(data))}."
+    )

@@ -1,0 +1,68 @@
+"""How much room the runs take, and how to get some back."""
+
+import asyncio
+
+from PySide6.QtWidgets import QDialog, QPushButton, QWidget
+from shiboken6 import isValid
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.words import size
+from workbench.store.space import reclaim, space_used
+from workbench.ui.actions import Actions
+from workbench.ui.desk import Desk
+from workbench.ui.dialogs import MARGINS, new_dialog
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import STRETCH, Button, Label, column, row
+from workbench.workspace.paths import with_tilde
+
+_PARTS = ("Runs", "Copies of files, for rewinding", "Indexes, for listing and search")
+
+
+class StorageDialog(QDialog):
+    def __init__(self, desk: Desk, actions: Actions, parent: QWidget) -> None:
+        super().__init__(parent)
+        new_dialog(self, "storage-dialog", "Storage")
+        self._desk = desk
+        self._sizes = [Label("…") for _ in _PARTS]
+        self._outcome = Label(wraps=True)
+        self._reclaim, close = QPushButton("Reclaim space"), QPushButton("Close", default=True)
+        about = (
+            f"It all lies in {with_tilde(str(desk.engine.store.root))}, and nothing goes unless you ask. "
+            "Runs share their copies of files, so after deleting runs, reclaim those that none needs."
+        )
+        lines = [row(Label(name), STRETCH, label) for name, label in zip(_PARTS, self._sizes, strict=True)]
+        buttons = row(Button(actions["clear-runs"]), self._reclaim, STRETCH, close)
+        items = (
+            Label("Storage", "heading"),
+            *lines,
+            Label(about, "muted", wraps=True),
+            self._outcome,
+            STRETCH,
+            buttons,
+        )
+        self.setLayout(column(*items, margins=MARGINS, spacing=12))
+        self.resize(64 * GRID, 42 * GRID)
+        close.clicked.connect(self.accept)
+        self._reclaim.clicked.connect(lambda: desk.tasks.start(self._free()))
+        desk.listed.connect(self._measure)
+        self._measure()
+
+    def _measure(self) -> None:
+        async def measure() -> None:
+            used = await asyncio.to_thread(space_used, self._desk.engine.store)
+            for label, amount in zip(self._sizes, used, strict=True) if isValid(self) else ():
+                label.setText(size(amount))
+
+        self._desk.tasks.start(measure())
+
+    async def _free(self) -> None:
+        self._reclaim.setEnabled(False)
+        self._outcome.setText("Reclaiming…")
+        try:
+            outcome = f"Freed {size(await asyncio.to_thread(reclaim, self._desk.engine.store))}."
+        except WorkbenchError as error:
+            outcome = str(error)
+        if isValid(self):
+            self._outcome.setText(outcome)
+            self._reclaim.setEnabled(True)
+            self._measure()

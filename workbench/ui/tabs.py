@@ -1,0 +1,93 @@
+"""One tab for each open run. One that needs an answer says so."""
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QSizePolicy, QTabBar
+
+from workbench.core.words import one_line
+from workbench.ui.actions import Actions
+from workbench.ui.controller import RunController
+from workbench.ui.desk import Desk
+from workbench.ui.dialogs import confirm
+from workbench.ui.plain import tooltip, visible
+from workbench.ui.status import STATUSES
+from workbench.ui.theme import theme
+from workbench.ui.widgets import Button, named
+
+_SIDE = QTabBar.ButtonPosition.RightSide
+
+
+class RunTabs(QTabBar):
+    def __init__(self, desk: Desk, actions: Actions) -> None:
+        super().__init__(
+            drawBase=False, expanding=False, usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight
+        )
+        named(self, "tabs", "Open runs")
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.setMinimumWidth(1)
+        self._desk, self._actions = desk, actions
+        self._shown: list[tuple[str, object, str]] = []
+        actions.bind("close-tab", lambda: self._close(desk.front))
+        actions.bind(
+            "next-tab",
+            lambda: self._bring((self.currentIndex() + 1) % self.count()),
+            lambda: len(desk.tabs) > 1,
+        )
+        self.currentChanged.connect(self._bring)
+        for signal in (desk.changed, desk.tab_changed, theme().changed):
+            signal.connect(self._refresh)
+
+    def _bring(self, index: int) -> None:
+        self._desk.bring(self._desk.tabs[index], tidies=False)
+
+    def _close(self, tab: RunController) -> None:
+        def close() -> None:
+            if tab in self._desk.tabs:
+                self._desk.tasks.start(self._desk.close(tab))
+
+        if tab.is_busy:
+            confirm(
+                self,
+                "Close this run?",
+                "It is at work. Closing stops it; you can resume it later.",
+                "Stop and close",
+                close,
+            )
+        elif tab.draft.strip() and not tab.is_tour:
+            confirm(
+                self, "Close this tab?", "The message that you have not sent will be lost.", "Close", close
+            )
+        else:
+            close()
+
+    def _refresh(self) -> None:
+        tabs = self._desk.tabs
+        wanted: list[tuple[str, object, str]] = [(tab.title, tab.status, theme().name) for tab in tabs]
+        with QSignalBlocker(self):
+            while self.count() > len(tabs):
+                self.removeTab(self.count() - 1)
+            for index, tab in enumerate(tabs):
+                if index >= self.count():
+                    self._add(index)
+                if wanted[index : index + 1] != self._shown[index : index + 1]:
+                    self._show(index, tab)
+            self._shown = wanted
+            if self._desk.front in tabs:
+                self.setCurrentIndex(tabs.index(self._desk.front))
+
+    def _add(self, index: int) -> None:
+        self.addTab("")
+        action = QAction("Close this tab", self)
+        action.triggered.connect(lambda: self._close(self._desk.tabs[index]))
+        button = Button(action, "quiet", text="", icon="close")
+        action.setParent(button)
+        button.setFixedSize(22, 22)
+        button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setTabButton(index, _SIDE, button)
+
+    def _show(self, index: int, tab: RunController) -> None:
+        words, icon, colour = STATUSES[tab.status] if tab.status else ("", "plus", "muted")
+        text = "Needs you: " * (tab.status == "waiting") + visible(one_line(tab.title, 60))
+        self.setTabText(index, text.replace("&", "&&"))
+        self.setTabIcon(index, theme().icon(icon, colour))
+        self.setTabToolTip(index, tooltip(f"{tab.title}\n{words}".strip()))
