@@ -56,7 +56,7 @@ def fork(store: Store, log: RunLog, at: int | None, into: Path | None) -> RunLog
             ev.Forked(source=log.id, title=title, status=status_after(log.thread(upto=at)))
         ]
         # What was decided for the run since then still holds, above all that it was imported.
-        added += log.of_types("run.imported", after=at)[-1:]
+        added[:0] = log.of_types("run.imported", after=at)[-1:]
         if into:
             into = into.expanduser().resolve()
             unpack(tree_at(log, at), into, store.blobs)
@@ -108,7 +108,7 @@ def _id_for(store: Store, arrival: Arrival) -> str:
 
 def _store_arrival(store: Store, arrival: Arrival, run_id: str, options: Options) -> None:
     # Whoever made it chose its folder, server and mode, so none of them is taken over.
-    folder = store.directory_of(run_id).resolve() / "files"
+    folder = store.directory_of(run_id).resolve() / "imported"
     trees = [each.tree for each in arrival.events if isinstance(each, ev.CheckpointTaken)]
 
     def furnish(directory: Path) -> None:

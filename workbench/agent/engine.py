@@ -15,7 +15,7 @@ from workbench.core.events import UNFINISHED, RunCreated
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.resources import RESOURCES, resource_text
 from workbench.core.settings import Home
-from workbench.core.summary import Summary, digest_of_prompt
+from workbench.core.summary import Listed, digest_of_prompt
 from workbench.core.words import one_line
 from workbench.providers.registry import check_options
 from workbench.store.log import RunLog
@@ -29,7 +29,7 @@ def tour_prompt() -> str:
     return str(tomllib.loads(resource_text("tour/script.toml"))["prompt"])
 
 
-def unfinished_twin(runs: list[Summary], folder: Path, prompt: str) -> Summary | None:
+def unfinished_twin(runs: list[Listed], folder: Path, prompt: str) -> Listed | None:
     """The latest run in that folder that began with this prompt and did not get to its end."""
     wanted = (str(folder), digest_of_prompt(prompt))
     return next(
@@ -37,7 +37,7 @@ def unfinished_twin(runs: list[Summary], folder: Path, prompt: str) -> Summary |
     )
 
 
-def neighbour_at_work(runs: list[Summary], folder: Path, own_id: str | None) -> Summary | None:
+def neighbour_at_work(runs: list[Listed], folder: Path, own_id: str | None) -> Listed | None:
     def shares_files(other: Path) -> bool:
         return other.is_relative_to(folder) or folder.is_relative_to(other)
 

@@ -21,6 +21,19 @@ from workbench.store.store import Store
 from workbench.workspace.paths import with_tilde
 
 _HITS_AT_ONCE = 1000
+_PUBLIC_FIELDS = (
+    "id",
+    "title",
+    "folder",
+    "status",
+    "model",
+    "created",
+    "updated",
+    "turns",
+    "cost",
+    "size",
+    "pinned",
+)
 
 
 def inspect_runs(arguments: argparse.Namespace) -> int:
@@ -52,21 +65,7 @@ def _list(store: Store, as_json: bool) -> None:
     summaries = store.summaries()
     for run in summaries:
         if as_json:
-            # Not the whole summary, whose other fields are the engine's own and may change.
-            fields = {
-                "id",
-                "title",
-                "folder",
-                "status",
-                "created",
-                "updated",
-                "turns",
-                "usage",
-                "cost",
-                "size",
-                "pinned",
-            }
-            say_json(json.dumps(run.model_dump(include=fields) | {"model": run.options.model}))
+            say_json(json.dumps({name: getattr(run, name) for name in _PUBLIC_FIELDS}))
         else:
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.updated))
             say(

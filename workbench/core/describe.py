@@ -51,7 +51,7 @@ def _rewound(event: ev.Rewound) -> str:
 
 
 _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
-    ev.RunCreated: lambda e: f"In {e.folder}",
+    ev.RunCreated: lambda e: f"In {e.folder or 'an unknown folder'}",
     ev.OptionsChanged: lambda e: f"Model {e.options.model}, mode {e.options.mode}",
     ev.RunStarted: lambda e: "Working",
     ev.RunFinished: lambda e: e.status.capitalize() + (f": {e.error.message}" if e.error else ""),

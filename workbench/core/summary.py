@@ -3,13 +3,40 @@
 import hashlib
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.core import events as ev
 from workbench.core.messages import Usage
 from workbench.core.model import Frozen
 from workbench.core.options import Options
 from workbench.core.words import dollars, well_formed
+
+
+class Listed(NamedTuple):
+    """A run as a list shows it. A tuple, since thousands are read at once."""
+
+    id: str
+    title: str
+    folder: str
+    status: ev.Status
+    model: str = ""
+    created: float = 0
+    updated: float = 0
+    turns: int = 0
+    cost: float | None = None
+    unpriced: int = 0
+    size: int = 0
+    pinned: bool = False
+    branches: int = 0
+    prompt_digest: str = ""
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("running", "waiting")
+
+    @property
+    def cost_text(self) -> str:
+        return "cost unknown" if self.cost is None else dollars(self.cost) + "+" * bool(self.unpriced)
 
 
 class Summary(Frozen):
@@ -52,14 +79,10 @@ class Summary(Frozen):
         )
 
     @property
-    def is_active(self) -> bool:
-        return self.status in ("running", "waiting")
-
-    @property
-    def cost_text(self) -> str:
-        if self.cost is None:
-            return "cost unknown"
-        return dollars(self.cost) + ("+" if self.unpriced else "")
+    def listed(self) -> Listed:
+        return Listed._make(
+            getattr(self.options if name == "model" else self, name) for name in Listed._fields
+        )
 
     def after(self, event: ev.Event) -> "Summary":
         """This very object when the event changes no total."""

@@ -61,7 +61,7 @@ def about(summary: Summary) -> str:
         summary.status,
         summary.options.model,
         count(summary.turns, "turn"),
-        summary.cost_text,
+        summary.listed.cost_text,
         summary.folder,
     ]
     return " · ".join(filter(None, parts))

@@ -21,7 +21,7 @@ from workbench.store.ownership import is_owned
 LOG_FILE = "log.sqlite"
 # Left by whoever meets damage, so that the next to open the run repairs it.
 DAMAGE_MARK = "needs-repair"
-SUMMARY = TypeAdapter(Summary)
+_SUMMARY = TypeAdapter(Summary)
 END = 2**62
 
 
@@ -37,10 +37,11 @@ def stamp_of(directory: str) -> tuple[str, int]:
     stamp, size = "", 0
     for name in (LOG_FILE, f"{LOG_FILE}-wal"):
         path = f"{directory}/{name}"
-        if os.access(path, os.F_OK):
-            with suppress(OSError):
-                if (status := os.stat(path)).st_size:
-                    stamp, size = f"{stamp}{status.st_mtime_ns}:{status.st_size} ", size + status.st_size
+        try:
+            if (name == LOG_FILE or os.access(path, os.F_OK)) and (status := os.stat(path)).st_size:
+                stamp, size = f"{stamp}{status.st_mtime_ns}:{status.st_size} ", size + status.st_size
+        except OSError:
+            continue
     return stamp, size
 
 
@@ -102,7 +103,7 @@ class RunLog:
         """The totals, and the `seq` of the last event that they cover."""
         summary, last = self.stored_state()
         # Looking again tells an owner that has just finished from one that died.
-        if summary.is_active and not is_owned(self.directory):
+        if summary.listed.is_active and not is_owned(self.directory):
             summary, now_last = self.stored_state()
             if now_last == last:
                 return summary.model_copy(update={"status": "interrupted"}), last
@@ -112,7 +113,7 @@ class RunLog:
     def stored_state(self) -> tuple[Summary, int]:
         rows = self._rows("SELECT data, (SELECT max(seq) FROM events) FROM summary")
         try:
-            return from_json(SUMMARY, rows[0][0]), int(rows[0][1])
+            return from_json(_SUMMARY, rows[0][0]), int(rows[0][1])
         except (ValueError, TypeError, IndexError):
             raise self._damaged() from None
 

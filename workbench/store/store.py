@@ -20,9 +20,8 @@ from workbench.core.errors import (
     StorageError,
 )
 from workbench.core.events import Event
-from workbench.core.options import Options
 from workbench.core.settings import set_aside, write_private
-from workbench.core.summary import Summary
+from workbench.core.summary import Listed
 from workbench.store.blobs import Blobs
 from workbench.store.database import FORMAT_VERSION, storing
 from workbench.store.index import Index
@@ -140,7 +139,7 @@ class Store:
         self._index.update((), gone=[run_id])
         self.search.forget(run_id)
 
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[Listed]:
         """The latest first. Only logs that changed since the last listing are opened."""
         ids = self.ids()
         indexed = self._index.read() if self.runs.exists() else {}
@@ -150,27 +149,25 @@ class Store:
             known_stamp, summary = indexed.pop(run_id, ("", None))
             if summary is None or stamp != known_stamp:
                 summary, is_lasting = self._read_summary(run_id)
-                summary = summary.model_copy(update={"id": run_id, "size": summary.size + size})
+                summary = summary._replace(id=run_id, size=summary.size + size)
                 fresh += [(stamp, summary)] * is_lasting
             summaries.append(summary)
         if fresh or indexed:
             self._index.update(fresh, gone=indexed)
         return sorted(summaries, key=lambda summary: summary.updated, reverse=True)
 
-    def _read_summary(self, run_id: str) -> tuple[Summary, bool]:
+    def _read_summary(self, run_id: str) -> tuple[Listed, bool]:
         """And whether it holds until the log changes. An active run can die without a trace in it."""
         try:
             with closing(RunLog(self.directory_of(run_id))) as log:
-                summary = log.state()[0]
+                summary = log.state()[0].listed
             return summary, not summary.is_active
         except StorageError as error:
             title = "A run of a newer Workbench" if isinstance(error, NewerFormatError) else "A damaged run"
         time = 0.0
         with contextlib.suppress(OSError):
             time = self.directory_of(run_id).stat().st_mtime
-        return Summary(
-            id=run_id, title=title, folder="", status="failed", created=time, updated=time, options=Options()
-        ), False
+        return Listed(run_id, title, "", "failed", created=time, updated=time), False
 
     def update_search(self, abandoned: threading.Event | None = None) -> bool:
         """Returns whether there is anything to search."""

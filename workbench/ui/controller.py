@@ -16,7 +16,7 @@ from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.proposals import Answer
-from workbench.core.summary import Summary
+from workbench.core.summary import Listed
 from workbench.store.log import END
 from workbench.ui.conversation.sections import Sections
 from workbench.ui.history import History
@@ -50,7 +50,7 @@ class RunController(QObject):
         self.branch = ""
         self.is_folder_gone = False
         # An unfinished run that began with the prompt just sent, while the user decides between them.
-        self.twin: Summary | None = None
+        self.twin: Listed | None = None
         self._live_review: Review | None = None
         self._answered: Review | None = None
         self._answered_at = 0.0

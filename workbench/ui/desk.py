@@ -14,7 +14,7 @@ from workbench.core.errors import SettingsError
 from workbench.core.events import Event, RunFinished, RunStarted
 from workbench.core.options import Options
 from workbench.core.settings import Settings, load_settings, save_settings, set_aside_if_wiped
-from workbench.core.summary import Summary
+from workbench.core.summary import Listed
 from workbench.providers.keys import key_file
 from workbench.ui.controller import RunController
 from workbench.ui.loop import Tasks
@@ -47,7 +47,7 @@ class Desk(QObject):
             self.settings = Settings()
             notices.append(str(error))
         self.tabs: list[RunController] = []
-        self._stored: list[Summary] = []
+        self._stored: list[Listed] = []
         self._opening = asyncio.Lock()
         self._listing = asyncio.Lock()
         self.front = self._new_tab(folder, self.new_options)
@@ -59,21 +59,18 @@ class Desk(QObject):
         return self.settings.options.changed(**self._flags)
 
     @property
-    def runs(self) -> list[Summary]:
+    def runs(self) -> list[Listed]:
         """As last listed, but for those at work here, of which this window knows better."""
-        own = {tab.run.log.id: tab.run.summary for tab in self.tabs if tab.run and not tab.is_idle}
-        stored = [
-            own.pop(run.id).model_copy(update={"size": run.size}) if run.id in own else run
-            for run in self._stored
-        ]
+        own = {tab.run.log.id: tab.run.summary.listed for tab in self.tabs if tab.run and not tab.is_idle}
+        stored = [own.pop(run.id)._replace(size=run.size) if run.id in own else run for run in self._stored]
         return [*own.values(), *stored]
 
     @property
-    def neighbour(self) -> Summary | None:
+    def neighbour(self) -> Listed | None:
         front = self.front
         if front.folder is None or (front.run and front.is_idle):
             return None
-        own = [tab.run.summary for tab in self.tabs if tab.run and tab.is_busy]
+        own = [tab.run.summary.listed for tab in self.tabs if tab.run and tab.is_busy]
         ids = {tab.run.log.id for tab in self.tabs if tab.run and tab.keeps_tab}
         others = [run for run in self._stored if run.is_active and run.id not in ids]
         return neighbour_at_work(own + others, front.folder, front.run.log.id if front.run else None)

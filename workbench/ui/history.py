@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.agent.rewinding import Rewind, StalePlanError
 from workbench.agent.run import Run
 from workbench.core import events as ev
+from workbench.core.words import one_line
 from workbench.store.blobs import Blobs
 from workbench.store.log import END
 from workbench.ui.review.state import Review, past_review
@@ -55,9 +56,11 @@ class History:
 
         self._controller.tasks.start(load())
 
-    async def _preview(self, rewind: Rewind | None) -> None:
+    async def _preview(self, rewind: Rewind | None, title: str = "") -> None:
         plan = await self._run.plan_undo(rewind.to if rewind else 1)
-        self._show(await asyncio.to_thread(undo_review, plan, rewind, self._blobs))
+        review = await asyncio.to_thread(undo_review, plan, rewind, self._blobs)
+        review.title = title
+        self._show(review)
 
     def show_changes(self) -> None:
         self._controller.tasks.start(self._preview(None))
@@ -65,14 +68,15 @@ class History:
     def preview_rewind(self, message_seq: int) -> None:
         async def preview() -> None:
             to, self._prompt = await cut_at(self._run, message_seq, self._controller.sections.upto)
-            await self._preview(Rewind(to, conversation=True, files=True))
+            place = f"before “{one_line(self._prompt)}”" if self._prompt else "the end of this turn"
+            await self._preview(Rewind(to, conversation=True, files=True), f"Rewind to {place}")
 
         self._controller.tasks.start(preview())
 
     def preview_undo_of_rewind(self) -> None:
         async def preview() -> None:
             self._prompt = ""
-            await self._preview(await self._run.opposite_of_last_rewind())
+            await self._preview(await self._run.opposite_of_last_rewind(), "Undo the rewind")
 
         self._controller.tasks.start(preview())
 
@@ -84,7 +88,7 @@ class History:
                 async with self._controller.commanding():
                     await self._run.undo(plan, await asyncio.to_thread(lambda: review.targets), rewind)
             except StalePlanError:
-                await self._preview(rewind)
+                await self._preview(rewind, review.title)
                 raise
             if rewind is None:
                 await self._preview(None)

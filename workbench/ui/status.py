@@ -14,7 +14,7 @@ STATUSES: dict[Status, tuple[str, str, str]] = {
     "running": ("Working", "running", "accent"),
     "waiting": ("Waiting for you", "waiting", "warning"),
     "completed": ("Completed", "check", "success"),
-    "stopped": ("Stopped", "stop", "muted"),
+    "stopped": ("Stopped", "pause", "muted"),
     "limit": ("At its limit", "pause", "warning"),
     "failed": ("Failed", "alert", "danger"),
     "interrupted": ("Interrupted", "pause", "warning"),
@@ -40,7 +40,7 @@ class StatusBar(QStatusBar):
         totals = []
         if front.run:
             summary, usage = front.run.summary, front.run.summary.usage
-            elsewhere = summary.is_active and not front.is_busy and not front.is_starting
+            elsewhere = summary.listed.is_active and not front.is_busy and not front.is_starting
             totals = [
                 "At work elsewhere" if elsewhere else STATUSES[summary.status][0],
                 count(summary.turns, "turn"),
@@ -48,5 +48,5 @@ class StatusBar(QStatusBar):
             if usage.input_tokens:
                 totals.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
                 totals.append(f"cache hits {usage.cache_read_tokens / usage.input_tokens:.0%}")
-                totals.append(summary.cost_text)
+                totals.append(summary.listed.cost_text)
         self._totals.setText("   ·   ".join(totals))

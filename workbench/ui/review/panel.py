@@ -155,9 +155,7 @@ class ApprovalPanel(QFrame):
             approve.setText("Approve")
         elif isinstance(review, UndoReview):
             changed = f"{count(review.total, 'change')} in {count(len(review.changes), 'file')}"
-            self._title.setText(
-                "Rewind: what will be written" if review.rewind else f"This run made {changed}"
-            )
+            self._title.setText(review.title or f"This run made {changed}")
         elif review.action:
             self._title.setText(review.action.title)
             approve.setText(review.action.verb)

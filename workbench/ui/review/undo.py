@@ -30,6 +30,7 @@ class UndoReview(Review):
 
     plan: Plan
     rewind: Rewind | None
+    title: str = ""
 
     @property
     def targets(self) -> Targets:
@@ -44,12 +45,11 @@ class UndoReview(Review):
 
     @property
     def caution(self) -> str:
-        conflicts = sum(bool(undo.conflict) for undo in self.plan.undos)
+        conflicts = [undo.path for undo in self.plan.undos if undo.conflict]
         parts = []
         if conflicts and self.rewind:
-            parts.append(
-                f"{count(conflicts, 'file')} changed in ways that cannot be merged. Ticking one loses that."
-            )
+            lost = f"{count(len(conflicts), 'file')} changed in ways that cannot be merged"
+            parts.append(f"{lost}: {one_line(', '.join(conflicts), 120)}. Ticking one loses that.")
         if uncovered := [f"{path} ({reason})" for path, reason in self.plan.uncovered.items()]:
             more = f" and {len(uncovered) - _MOST_NAMED:,} more" if len(uncovered) > _MOST_NAMED else ""
             parts.append(f"Not covered: {one_line(', '.join(uncovered[:_MOST_NAMED]), 500)}{more}.")

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.agent.run import Run
 from workbench.core.errors import InvalidOperationError, WorkbenchError
-from workbench.core.summary import Summary
+from workbench.core.summary import Listed
 from workbench.core.words import count, one_line
 from workbench.store.exporting import ExportFormat, export_run
 from workbench.store.importing import BUNDLE_SUFFIX
@@ -21,7 +21,7 @@ from workbench.ui.history import cut_at
 _SUFFIXES: dict[ExportFormat, str] = {"bundle": BUNDLE_SUFFIX, "markdown": ".md", "html": ".html"}
 
 
-def delete_runs(desk: Desk, parent: QWidget, runs: list[Summary]) -> None:
+def delete_runs(desk: Desk, parent: QWidget, runs: list[Listed]) -> None:
     async def delete() -> None:
         failures = []
         for run in runs:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, Qt, Signal
 
-from workbench.core.summary import Summary
+from workbench.core.summary import Listed
 from workbench.core.words import count, size
 from workbench.store.log import END
 from workbench.store.search import Hit
@@ -30,7 +30,7 @@ class Card(NamedTuple):
     details: tuple[str, ...]
 
 
-def day_of(run: Summary) -> str:
+def day_of(run: Listed) -> str:
     if run.pinned:
         return "Pinned"
     day, today = datetime.date.fromtimestamp(run.updated), datetime.date.today()
@@ -61,7 +61,7 @@ class CardModel(QAbstractListModel):
 class RunsModel(CardModel):
     def __init__(self) -> None:
         super().__init__()
-        self.runs: list[Summary] = []
+        self.runs: list[Listed] = []
         self._days: list[str] = []
 
     def rowCount(self, parent: Index | None = None) -> int:
@@ -75,7 +75,7 @@ class RunsModel(CardModel):
         words, icon, colour = STATUSES[run.status]
         where = [
             PurePath(run.folder).name,
-            run.options.model,
+            run.model,
             run.branches and count(run.branches, "old branch", "old branches"),
         ]
         totals = [
@@ -90,7 +90,7 @@ class RunsModel(CardModel):
     def row_of(self, run_id: str) -> int | None:
         return next((row for row, run in enumerate(self.runs) if run.id == run_id), None)
 
-    def replace(self, runs: list[Summary]) -> None:
+    def replace(self, runs: list[Listed]) -> None:
         runs = sorted(runs, key=lambda run: (run.pinned, run.updated), reverse=True)
         days = list(map(day_of, runs))
         if days != self._days or [run.id for run in runs] != [run.id for run in self.runs]:
@@ -101,11 +101,11 @@ class RunsModel(CardModel):
             self.runs = runs
             self.dataChanged.emit(self.index(0), self.index(len(runs) - 1), [Qt.ItemDataRole.DisplayRole])
 
-    def update(self, run: Summary) -> bool:
+    def update(self, run: Listed) -> bool:
         """Returns whether it has a row. That keeps its place, so that nothing shifts under the pointer."""
         row = self.row_of(run.id)
         if row is not None:
-            self.runs[row] = run.model_copy(update={"size": max(run.size, self.runs[row].size)})
+            self.runs[row] = run._replace(size=max(run.size, self.runs[row].size))
         return row is not None
 
 
@@ -120,7 +120,7 @@ class HitsModel(CardModel):
         self.hits: list[Hit] = []
         self.text = ""
         self.is_searching = False
-        self._runs: dict[str, Summary] = {}
+        self._runs: dict[str, Listed] = {}
         self._shown_runs = self._runs
         self._next: int | None = None
         self._searches = 0
@@ -136,7 +136,7 @@ class HitsModel(CardModel):
             "", "search", "muted", hit.snippet, (run.title, f"{day_of(run)} · {PurePath(run.folder).name}")
         )
 
-    def search(self, text: str, within: list[Summary]) -> None:
+    def search(self, text: str, within: list[Listed]) -> None:
         self.text, self._runs, self._next = text, {run.id: run for run in within}, None
         self._searches += 1
         self.is_searching = bool(text)

@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import QItemSelectionModel, QModelIndex, QPoint, QSize, Qt
 from PySide6.QtWidgets import QApplication, QFrame, QListView, QMenu
 
-from workbench.core.summary import Summary
+from workbench.core.summary import Listed
 from workbench.core.words import count, one_line, size
 from workbench.ui.actions import Actions
 from workbench.ui.controller import RunController
@@ -78,11 +78,11 @@ class RunsPanel(QFrame):
         return QSize(33 * GRID, 0)
 
     @property
-    def _selected(self) -> list[Summary]:
+    def _selected(self) -> list[Listed]:
         return [self._runs.runs[index.row()] for index in self._run_list.selectedIndexes()]
 
     @property
-    def _clearable(self) -> list[Summary]:
+    def _clearable(self) -> list[Listed]:
         return [run for run in self._runs.runs if not run.pinned and not run.is_active]
 
     def _list(self) -> None:
@@ -100,7 +100,7 @@ class RunsPanel(QFrame):
 
     def _follow(self, tab: RunController) -> None:
         if tab.run and tab.is_busy:
-            if not self._runs.update(tab.run.summary) and not any(self._filters.values()):
+            if not self._runs.update(tab.run.summary.listed) and not any(self._filters.values()):
                 self._list()
             self._run_list.viewport().update()
 
@@ -165,7 +165,7 @@ class RunsPanel(QFrame):
         return menu
 
     def _pop_up_actions(self, point: QPoint) -> None:
-        async def pop_up(runs: list[Summary]) -> None:
+        async def pop_up(runs: list[Listed]) -> None:
             menu = self._menu()
             try:
                 if len(runs) == 1:  # Actions act on the run in front.
