@@ -108,7 +108,7 @@ def ensure_venv(requirements: str) -> None:
 
 def run(arguments: list[str]) -> NoReturn:
     libraries: dict[str, tuple[str, str, str]] = {}
-    if arguments[:1] not in (["run"], ["runs"], ["--help"], ["-h"], ["--version"]):
+    if arguments[:1] not in (["run"], ["runs"], ["doctor"], ["--help"], ["-h"], ["--version"]):
         x11, wayland = os.environ.get("DISPLAY"), os.environ.get("WAYLAND_DISPLAY")
         if sys.platform == "linux" and not (x11 or wayland or os.environ.get("QT_QPA_PLATFORM")):
             fail("There is no display for a window; `workbench run` needs none: packaging/run run --help")

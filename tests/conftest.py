@@ -11,7 +11,9 @@ from hypothesis import settings
 
 from tests.support.model_server import ModelServer
 from tests.support.runs import Runs
-from workbench.core.settings import KEY_VARIABLES, Home
+from workbench.core.presets import key_variables
+from workbench.core.settings import Home
+from workbench.providers import discovery
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("WORKBENCH_TEST_PLATFORM", "offscreen")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,13 +23,14 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith("XDG_") or name.lower().endswith("_proxy") or name in KEY_VARIABLES:
+        if name.startswith("XDG_") or name.lower().endswith("_proxy") or name in key_variables():
             monkeypatch.delenv(name)
     (tmp_path / "user").mkdir(mode=0o700)
     for name in ("HOME", "XDG_RUNTIME_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "user"))
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.setattr(discovery, "local_presets", list)  # Those ports are not a test's own.
     connect = socket.socket.connect
 
     def loopback_only(self, address):

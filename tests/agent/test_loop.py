@@ -139,7 +139,7 @@ async def test_a_message_sent_during_a_run_is_picked_up_before_the_next_request(
     for number, gate in enumerate(gates, 1):
         await until(lambda n=number: len(runs.of_type("text.delta")) == n)
         await run.send(f"Note {number}")
-        assert run.summary.queued == (f"Note {number}",)
+        assert [message.text for message in run.summary.queued] == [f"Note {number}"]
         gate.set()
     await run.wait()
 

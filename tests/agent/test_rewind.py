@@ -1,4 +1,5 @@
 import os
+import shutil
 import stat
 import subprocess
 
@@ -7,6 +8,7 @@ import pytest
 from tests.support.model_server import bash, edit, read, write
 from tests.support.runs import answer
 from tests.support.waiting import until
+from workbench.agent import rewinding
 from workbench.agent.rewinding import Rewind, StalePlanError, safe_targets
 from workbench.core.errors import FolderGoneError, InvalidOperationError
 
@@ -279,3 +281,74 @@ async def test_the_model_hears_once_of_each_change_to_a_file_it_knew(runs, folde
         await run.send("More")
         await run.wait()
     assert [event.text.split("\n")[1:] for event in runs.of_type("reminder.added")] == [["a", "b (gone)"]]
+
+
+@pytest.mark.parametrize("moved", [".env", "lib"])
+async def test_what_may_be_the_only_copy_of_something_moved_is_a_conflict(runs, folder, moved):
+    (folder / "lib/.git").mkdir(parents=True)
+    for name, text in ((".gitignore", ".env\n"), (".env", "only copy"), ("lib/a", "code")):
+        (folder / name).write_text(text)
+    plan = await rewind(await played(runs, bash(f"mv {moved} elsewhere")))
+    assert conflicts(plan) == ["elsewhere" if moved == ".env" else "elsewhere/a"]
+    assert (folder / conflicts(plan)[0]).exists()
+
+
+async def test_a_rewind_that_failed_or_was_cut_short_can_be_tried_again(runs, folder, monkeypatch):
+    (folder / "a").write_text("old")
+    run = await played(runs, bash("rm a; touch b"))
+    (folder / "a/in the way").mkdir(parents=True)
+    plan = await run.plan_undo(1)
+    assert list(await run.undo(plan, safe_targets(plan), Rewind(1, False, True))) == ["a"]
+    shutil.rmtree(folder / "a")
+
+    with monkeypatch.context() as crash:
+        crash.setattr(rewinding, "restore", lambda *arguments: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await rewind(run)
+    await rewind(run)
+    assert (folder / "a").read_text() == "old"
+
+
+async def test_a_copy_made_after_a_rewind_has_the_rewound_files(runs, folder, tmp_path):
+    run = await played(runs, bash("touch junk"))
+    await rewind(run)
+    await runs.watch(await runs.engine.fork(run, None, tmp_path / "copy"))
+    assert picture(tmp_path / "copy") == {}
+
+
+async def test_rewinding_twice_is_undone_once(runs, folder):
+    run = await played(runs, bash("touch made"))
+    for _ in range(2):
+        await rewind(run, runs.of_type("checkpoint.taken")[0].seq)
+        assert picture(folder) == {}
+    await undo_rewind(run)
+    assert list(picture(folder)) == ["made"]
+
+
+async def test_a_change_that_was_already_undone_is_no_conflict_later(runs, folder):
+    (folder / "a").write_text(LINES)
+    run = await played(runs, read("a"), edit("a", "line 2\n", "agent\n"))
+    (folder / "a").write_text((folder / "a").read_text() + "mine\n")
+    await rewind(run)
+    (folder / "a").write_text((folder / "a").read_text().replace("line 2", "mine too"))
+    assert (await run.plan_undo(1)).undos == []
+
+
+async def test_a_file_that_became_ignored_is_still_offered(runs, folder):
+    (folder / "a").write_text("old")
+    plan = await (await played(runs, bash("echo bad > a; echo a > .gitignore"))).plan_undo(1)
+    assert runs.engine.store.blobs.get(plan.undos[1].target.ref) == b"old"
+
+
+async def test_a_queued_message_follows_neither_a_rewind_nor_a_fork(runs):
+    run = await runs.start(["Begun", runs.server.gate()])
+    await until(lambda: runs.server.bodies)
+    await run.send("Old")
+    run.stop()
+    await run.wait()
+    fork = await runs.watch(await runs.engine.fork(run))
+    await rewind(run)
+    for each in (run, fork):
+        await each.send("New")
+        await each.wait()
+        assert b"Old" not in runs.server.bodies[-1]

@@ -145,5 +145,6 @@ def test_a_kill_during_a_reply_keeps_what_had_arrived(server, home, flags):
         assert only_run()["status"] == "running"
         process.kill()
     log.close()
+    assert "Half a reply" in workbench("runs", "show", log.id).out
     assert workbench("run", "--resume", log.id).returncode == 0
     assert server.messages[1] == {"role": "assistant", "content": "Half a reply"}

@@ -80,7 +80,10 @@ async def test_a_bundle_arrives_whole_without_its_permissions_and_resumes(
 
     early = await runs.watch(await elsewhere.fork(copy, 3))
     for each in (copy, early):  # Going back to before the import brings nothing of the old set-up back.
-        assert (each.options, each.summary.folder) == (own, str(there))
+        assert (each.options, Path(each.summary.folder).parent) == (own, each.log.directory)
+    await copy.aclose()
+    elsewhere.store.delete(copy.log.id)
+    assert (Path(early.summary.folder) / "a").read_text() == "one"
 
 
 async def test_a_later_export_of_the_same_run_is_not_taken_for_the_earlier(runs, tmp_path, elsewhere, own):

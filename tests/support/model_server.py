@@ -1,4 +1,4 @@
-"""A Chat Completions server on loopback. Only what the model says is scripted."""
+"""A model server on loopback. It rejects what a real one would; only what the model says is scripted."""
 
 import contextlib
 import itertools
@@ -6,6 +6,8 @@ import json
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.validators import fault_in
 
 _call_numbers = itertools.count(1)
 
@@ -58,23 +60,12 @@ def chunk(delta=None, finish=None, **more):
     return f"data: {json.dumps(data)}\n\n".encode()
 
 
-def pairing_fault(messages):
-    """What a real server would reject, if anything."""
-    waiting = []
-    for message in messages:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in waiting:
-                return f"a result for no open call: {message['tool_call_id']}"
-            waiting.remove(message["tool_call_id"])
-            continue
-        if waiting:
-            break
-        if message["role"] == "assistant" and not (message.get("content") or message.get("tool_calls")):
-            return "an empty assistant message"
-        for each in message.get("tool_calls", ()):
-            json.loads(each["function"]["arguments"])
-            waiting.append(each["id"])
-    return f"calls without a result: {waiting}" if waiting else None
+_PROTOCOLS = {
+    "/chat/completions": "openai-chat",
+    "/responses": "openai-responses",
+    "/messages": "anthropic",
+    "alt=sse": "gemini",
+}
 
 
 class ModelServer:
@@ -82,7 +73,9 @@ class ModelServer:
 
     def __init__(self):
         self.replies = []
-        self.bodies, self.headers, self.rejected = [], [], []
+        self.paths, self.bodies, self.headers, self.rejected = [], [], [], []
+        # What a GET of each path answers.
+        self.pages = {}
         self._gates = []
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.model = self
@@ -119,7 +112,8 @@ class ModelServer:
         return [message["content"] for message in self.messages if message["role"] == "tool"]
 
     def next_reply(self, request):
-        if fault := pairing_fault(request["messages"]):
+        protocol = next((name for end, name in _PROTOCOLS.items() if self.paths[-1].endswith(end)), None)
+        if fault := protocol and fault_in(protocol, request):
             self.rejected.append(fault)
             return Refusal(400, json.dumps({"error": {"message": fault}}))
         return self.replies.pop(0) if self.replies else "Done."
@@ -136,12 +130,19 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        page = self.server.model.pages.get(self.path)
+        self._start(404 if page is None else 200, {})
+        self._send(json.dumps(page).encode())
+        self._send(b"")
+
     def do_POST(self):
         model = self.server.model
         body = self.rfile.read(length := int(self.headers["content-length"]))
         if len(body) < length:
             return
         model.headers.append(self.headers)
+        model.paths.append(self.path)
         model.bodies.append(body)
         reply = model.next_reply(json.loads(body))
         if isinstance(reply, Refusal):

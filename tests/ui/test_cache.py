@@ -120,7 +120,8 @@ async def test_the_inspector_shows_turns_metadata_and_files_and_restores_them(wo
     await app.do("inspect")
     await until(lambda: app["inspect-turns"].model().rowCount() == 7)
     tabs, details = app["inspector"].findChild(QTabWidget), app["inspector"].findChild(QPlainTextEdit)
-    assert app["inspect-turns"].model().lines[1].cells[2:6] == ("100", "40", "10", "<$0.01")
+    assert app["inspect-turns"].model().lines[1].cells[2:5] == ("100", "40%", "10")
+    assert app["inspect-turns"].model().lines[1].cells[6] == "$0.0003"
     tabs.setCurrentIndex(1)
     app.click_row("inspect-calls", 3)
     assert '"exit_code": 0' in details.toPlainText()
@@ -257,3 +258,14 @@ async def test_typing_in_the_conversation_goes_to_the_composer(worked):
     app.press(Qt.Key.Key_H)
     app.type("i")
     assert app["composer"].toPlainText() == "hi"
+
+
+async def test_a_preview_that_is_made_again_keeps_what_was_unticked(worked, folder):
+    app = await worked()
+    app.click_text("First")
+    await app.do("rewind")
+    await app.do("toggle-file")
+    (folder / "b").write_text("made\nmine\n")
+    await app.do("confirm-undo")
+    await until(lambda: "changed after the preview" in app.labels)
+    assert app.front.review.kept == 0

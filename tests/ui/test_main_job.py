@@ -111,7 +111,11 @@ async def test_a_new_user_is_led_to_a_folder_and_a_model(open_window, server, fo
 
     dialog = app["model-dialog"]
     await until(dialog.in_file.isVisible)
-    for field, text in ((dialog.base_url, "localhost"), (dialog.model, "typed"), (dialog.key, "sk-typed")):
+    for field, text in (
+        (dialog.base_url, "localhost"),
+        (dialog.model.lineEdit(), "typed"),
+        (dialog.key, "sk-typed"),
+    ):
         field.setText(text)
     for words, mend in (
         ("not an address", lambda: dialog.base_url.setText(server.url)),
@@ -126,7 +130,7 @@ async def test_a_new_user_is_led_to_a_folder_and_a_model(open_window, server, fo
     await app.do("send")
     await app.shows("Hello.")
     assert server.headers[0]["authorization"] == "Bearer sk-typed"
-    assert (load_settings(home).model, app.front.folder) == ("typed", folder)
+    assert (load_settings(home).options.model, app.front.folder) == ("typed", folder)
     assert "sk-typed" not in home.settings_file.read_text()
 
 

@@ -34,7 +34,10 @@ class _Context:
 
     def show(self, text: str) -> None:
         self.shown = (self.shown + text)[-_KEPT_OUTPUT:]
-        self.parts.journal.show(ToolOutputDelta(call_id=self.call_id, text=text))
+        self.parts.journal.show(ToolOutputDelta(call_id=self.call_id, text=self.parts.redacted(text)))
+
+    def keep(self, data: bytes) -> str:
+        return self.parts.blobs.put(data)
 
 
 class CallPath:

@@ -4,12 +4,14 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 from workbench.agent.journal import Journal
 from workbench.core.errors import StorageError
-from workbench.core.events import CheckpointTaken
+from workbench.core.events import CheckpointTaken, FilesRestored, RestoreFinished
 from workbench.core.tasks import uninterrupted
 from workbench.store.folder_memory import FolderMemory
+from workbench.workspace.restoring import state_at
 from workbench.workspace.snapshots import AbandonedError, Snapshot, checkpoint_of
 
 _WARM_UP_DELAY = 0.2
@@ -60,12 +62,27 @@ class Checkpoints:
         fields = {"call_ids": before.call_ids, "command": before.command, "late": late}
         self._journal.emit(checkpoint_of(await self._snapshot(), "after", **fields))
 
+    async def close_restore(self, failed: dict[str, str]) -> None:
+        self._journal.emit(RestoreFinished(failed=failed))
+        self._journal.emit(checkpoint_of(await self._snapshot(), "restore"))
+
     async def close_late(self) -> None:
-        """Takes the second checkpoint of a call that a crash cut short."""
+        """Records how far a call or a restore got that a crash cut short."""
+
+        def unrestored(event: FilesRestored) -> dict[str, str]:
+            folder = Path(self._journal.summary.folder)
+            return {
+                path: "interrupted"
+                for path, each in event.files.items()
+                if state_at(folder / path) == each.before
+            }
+
         if seq := self._journal.summary.open_checkpoint:
-            (before,) = await asyncio.to_thread(self._journal.log.events, seq, seq)
-            assert isinstance(before, CheckpointTaken)
-            await self._close(before, late=True)
+            (opened,) = await asyncio.to_thread(self._journal.log.events, seq, seq)
+            if isinstance(opened, FilesRestored):
+                await self.close_restore(await asyncio.to_thread(unrestored, opened))
+            elif isinstance(opened, CheckpointTaken):
+                await self._close(opened, late=True)
 
     async def finish(self) -> None:
         """While the run is still owned, since only that keeps its blobs from being reclaimed."""

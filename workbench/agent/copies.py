@@ -1,5 +1,6 @@
 """New runs made of old events: forks and imports."""
 
+import shutil
 import time
 from contextlib import closing
 from pathlib import Path
@@ -50,23 +51,35 @@ def fork(store: Store, log: RunLog, at: int | None, into: Path | None) -> RunLog
     # A call's second checkpoint belongs with its result.
     at += sum(isinstance(e, ev.CheckpointTaken) and e.moment == "after" for e in log.events(at + 1, at + 1))
     with blobs_steady(store.root):
-        events = log.events(1, at)
+        events = log.events(1, at) + log.cut_off_reply() * (at == last)
+        run_id, folder = new_run_id(), Path(summary.folder)
         title = one_line(f"Fork: {summary.title.removeprefix('Fork: ')}")
         added: list[ev.Event] = [
             ev.Forked(source=log.id, title=title, status=status_after(log.thread(upto=at)))
         ]
         # What was decided for the run since then still holds, above all that it was imported.
         added[:0] = log.of_types("run.imported", after=at)[-1:]
+        # A tour's or an import's folder goes when that run is deleted, so the fork gets one of its own.
+        borrowed = (
+            folder if not into and folder.is_relative_to(store.runs.resolve()) and folder.is_dir() else None
+        )
         if into:
-            into = into.expanduser().resolve()
-            unpack(tree_at(log, at), into, store.blobs)
+            folder = into.expanduser().resolve()
+            unpack(tree_at(log, at), folder, store.blobs)
+        elif borrowed:
+            folder = store.directory_of(run_id).resolve() / borrowed.name
+
+        def furnish(directory: Path) -> None:
+            if borrowed:
+                shutil.copytree(borrowed, directory / borrowed.name, symlinks=True)
+
         then = summary_of([*events, *added])
-        if (folder := into or Path(summary.folder)) != Path(then.folder):
+        if folder != Path(then.folder):
             added.append(ev.FolderChanged(folder=str(folder), system_prompt=system_prompt(folder)))
         if summary.options != then.options:
             added.append(ev.OptionsChanged(options=summary.options))
         named = [end for each in events if isinstance(each, ev.RequestStarted) for _, end in each.fragments]
-        return store.create(_as_run(new_run_id(), events, *added), log.fragments(1, max(named, default=0)))
+        return store.create(_as_run(run_id, events, *added), log.fragments(1, max(named, default=0)), furnish)
 
 
 class ImportReport(NamedTuple):

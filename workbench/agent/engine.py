@@ -5,6 +5,7 @@ import shutil
 import time
 import tomllib
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from workbench.agent.copies import ImportReport, fork, import_runs
@@ -87,7 +88,11 @@ class Engine:
         return await self._run(lambda: self.store.open(run_id, check_all=check_all))
 
     async def fork(self, run: Run, at: int | None = None, into: Path | None = None) -> Run:
-        return await self._run(lambda: fork(self.store, run.log, at, into))
+        def forked() -> RunLog:
+            with closing(self.store.open(run.log.id)) as log:  # The run may be closed meanwhile.
+                return fork(self.store, log, at, into)
+
+        return await self._run(forked)
 
     async def import_runs(self, path: Path, options: Options) -> ImportReport:
         return await asyncio.to_thread(import_runs, self.store, path, options.changed(mode="ask"))

@@ -11,7 +11,7 @@ from workbench.agent.prompts import changed_files
 from workbench.agent.replies import Connection, hook_fields, request_reply
 from workbench.core import events as ev
 from workbench.core.errors import ProviderError
-from workbench.core.messages import Message
+from workbench.core.words import cost_text
 from workbench.hooks import HookEvent
 
 # Anything with an effect syncs the log anyway. This bounds its write-ahead file in a run that only reads.
@@ -30,13 +30,14 @@ async def work(
         await hooks.settle()
         if journal.transcript.is_complete and not journal.summary.queued:
             return "completed"
-        if (most := journal.summary.options.max_turns) and turn > most:
+        if limit := _limit_reached(journal, turn):
+            journal.emit(ev.Notice(text=limit))
             return "limit"
 
         for text in prompts + pick_up_queued(journal):
             await hooks.consult(HookEvent.USER_MESSAGE, user_message=text)
         prompts = []
-        if journal.transcript.messages[-1].role == "assistant":
+        if journal.transcript.messages[-1].role == "assistant" and not journal.transcript.is_paused:
             journal.emit(
                 ev.ReminderAdded(source="resume", text="Your reply was interrupted. Go on from there.")
             )
@@ -44,7 +45,9 @@ async def work(
         if turn == 1:
             await _tell_of_changed_files(parts)
 
-        reply = await request_reply(parts, await connect())
+        connection = await connect()
+        parts.redactors.add(connection.provider.redacted)
+        reply = await request_reply(parts, connection)
         _report_trouble(journal, reply, was_empty)
         was_empty = reply.message.is_empty
         await calls.run_open_calls()
@@ -54,11 +57,24 @@ async def work(
     raise AssertionError("turns never run out")
 
 
+def _limit_reached(journal: Journal, turn: int) -> str:
+    summary, options = journal.summary, journal.summary.options
+    if options.max_cost and (summary.cost or 0) >= options.max_cost:
+        return (
+            f"This run has cost {summary.listed.cost_text}, and its limit is {cost_text(options.max_cost)}."
+        )
+    return (
+        f"The limit of {options.max_turns} turns was reached."
+        if options.max_turns and turn > options.max_turns
+        else ""
+    )
+
+
 def pick_up_queued(journal: Journal) -> list[str]:
-    texts = list(journal.summary.queued)
-    for text in texts:
-        journal.emit(ev.UserMessage(message=Message.of("user", text), queued=True))
-    return texts
+    queued = journal.summary.queued
+    for message in queued:
+        journal.emit(ev.UserMessage(message=message, queued=True))
+    return [message.text for message in queued]
 
 
 async def _tell_of_changed_files(parts: Parts) -> None:
@@ -71,7 +87,7 @@ async def _tell_of_changed_files(parts: Parts) -> None:
 def _report_trouble(journal: Journal, reply: ev.ReplyFinished, was_empty: bool) -> None:
     if reply.truncated:
         journal.emit(ev.Notice(text="The server cut this reply off, at its output limit or by a filter."))
-    if not reply.message.is_empty:
+    if reply.paused or not reply.message.is_empty:
         return
     if was_empty:
         raise ProviderError(

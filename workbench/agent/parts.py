@@ -1,6 +1,7 @@
 """What the loop and the call path of one exchange work with."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,13 @@ class Parts:
     tools: dict[str, Tool[Any]]
     blobs: Blobs
     checkpoints: Checkpoints
+    # Each takes a key out of a text, should a file or a command give it away.
+    redactors: set[Callable[[str], str]] = field(default_factory=set)
+
+    def redacted(self, text: str) -> str:
+        for redact in self.redactors:
+            text = redact(text)
+        return text
 
     def begin(self, call: ToolCall, decided_by: str) -> None:
         replaced = call.args != self.journal.transcript.open_calls[call.id].args
@@ -54,6 +62,7 @@ class Parts:
 
     def finish(self, call: ToolCall, output: Output, decided_by: str) -> None:
         """The one way in which a call gets its result."""
+        output = replace(output, text=self.redacted(output.text))
         self.journal.emit(
             ToolFinished(call_id=call.id, name=call.name, decided_by=decided_by, **vars(output))
         )

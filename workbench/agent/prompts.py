@@ -2,12 +2,15 @@
 
 import datetime
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 
 from workbench.core.errors import ToolError
+from workbench.core.messages import MediaBlock, Message, TextBlock
 from workbench.core.resources import prompt
+from workbench.store.blobs import Blobs
+from workbench.workspace.attachments import TEXT, Attachment
 from workbench.workspace.files import digest, read_file
 from workbench.workspace.paths import name_in
 from workbench.workspace.walking import entries_of, listing
@@ -27,6 +30,25 @@ def system_prompt(folder: Path) -> str:
         date=datetime.date.today().isoformat(),
         entries=entries,
     )
+
+
+def compact_prompt(folder: str) -> str:
+    return Template(prompt("compact")).substitute(folder=folder)
+
+
+def prompt_with(text: str, attachments: Sequence[Attachment], blobs: Blobs) -> Message:
+    """A text file becomes part of the prompt, which every model can read."""
+    files = "".join(
+        f"\n\n<file name={each.name!r}>\n{each.data.decode()}\n</file>"
+        for each in attachments
+        if each.media_type == TEXT
+    )
+    media = [
+        MediaBlock(media_type=kind, name=name, blob=blobs.put(data))
+        for name, kind, data in attachments
+        if kind != TEXT
+    ]
+    return Message(role="user", blocks=(TextBlock(text=(text + files).lstrip("\n")), *media))
 
 
 def changed_files(folder: Path, seen: Mapping[str, str]) -> tuple[str, str]:

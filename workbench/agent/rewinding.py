@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from workbench.agent.checkpoints import Checkpoints
 from workbench.agent.journal import Journal
 from workbench.agent.transcript import status_after
 from workbench.core import events as ev
@@ -11,6 +12,7 @@ from workbench.core.errors import InvalidOperationError
 from workbench.core.file_states import FileState, Transition
 from workbench.core.words import count
 from workbench.store.blobs import Blobs
+from workbench.store.log import RunLog
 from workbench.workspace.files import digest, read_file
 from workbench.workspace.restoring import restore, state_at
 from workbench.workspace.undoing import Plan
@@ -39,11 +41,20 @@ def safe_targets(plan: Plan) -> Targets:
 
 
 async def carry_out(
-    journal: Journal, blobs: Blobs, plan: Plan | None, targets: Targets, rewind: Rewind | None
+    journal: Journal,
+    checkpoints: Checkpoints,
+    blobs: Blobs,
+    plan: Plan | None,
+    targets: Targets,
+    rewind: Rewind | None,
 ) -> dict[str, str]:
     """Needs the run's ownership. Returns why any file could not be restored."""
     restoring = await asyncio.to_thread(_prepared, plan, targets, blobs, rewind is not None) if plan else None
-    if rewind:
+    restoring = restoring if restoring and (restoring.files or restoring.folders) else None
+    # One that changes nothing is not logged, or it would stand in the way of undoing the one before.
+    if rewind and (
+        restoring or (rewind.conversation and await asyncio.to_thread(_differs, journal.log, rewind.to))
+    ):
         upto = rewind.to if rewind.conversation else journal.seq
         status = await asyncio.to_thread(lambda: status_after(journal.log.thread(upto=upto)))
         journal.emit(
@@ -51,11 +62,12 @@ async def carry_out(
         )
         if rewind.conversation:
             await asyncio.to_thread(journal.fold_anew)
-    if not plan or not restoring or not (restoring.files or restoring.folders):
+    if not plan or not restoring:
         return {}
     journal.emit(restoring)
     await journal.sync()
     failed = await asyncio.to_thread(restore, plan.folder, restoring.files, restoring.folders, blobs)
+    await checkpoints.close_restore(failed)
     if failed:
         causes = "; ".join(f"{path}: {cause}" for path, cause in list(failed.items())[:5])
         journal.emit(ev.Notice(text=f"{count(len(failed), 'file')} could not be restored. {causes}"))
@@ -65,6 +77,15 @@ async def carry_out(
         names = ", ".join(done[:_MOST_NAMED]) + " and more" * (len(done) > _MOST_NAMED)
         journal.emit(ev.ReminderAdded(source="restore", text=f"The user undid changes to: {names}."))
     return failed
+
+
+def _differs(log: RunLog, to: int) -> bool:
+    said = ev.UserMessage | ev.MessageQueued | ev.ReplyFinished | ev.ToolFinished
+    then, now = (
+        [each.seq for each in thread if isinstance(each, said)]
+        for thread in (log.thread(upto=to), log.thread())
+    )
+    return then != now
 
 
 def _prepared(plan: Plan, targets: Targets, blobs: Blobs, is_rewind: bool) -> ev.FilesRestored:

@@ -13,9 +13,9 @@ from workbench.agent.hook_runner import HookRunner
 from workbench.agent.journal import Journal, Listener
 from workbench.agent.loop import pick_up_queued, work
 from workbench.agent.parts import Parts
-from workbench.agent.prompts import system_prompt
+from workbench.agent.prompts import prompt_with, system_prompt
 from workbench.agent.questions import Questions
-from workbench.agent.replies import Connection, keep_partial_reply
+from workbench.agent.replies import Connection, keep_partial_reply, offered, sendable, system_prompt_of
 from workbench.agent.rewinding import Rewind, StalePlanError, Targets, carry_out
 from workbench.agent.services import Services
 from workbench.agent.steps import steps_after
@@ -24,14 +24,16 @@ from workbench.core.errors import FolderGoneError, InvalidOperationError, Storag
 from workbench.core.messages import Message
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
+from workbench.core.provider import Provider, TokenCount, estimated_tokens
 from workbench.core.summary import Summary
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
 from workbench.hooks import HookEvent
 from workbench.hooks.loading import load_hooks
-from workbench.providers.prices import pricer_for
+from workbench.providers.prices import prices_for
 from workbench.providers.registry import check_options, connect_provider
 from workbench.store.log import RunLog
+from workbench.workspace.attachments import Attachment
 from workbench.workspace.changes import FileChange
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.undoing import Plan, plan_undo
@@ -83,8 +85,9 @@ class Run:
 
     @property
     def last_answer(self) -> str:
-        replies = (m for m in reversed(self._journal.transcript.messages) if m.role == "assistant")
-        return next((reply.text for reply in replies), "")
+        reply = next((m for m in reversed(self._journal.transcript.messages) if m.role == "assistant"), None)
+        cited = [source.url for source in reply.sources.sources] if reply and reply.sources else []
+        return "\n".join([reply.text, *["", "Sources:"] * bool(cited), *cited]) if reply else ""
 
     @property
     def _is_working(self) -> bool:
@@ -103,15 +106,18 @@ class Run:
         self._journal.listeners.append(listener)
         return lambda: self._journal.listeners.remove(listener)
 
-    async def send(self, text: str) -> None:
+    async def send(self, text: str, attachments: Sequence[Attachment] = ()) -> None:
         """Starts an exchange, or queues the message for the one under way. Returns once it is stored."""
-        if not text.strip():
+        if not text.strip() and not attachments:
             raise InvalidOperationError("The prompt is empty; say what you want done.")
         async with self._gate:
+            message = Message.of("user", text)
+            if attachments:
+                message = await asyncio.to_thread(prompt_with, text, attachments, self._services.store.blobs)
             if self._is_working:
-                self._journal.emit(ev.MessageQueued(message=Message.of("user", text)))
+                self._journal.emit(ev.MessageQueued(message=message))
             else:
-                await self._begin(text)
+                await self._begin(message)
 
     async def resume(self) -> None:
         """Goes on from where the run stopped."""
@@ -156,6 +162,16 @@ class Run:
         if (options := self.options) != self.summary.options:
             self._journal.emit(ev.OptionsChanged(options=options))
         self.option_changes = {}
+
+    async def count_tokens(self) -> TokenCount:
+        """Of the next request, before any hook. The server counts them where it can."""
+        options, services = self.options, self._services
+        provider = await self._provider_for(options)
+        async with self._gate, self._owned():
+            messages, tools = self._journal.transcript.messages, offered(services.tools.values(), options)
+            marked = b"".join(provider.encode(system_prompt_of(self._journal, options), messages, tools))
+        exact = await provider.count_tokens(await sendable(marked, services.store.blobs))
+        return TokenCount(exact, is_estimate=False) if exact else estimated_tokens(marked)
 
     async def label(self, title: str | None = None, pinned: bool | None = None) -> None:
         if title is not None and not title.strip():
@@ -206,8 +222,9 @@ class Run:
             if rewind:
                 rewind = replace(rewind, to=checked_seq(rewind.to, self.seq))
             keep_partial_reply(self._journal)
+            checkpoints = Checkpoints(self._journal, self._services.memory_of(Path(self.summary.folder)))
             return await uninterrupted(
-                carry_out(self._journal, self._services.store.blobs, plan, targets, rewind)
+                carry_out(self._journal, checkpoints, self._services.store.blobs, plan, targets, rewind)
             )
 
     @asynccontextmanager
@@ -229,7 +246,7 @@ class Run:
         except InvalidOperationError:
             raise FolderGoneError(self.summary.folder) from None
 
-    async def _begin(self, prompt: str | None) -> None:
+    async def _begin(self, prompt: Message | None) -> None:
         if self.is_busy:
             await self.wait()
         journal, services = self._journal, self._services
@@ -258,7 +275,7 @@ class Run:
         self._work = asyncio.create_task(work(parts, calls, self._connect, prompts))
         self._exchange = asyncio.create_task(self._see_through(self._work, calls, parts))
 
-    def _open_exchange(self, calls: CallPath, prompt: str | None) -> list[str]:
+    def _open_exchange(self, calls: CallPath, prompt: Message | None) -> list[str]:
         """Mends what a crash left open and logs the prompts that the model has yet to see."""
         journal, transcript = self._journal, self._journal.transcript
         keep_partial_reply(journal)
@@ -269,20 +286,24 @@ class Run:
             return []
         calls.close_open_calls("the run was interrupted", "interruption")
         # Sending again what got no answer is a retry, not a second message.
-        is_retry = prompt == transcript.unanswered
+        is_retry = prompt is not None and prompt.text == transcript.unanswered and not prompt.media
         prompts = pick_up_queued(journal)
         if prompt is not None and not is_retry:
-            journal.emit(ev.UserMessage(message=Message.of("user", prompt)))
-            prompts.append(prompt)
+            journal.emit(ev.UserMessage(message=prompt))
+            prompts.append(prompt.text)
         return prompts
 
     async def _connect(self) -> Connection:
         while self._connection is None or self._connection.options != self.summary.options:
-            options, services = self.summary.options, self._services
-            provider = await asyncio.to_thread(connect_provider, options, services.home, services.http)
-            pricer = asyncio.get_running_loop().run_in_executor(None, pricer_for, options)
-            self._connection = Connection(options, provider, pricer)
+            options = self.summary.options
+            prices = asyncio.get_running_loop().run_in_executor(None, prices_for, options)
+            self._connection = Connection(options, await self._provider_for(options), prices)
         return self._connection
+
+    async def _provider_for(self, options: Options) -> Provider:
+        return await asyncio.to_thread(
+            connect_provider, options, self._services.home, self._services.http, self.log.id
+        )
 
     async def _see_through(
         self, task: asyncio.Task[ev.Ending], calls: CallPath, parts: Parts

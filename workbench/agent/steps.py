@@ -1,10 +1,12 @@
 """What a run did to its folder, folded from its events and checkpoints."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 from workbench.core import events as ev
 from workbench.core.file_states import FileState, FolderTransition, Transition
 from workbench.store.log import RunLog
+from workbench.workspace.snapshots import ALWAYS_IGNORED
 from workbench.workspace.trees import Contents, Entry, differences, is_plain_name
 from workbench.workspace.undoing import Step
 
@@ -14,9 +16,12 @@ def steps_after(log: RunLog, seq: int, contents: Contents) -> list[Step]:
     steps: list[Step] = []
     before: ev.CheckpointTaken | None = None
     settled: ev.EditsSettled | None = None
-    for event in log.of_types(
-        "checkpoint.taken", "edits.settled", "files.restored", "run.imported", after=seq
-    ):
+    # At a call's first checkpoint the call has not begun.
+    seq -= sum(
+        isinstance(each, ev.CheckpointTaken) and each.moment == "before" for each in log.events(seq, seq)
+    )
+    kinds = ("checkpoint.taken", "edits.settled", "files.restored", "restore.finished", "run.imported")
+    for event in log.of_types(*kinds, after=seq):
         match event:
             case ev.CheckpointTaken(moment="before"):
                 before, settled = event, None
@@ -31,6 +36,9 @@ def steps_after(log: RunLog, seq: int, contents: Contents) -> list[Step]:
                 before = None
             case ev.FilesRestored():
                 steps.append(Step(event.seq or 0, event.files, event.folders))
+            case ev.RestoreFinished() if steps:
+                done = {path: each for path, each in steps[-1].files.items() if path not in event.failed}
+                steps[-1] = replace(steps[-1], files=done)
             case ev.Imported():
                 steps, before = [_inside_the_folder(step) for step in steps], None
     return steps
@@ -65,17 +73,28 @@ def _compared(before: ev.CheckpointTaken, after: ev.CheckpointTaken, contents: C
     def mode(entry: Entry | None) -> int | None:
         return entry.mode if entry and entry.kind == "folder" else None
 
-    step = Step(before.seq or 0, {}, command=before.command or "an edit", is_doubtful=after.late)
+    step = Step(before.seq or 0, {}, command=before.command or "an edit")
+    lost = []
     for path, old, new in differences(contents, before.tree, after.tree):
         if skipped := next((entry for entry in (old, new) if entry and entry.kind == "skipped"), None):
             step.uncovered[path] = (
                 f"{skipped.ref}, and {'changed' if old and new else 'made' if new else 'removed'}"
             )
+            if old and not new and PurePath(path).name not in ALWAYS_IGNORED:
+                lost.append(path)
+            if was := state(old):  # Its earlier bytes are there to be offered.
+                step.files[path] = Transition(before=was, after=FileState(kind="other", ref=""))
             continue
         if state(old) != state(new):
             step.files[path] = Transition(before=state(old), after=state(new))
         if mode(old) != mode(new):
             step.folders[path] = FolderTransition(before=mode(old), after=mode(new))
+    if after.late:
+        step.folders.clear()
+        step.doubts.update(dict.fromkeys(step.files, "may have been changed by you after a crash"))
+    elif lost:
+        made = (path for path, transition in step.files.items() if transition.before is None)
+        step.doubts.update(dict.fromkeys(made, f"may be where {lost[0]} went, of which there is no copy"))
     for path, reason in before.left_out.items():
         step.uncovered.setdefault(path.rstrip("/"), reason)
     if (unnamed := before.left_out_count - len(before.left_out)) > 0:
@@ -91,4 +110,4 @@ def _inside_the_folder(step: Step) -> Step:
 
     files = {path: transition for path, transition in step.files.items() if is_inside(path)}
     folders = {path: change for path, change in step.folders.items() if is_inside(path)}
-    return Step(step.seq, files, folders, step.command, step.is_doubtful, step.uncovered)
+    return Step(step.seq, files, folders, step.command, step.doubts, step.uncovered)

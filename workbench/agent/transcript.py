@@ -23,7 +23,7 @@ class Transcript:
         self.reminded: dict[str, str] = {}
         # The last prompt, for as long as the model has not begun to answer it.
         self.unanswered: str | None = None
-        self.is_complete = True
+        self.is_complete, self.is_paused = True, False
         self._results: dict[str, Message | None] = {}
         self._held: list[Message] = []
 
@@ -42,11 +42,15 @@ class Transcript:
                 self.reminded[event.source] = event.text
             case ev.RequestStarted():
                 self.last_request = event
-            case ev.ReplyFinished() if not event.message.is_empty:
+            case ev.ReplyFinished() if event.paused or not event.message.is_empty:
                 self.messages.append(event.message)
                 self.open_calls = {call.id: call for call in event.message.calls}
                 self._results = dict.fromkeys(self.open_calls)
-                self.unanswered, self.is_complete = None, not self.open_calls and not event.partial
+                self.unanswered, self.is_complete = (
+                    None,
+                    not (self.open_calls or event.partial or event.paused),
+                )
+                self.is_paused = event.paused
             case ev.ApprovalRequested():
                 self.question = event
             case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
@@ -76,7 +80,13 @@ class Transcript:
         self.seen |= event.seen
         self.started.pop(event.call_id, None)
         del self.open_calls[event.call_id]
-        result = ToolResult(call_id=event.call_id, name=event.name, text=event.text, is_error=event.is_error)
+        result = ToolResult(
+            call_id=event.call_id,
+            name=event.name,
+            text=event.text,
+            is_error=event.is_error,
+            media=event.media,
+        )
         self._results[event.call_id] = Message(role="tool", blocks=(result,))
         if not self.open_calls:
             self.messages += [*filter(None, self._results.values()), *self._held]

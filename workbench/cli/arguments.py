@@ -5,22 +5,29 @@ from collections.abc import Sequence
 
 from workbench import __version__
 
-_OPTION_NAMES = ("provider", "base_url", "model", "mode", "max_turns", "retries")
 _MORE = """other commands:
   workbench run PROMPT     work on a folder without a window
-  workbench runs list      list, search, rewind, fork, export and import stored runs"""
+  workbench runs list      list, search, rewind, fork, export and import stored runs
+  workbench doctor         check Qt, the settings, the store, the keyring and the provider"""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """`command` is "window", "run" or "runs"."""
-    command = argv[0] if argv and argv[0] in ("run", "runs") else "window"
-    parser = {"window": _window, "run": _run, "runs": _runs}[command]()
+    """`command` is "window", "run", "runs" or "doctor"."""
+    parsers = {"run": _run, "runs": _runs, "doctor": _doctor}
+    command = argv[0] if argv and argv[0] in parsers else "window"
+    parser = parsers.get(command, _window)()
     parser.set_defaults(command=command)
     return parser.parse_args(argv if command == "window" else argv[1:])
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, object]:
-    return {name: value for name in _OPTION_NAMES if (value := getattr(arguments, name)) is not None}
+    return {name: value for name in arguments.option_names if (value := getattr(arguments, name)) is not None}
+
+
+def _doctor() -> argparse.ArgumentParser:
+    parser = _parser("workbench doctor", "Checks what Workbench needs. The model is asked nothing.")
+    _add_options(parser)
+    return parser
 
 
 def _parser(name: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
@@ -55,6 +62,9 @@ def _run() -> argparse.ArgumentParser:
         "--folder", metavar="DIR", help="the folder to work on (default: this one), or where it moved"
     )
     parser.add_argument("--resume", metavar="RUN", help="continue a stored run")
+    parser.add_argument(
+        "--attach", metavar="FILE", action="append", default=[], help="send it with the prompt"
+    )
     parser.add_argument("--json", action="store_true", help="print every event as a line of JSON")
     parser.add_argument(
         "--delete-on-success", action="store_true", help="keep the run only if it does not complete"
@@ -103,16 +113,30 @@ def _runs() -> argparse.ArgumentParser:
     export.add_argument("--output", metavar="FILE", required=True)
     importing = action("import", "add bundles, stirrup runs or hx runs, and print their ids", of_run=False)
     importing.add_argument("path", metavar="PATH", help="a bundle, a run's folder, or a folder of many")
+    action("count", "count the tokens of a run's next request")
+    action("usage", "tokens and cost by day", of_run=False)
     action("delete", "delete a run")
     action("reclaim", "free the space that no run needs", of_run=False)
     return parser
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("run options")
-    group.add_argument("--provider", metavar="NAME", help="the protocol (default: openai-chat)")
-    group.add_argument("--base-url", metavar="URL", help="such as http://localhost:11434/v1")
-    group.add_argument("--model", metavar="NAME")
-    group.add_argument("--mode", choices=["ask", "edits", "bypass"], help="what runs unasked (default: ask)")
-    group.add_argument("--max-turns", metavar="N", type=int, help="stop after this many requests")
-    group.add_argument("--retries", metavar="N", type=int, help="after a failed request (default: 2)")
+    add, switch = parser.add_argument_group("run options").add_argument, argparse.BooleanOptionalAction
+    added = [
+        add("--provider", metavar="NAME", help="a profile, a preset such as ollama, or a protocol"),
+        add("--base-url", metavar="URL", help="such as http://localhost:11434/v1"),
+        add("--model", metavar="NAME"),
+        add("--context-window", metavar="TOKENS", type=int),
+        add("--max-output-tokens", metavar="TOKENS", type=int),
+        add("--temperature", type=float),
+        add("--thinking", metavar="EFFORT|TOKENS", help="off, low, medium, high, or a budget"),
+        add("--cache", choices=["none", "short", "long"], help="how long the server keeps the prompt"),
+        add("--stream", action=switch),
+        add("--web-search", action=switch, help="let the model use its vendor's search"),
+        add("--compact", action=switch, help="a short prompt and the core tools, for small models"),
+        add("--mode", choices=["ask", "edits", "bypass"], help="what runs unasked (default: ask)"),
+        add("--max-turns", metavar="N", type=int, help="stop after this many requests"),
+        add("--max-cost", metavar="USD", type=float, help="stop once the run has cost this much"),
+        add("--retries", metavar="N", type=int, help="after a failed request (default: 2)"),
+    ]
+    parser.set_defaults(option_names=[action.dest for action in added])

@@ -16,6 +16,7 @@ from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import InvalidOperationError
 from workbench.core.settings import Home, load_settings
 from workbench.providers.registry import check_options
+from workbench.workspace.attachments import Attachment, attachment_from
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
 
@@ -28,7 +29,8 @@ def run_headless(arguments: argparse.Namespace) -> int:
         raise InvalidOperationError(
             "There is no prompt; give one, or - to read it from stdin, or --resume RUN."
         )
-    return asyncio.run(_run(arguments, prompt))
+    attachments = [attachment_from(Path(path)) for path in arguments.attach]
+    return asyncio.run(_run(arguments, "" if prompt is None and attachments else prompt, attachments))
 
 
 def _read_prompt() -> str:
@@ -39,7 +41,7 @@ def _read_prompt() -> str:
     return with_line_feeds("".join(TextFile.decode(data, encoding).lines)).rstrip("\n")
 
 
-async def _run(arguments: argparse.Namespace, prompt: str | None) -> int:
+async def _run(arguments: argparse.Namespace, prompt: str | None, attachments: list[Attachment]) -> int:
     async with (
         contextlib.aclosing(Engine(Home.find(), attended=False)) as engine,
         contextlib.aclosing(await _open(engine, arguments, prompt)) as run,
@@ -48,7 +50,7 @@ async def _run(arguments: argparse.Namespace, prompt: str | None) -> int:
         if arguments.json and not arguments.resume:
             _print_json(run.log.events(1, 1)[0])
         run.subscribe(_print_json if arguments.json else _print_progress)
-        await (run.resume() if prompt is None else run.send(prompt))
+        await (run.resume() if prompt is None else run.send(prompt, attachments))
         if sys.platform != "win32":
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, run.stop)
@@ -57,7 +59,7 @@ async def _run(arguments: argparse.Namespace, prompt: str | None) -> int:
     if ending.error:
         tell(f"workbench: {ending.error.message}")
     elif ending.status != "completed":
-        why = "Stopped at the turn limit" if ending.status == "limit" else "Stopped"
+        why = "Stopped at a limit" if ending.status == "limit" else "Stopped"
         tell(f"workbench: {why}; go on with `workbench run --resume {run.summary.id}`.")
     elif not arguments.json:
         say(run.last_answer)
@@ -72,7 +74,7 @@ async def _open(engine: Engine, arguments: argparse.Namespace, prompt: str | Non
         tell(f"workbench: {settings.notice}")
     if not arguments.resume:
         options, folder = (
-            settings.options.changed(**given_options(arguments)),
+            settings.options_with(given_options(arguments)),
             existing_folder(arguments.folder or "."),
         )
         check_options(options)
@@ -82,7 +84,8 @@ async def _open(engine: Engine, arguments: argparse.Namespace, prompt: str | Non
     try:
         if arguments.folder:
             await run.move_to(Path(arguments.folder))
-        run.change_options(**settings.options.model_for(run.options) | given_options(arguments))
+        run.change_options(**settings.options.model_for(run.options))
+        run.change_options(**settings.resolved(given_options(arguments), run.options))
     except BaseException:
         await run.aclose()
         raise

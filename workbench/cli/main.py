@@ -21,6 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             from workbench.cli.runs import inspect_runs
 
             return inspect_runs(arguments)
+        if arguments.command == "doctor":
+            from workbench.cli.doctor import doctor
+
+            return doctor(arguments)
         from workbench.cli.window import open_window
 
         return open_window(arguments)

@@ -17,6 +17,7 @@ from workbench.core.words import count, one_line, size
 from workbench.store.exporting import about, export_run, passages
 from workbench.store.log import END, RunLog
 from workbench.store.space import reclaim, space_used
+from workbench.store.spending import TITLES, by_day
 from workbench.store.store import Store
 from workbench.workspace.paths import with_tilde
 
@@ -51,7 +52,10 @@ def inspect_runs(arguments: argparse.Namespace) -> int:
                 say(f"Freed {size(reclaim(store))}. The store takes {size(sum(space_used(store)))}.")
             case "import":
                 return asyncio.run(_import(engine, Path(arguments.path)))
-            case "rewind" | "fork":
+            case "usage":
+                for cells in [("Day", *TITLES), *((str(day), *spent.cells) for day, spent in by_day(store))]:
+                    say("".join(f"{cell:>13}" for cell in cells))
+            case "rewind" | "fork" | "count":
                 return asyncio.run(_change(engine, arguments))
             case _:
                 with closing(store.open(arguments.run, check_all=True)) as log:
@@ -119,7 +123,10 @@ async def _import(engine: Engine, path: Path) -> int:
 
 
 async def _change(engine: Engine, arguments: argparse.Namespace) -> int:
-    async with aclosing(await engine.open_run(arguments.run, check_all=True)) as run:
+    async with aclosing(engine), aclosing(await engine.open_run(arguments.run, check_all=True)) as run:
+        if arguments.action == "count":
+            say(str(await run.count_tokens()))
+            return 0
         if arguments.action == "rewind":
             return await _rewind(run, arguments)
         async with aclosing(

@@ -80,6 +80,7 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.FilesRestored: lambda e: (
         f"Restored {count(len(e.files), 'file')}: {', '.join(list(e.files)[:5])}".rstrip(": ")
     ),
+    ev.RestoreFinished: lambda e: f"Not restored: {', '.join(e.failed)}" if e.failed else "All restored",
     ev.Compacted: lambda e: "The turns before this were summarised for the model.",
     ev.Labelled: lambda e: f"{e.title}{', pinned' * e.pinned}",
     ev.FolderChanged: lambda e: f"The run now works on {e.folder}.",

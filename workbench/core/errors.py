@@ -13,6 +13,7 @@ ProviderErrorKind = Literal[
     "bad_generation",
     "bad_response",
     "empty_reply",
+    "blocked",
     "server",
     "network",
 ]

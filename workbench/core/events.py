@@ -1,5 +1,6 @@
 """Everything that can happen in a run. A run is the list of these."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -7,10 +8,11 @@ from pydantic import Field, TypeAdapter
 
 from workbench.core.errors import WorkbenchError, cause_of
 from workbench.core.file_states import FolderTransition, Transition
-from workbench.core.messages import Message, Usage
+from workbench.core.messages import MediaBlock, Message, TextBlock, ThinkingBlock, Usage
 from workbench.core.model import Frozen, from_json, optional
 from workbench.core.options import Options
 from workbench.core.proposals import Answer, EditProposal, Proposal
+from workbench.core.words import joined
 
 Ending = Literal["completed", "stopped", "limit", "failed", "interrupted"]
 Status = Literal["running", "waiting"] | Ending
@@ -144,8 +146,20 @@ class ReplyFinished(Event):
     # Cut off by Stop, an error or a crash.
     partial: bool = False
     thinking_seconds: float | None = optional()
+    first_token_seconds: float | None = optional()
+    context_window: int | None = optional()
+    # The server has paused a long turn of its own tools, and goes on when the reply is sent back.
+    paused: bool = False
     # In US dollars. Left out when the price is not known.
     cost: float | None = optional()
+
+
+def partial_reply(draft: Sequence[Event]) -> ReplyFinished:
+    """What had arrived of a reply that will not finish. A call that was not whole is dropped."""
+    thinking = joined([delta.text for delta in draft if isinstance(delta, ThinkingDelta)])
+    text = joined([delta.text for delta in draft if isinstance(delta, TextDelta)])
+    blocks = (*[ThinkingBlock(text=thinking)] * bool(thinking), *[TextBlock(text=text)] * bool(text))
+    return ReplyFinished(message=Message(role="assistant", blocks=blocks), partial=True)
 
 
 class ApprovalRequested(Event):
@@ -200,6 +214,7 @@ class ToolFinished(Event):
     text: str
     summary: str = ""
     metadata: dict[str, Any] = Field(default_factory=dict)
+    media: tuple[MediaBlock, ...] = ()
     # By path, the digest of each file as the model now knows it.
     seen: dict[str, str] = Field(default_factory=dict)
 
@@ -218,7 +233,7 @@ class CheckpointTaken(Event):
     """The folder's state before or after calls that can change it."""
 
     type: Literal["checkpoint.taken"] = "checkpoint.taken"
-    moment: Literal["before", "after", "import"]
+    moment: Literal["before", "after", "restore", "import"]
     call_ids: tuple[str, ...] = ()
     # What changes are put down to. None for edits, whose changes are known exactly.
     command: str | None = optional()
@@ -248,6 +263,12 @@ class FilesRestored(Event):
     type: Literal["files.restored"] = "files.restored"
     files: dict[str, Transition]
     folders: dict[str, FolderTransition]
+
+
+class RestoreFinished(Event):
+    type: Literal["restore.finished"] = "restore.finished"
+    # By path, why it was not restored.
+    failed: dict[str, str]
 
 
 class Compacted(Event):
@@ -321,6 +342,7 @@ StoredEvent = (
     | CheckpointTaken
     | Rewound
     | FilesRestored
+    | RestoreFinished
     | Compacted
     | Labelled
     | FolderChanged

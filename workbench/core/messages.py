@@ -13,6 +13,7 @@ SUBJECT_ARGUMENTS = ("file_path", "notebook_path", "command", "pattern", "path")
 class TextBlock(Frozen):
     type: Literal["text"] = "text"
     text: str
+    replay: dict[str, Any] | None = optional()
 
 
 class ThinkingBlock(Frozen):
@@ -32,14 +33,6 @@ class ToolCall(Frozen):
     replay: dict[str, Any] | None = optional()
 
 
-class ToolResult(Frozen):
-    type: Literal["tool_result"] = "tool_result"
-    call_id: str
-    name: str
-    text: str
-    is_error: bool = False
-
-
 class MediaBlock(Frozen):
     type: Literal["media"] = "media"
     media_type: str
@@ -47,7 +40,39 @@ class MediaBlock(Frozen):
     blob: str
 
 
-Block = Annotated[TextBlock | ThinkingBlock | ToolCall | ToolResult | MediaBlock, Field(discriminator="type")]
+class ToolResult(Frozen):
+    type: Literal["tool_result"] = "tool_result"
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+    media: tuple[MediaBlock, ...] = ()
+
+
+class Source(Frozen):
+    url: str
+    title: str = ""
+
+
+class SourcesBlock(Frozen):
+    """What a vendor's own search looked for, and the pages that the reply rests on."""
+
+    type: Literal["sources"] = "sources"
+    sources: tuple[Source, ...]
+    queries: tuple[str, ...]
+
+
+class OpaqueBlock(Frozen):
+    """Something that only the model that wrote it can read, such as the result of its server's own tool."""
+
+    type: Literal["opaque"] = "opaque"
+    replay: dict[str, Any]
+
+
+Block = Annotated[
+    TextBlock | ThinkingBlock | ToolCall | ToolResult | MediaBlock | SourcesBlock | OpaqueBlock,
+    Field(discriminator="type"),
+]
 
 
 class Message(Frozen):
@@ -74,7 +99,12 @@ class Message(Frozen):
 
     @property
     def media(self) -> list[MediaBlock]:
-        return [block for block in self.blocks if isinstance(block, MediaBlock)]
+        returned = [media for block in self.blocks if isinstance(block, ToolResult) for media in block.media]
+        return [block for block in self.blocks if isinstance(block, MediaBlock)] + returned
+
+    @property
+    def sources(self) -> SourcesBlock | None:
+        return next((block for block in self.blocks if isinstance(block, SourcesBlock)), None)
 
     @property
     def is_empty(self) -> bool:

@@ -28,10 +28,34 @@ def checked_base_url(url: str) -> str:
 BaseUrl = Annotated[str, AfterValidator(checked_base_url)]
 
 
-class Options(Frozen):
+Effort = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+class ModelOptions(Frozen):
+    """What a profile holds."""
+
     provider: str = "openai-chat"
     base_url: BaseUrl = ""
     model: str = ""
+    context_window: int | None = Field(default=None, ge=1)
+    max_output_tokens: int | None = Field(default=None, ge=1)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    # An effort, or a budget in tokens. None leaves it to the server.
+    thinking: Effort | Annotated[int, Field(ge=1)] | None = None
+    cache: Literal["none", "short", "long"] = "short"
+    stream: bool = True
+    web_search: bool = False
+    # A short prompt and the core tools only, for small models.
+    compact: bool = False
+    max_cost: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+    def model_part(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ModelOptions.model_fields}
+
+
+class Options(ModelOptions):
+    # Its extra headers, which may be secret, are looked up by this name and never stored with a run.
+    profile: str = ""
     mode: Mode = "ask"
     max_turns: int | None = Field(default=None, ge=1)
     retries: int = Field(default=2, ge=0)
@@ -39,10 +63,10 @@ class Options(Frozen):
     def model_for(self, other: "Options") -> dict[str, object]:
         """The changes that give `other` this model, if it has none, as an imported run may not."""
         has_model = other.model and (other.base_url or other.provider == TOUR_PROVIDER)
-        return {} if has_model else self.model_dump(include={"provider", "base_url", "model"})
+        return {} if has_model else self.model_part() | {"profile": self.profile}
 
     def changed(self, **changes: Any) -> "Options":
         try:
-            return Options.model_validate(self.model_dump() | changes)
+            return Options.model_validate(self.model_dump() | changes) if changes else self
         except ValidationError as error:
             raise SettingsError(f"Bad option {problems_in(error)}.") from None

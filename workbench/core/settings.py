@@ -2,25 +2,25 @@
 
 import json
 import os
+import re
 import secrets
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import platformdirs
-from pydantic import ConfigDict, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from workbench.core.errors import SettingsError, cause_of
 from workbench.core.model import Frozen, problems_in
-from workbench.core.options import BaseUrl, Options
+from workbench.core.options import BaseUrl, ModelOptions, Options
+from workbench.core.presets import PROTOCOLS, presets, server_of
 
 Appearance = Literal["system", "light", "dark"]
-
-# Never passed on to a command.
-KEY_VARIABLES = ("WORKBENCH_API_KEY", "OPENAI_API_KEY")
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,67 @@ class Home:
         return self.config / "settings.json"
 
 
+def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the header {name!r} has a character that HTTP does not allow")
+    return headers
+
+
+class Profile(ModelOptions):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
+
+    headers: Annotated[dict[str, str], AfterValidator(_checked_headers)] = Field(default_factory=dict)
+
+
 class Settings(Frozen):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
-    provider: str = "openai-chat"
+    # As the flags of the same names.
+    provider: str = ""
     base_url: BaseUrl = ""
     model: str = ""
+    profiles: dict[str, Profile] = Field(default_factory=dict)
     theme: Appearance = "system"
     editor: str = ""
 
     @property
     def options(self) -> Options:
-        return Options(provider=self.provider, base_url=self.base_url, model=self.model)
+        """For a new run."""
+        named = {name: value for name in ("provider", "base_url", "model") if (value := getattr(self, name))}
+        return Options().changed(**self.resolved(named, Options()))
+
+    def options_with(self, flags: Mapping[str, object]) -> Options:
+        base = Options() if flags.get("provider") not in (None, *PROTOCOLS) else self.options
+        return base.changed(**self.resolved(flags, base))
+
+    def resolved(self, flags: Mapping[str, object], current: Options) -> dict[str, object]:
+        """The changes that these flags ask for. A provider is a profile, a preset or a protocol."""
+        changes = dict(flags)
+        if flags.get("model", current.model) != current.model:
+            changes.setdefault("context_window", None)
+        if (name := changes.pop("provider", None)) is None:
+            return changes
+        if name in self.profiles:
+            return self.profiles[str(name)].model_part() | {"profile": name} | changes
+        if name in PROTOCOLS and (name == current.provider or name not in presets()):
+            return {"provider": name} | changes
+        if name in presets():
+            preset = presets()[str(name)]
+            return (
+                Profile(provider=preset.protocol, base_url=preset.base_url).model_part()
+                | {"profile": ""}
+                | changes
+            )
+        known = ", ".join(dict.fromkeys([*self.profiles, *presets(), *PROTOCOLS]))
+        raise SettingsError(f"There is no provider {name!r}; choose from {known}.")
+
+    def headers_for(self, options: Options) -> dict[str, str]:
+        """Like a key, they go only to their own server."""
+        profile = self.profiles.get(options.profile)
+        return (
+            profile.headers if profile and server_of(profile.base_url) == server_of(options.base_url) else {}
+        )
 
     @property
     def notice(self) -> str:
@@ -64,7 +113,7 @@ def load_settings(home: Home) -> Settings:
     return _validated(read_object(home.settings_file), home)
 
 
-def save_settings(home: Home, **changes: str) -> Settings:
+def save_settings(home: Home, **changes: object) -> Settings:
     """Changes the named settings and keeps all else in the file."""
     content = read_object(home.settings_file) | {to_camel(name): value for name, value in changes.items()}
     settings = _validated(content, home)
@@ -74,9 +123,13 @@ def save_settings(home: Home, **changes: str) -> Settings:
 
 def _validated(content: dict[str, Any], home: Home) -> Settings:
     try:
-        return Settings.model_validate(content)
+        settings = Settings.model_validate(content)
+        settings.options_with({})
     except ValidationError as error:
         raise SettingsError(f"Correct {home.settings_file}: {problems_in(error)}.") from None
+    except SettingsError as error:
+        raise SettingsError(f"Correct {home.settings_file}: {error}") from None
+    return settings
 
 
 def set_aside(path: Path) -> Path:

@@ -6,10 +6,10 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from workbench.core import events as ev
-from workbench.core.messages import Usage
+from workbench.core.messages import Message, Usage
 from workbench.core.model import Frozen
 from workbench.core.options import Options
-from workbench.core.words import dollars, well_formed
+from workbench.core.words import cost_text, well_formed
 
 
 class Listed(NamedTuple):
@@ -36,7 +36,7 @@ class Listed(NamedTuple):
 
     @property
     def cost_text(self) -> str:
-        return "cost unknown" if self.cost is None else dollars(self.cost) + "+" * bool(self.unpriced)
+        return cost_text(self.cost, self.unpriced)
 
 
 class Summary(Frozen):
@@ -53,11 +53,13 @@ class Summary(Frozen):
     # In US dollars, of the replies whose price is known, and how many others there are.
     cost: float | None = None
     unpriced: int = 0
-    queued: tuple[str, ...] = ()
+    # The tokens of the last turn, and how many the model can hold.
+    context: tuple[int, int | None] = (0, None)
+    queued: tuple[Message, ...] = ()
     pinned: bool = False
     prompt_digest: str = ""
     checkpoints: int = 0
-    # The `seq` of a "before" checkpoint that has no "after" yet, and of a rewind that nothing has followed.
+    # The `seq` of a "before" checkpoint or a restore that has not ended, and of a rewind nothing followed.
     open_checkpoint: int | None = None
     last_rewind: int | None = None
     # How many stretches of conversation rewinds have left behind.
@@ -104,12 +106,20 @@ class Summary(Frozen):
             case ev.RequestStarted():
                 return {"requests": event.number, "turns": event.turn or 0}
             case ev.ReplyFinished():
-                totals = {"usage": self.usage + event.usage, "turns": max(self.turns, event.turn or 0)}
+                totals: dict[str, Any] = {
+                    "usage": self.usage + event.usage,
+                    "turns": max(self.turns, event.turn or 0),
+                }
+                if event.usage.input_tokens:
+                    totals["context"] = (
+                        event.usage.input_tokens + event.usage.output_tokens,
+                        event.context_window,
+                    )
                 if event.cost is None:
                     return totals | {"unpriced": self.unpriced + (not event.partial)}
                 return totals | {"cost": (self.cost or 0) + event.cost}
             case ev.MessageQueued():
-                return {"queued": (*self.queued, event.message.text)}
+                return {"queued": (*self.queued, event.message)}
             case ev.UserMessage(queued=True):
                 return {"queued": self.queued[1:]}
         return {}
@@ -128,11 +138,22 @@ class Summary(Frozen):
                     "status": event.status,
                     "last_rewind": event.seq,
                     "branches": self.branches + event.conversation,
+                    "queued": () if event.conversation else self.queued,
                 }
+            case ev.FilesRestored():
+                return {"open_checkpoint": event.seq}
+            case ev.RestoreFinished():
+                return {"open_checkpoint": None}
             case ev.FolderChanged():
                 return {"folder": event.folder}
             case ev.Forked():
-                return {"title": event.title, "status": event.status, "pinned": False, "last_rewind": None}
+                return {
+                    "title": event.title,
+                    "status": event.status,
+                    "pinned": False,
+                    "queued": (),
+                    "last_rewind": None,
+                }
             case ev.Imported():
                 return {
                     "folder": event.folder,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from workbench.core.messages import MediaBlock
 from workbench.core.model import Frozen
 from workbench.core.proposals import ActionProposal
 from workbench.core.resources import prompt
@@ -42,6 +43,7 @@ class Output:
     is_error: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
     seen: dict[str, str] = field(default_factory=dict)
+    media: tuple[MediaBlock, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,9 @@ class Context(Protocol):
     def show(self, text: str) -> None:
         """Shows output while the call is still running."""
 
+    def keep(self, data: bytes) -> str:
+        """Stores media for a result, and returns its digest. Touches the disk."""
+
 
 P = TypeVar("P", bound=Params)
 
@@ -76,6 +81,8 @@ P = TypeVar("P", bound=Params)
 class Tool(ABC, Generic[P]):
     name: ClassVar[str]
     params: type[P]
+    # Whether a small model is offered it too.
+    is_core: ClassVar[bool] = True
 
     @cached_property
     def definition(self) -> ToolDefinition:

@@ -16,8 +16,11 @@ def size(byte_count: int) -> str:
     return count(byte_count, "byte")
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.0095 or not amount else "<$0.01"
+def cost_text(cost: float | None, unpriced: int = 0) -> str:
+    """With a plus when some of the price is not known."""
+    if cost is None:
+        return "cost unknown"
+    return (f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}") + "+" * bool(unpriced)
 
 
 def one_line(text: str, limit: int = 80) -> str:
@@ -32,3 +35,9 @@ def well_formed(text: str) -> str:
     except UnicodeEncodeError:
         return _SURROGATE.sub("\ufffd", text)
     return text
+
+
+def joined(pieces: list[str]) -> str:
+    """Mends a surrogate pair that was split between two deltas."""
+    text = "".join(pieces)
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -18,7 +18,7 @@ _MARKERS: dict[ProviderErrorKind, str] = {
         "|maximum (context|prompt) length is|exceed_context_size_error"
         "|(longer|greater) than the context length|reduce the length of the messages|too large for model with"
     ),
-    "quota": "insufficient_quota|spend_limit_reached|credit balance is too low",
+    "quota": r'insufficient_quota|spend_limit_reached|balance is too low|"quotaId[^,]*PerDay|limit: 0\b',
     "auth": "api[ _]key[ _](not valid|invalid)|(incorrect|invalid)[ _]api[ _]key|authentication_error",
     "model_not_found": "model(_not_found| not exist|.{0,80} not found)|(invalid|not a valid)[ _]model",
     "bad_generation": "tool_use_failed",
@@ -66,7 +66,7 @@ def failure(status: int | None, body: str, headers: Mapping[str, str] | None = N
         return TokenLimitError(message)
     told = headers.get("x-should-retry")
     retryable = kind in _WORTH_RETRYING if told is None else told == "true" and kind not in ("auth", "quota")
-    return ProviderError(kind, message, retryable=retryable, retry_after=_delay(headers))
+    return ProviderError(kind, message, retryable=retryable, retry_after=_delay(headers) or _delay_in(body))
 
 
 def _kind(status: int | None, body: str, said: str) -> ProviderErrorKind:
@@ -98,6 +98,11 @@ def _said(body: str) -> tuple[str, int | None]:
             said += f": {upstream}"
     codes = (content.get("status_code"), content.get("code"))
     return said, next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
+
+
+def _delay_in(body: str) -> float | None:
+    found = re.search(r'"retryDelay":\s*"(\d{1,6}(\.\d+)?)s"', body)
+    return float(found[1]) if found else None
 
 
 def _delay(headers: Mapping[str, str]) -> float | None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import ssl
-from collections.abc import AsyncGenerator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 from workbench import __version__
 from workbench.core.errors import ProviderError, SettingsError, cause_of
@@ -16,9 +17,13 @@ if TYPE_CHECKING:
     import httpx
 
 _CONNECT_SECONDS = 15
-# A local model can take many minutes over a long prompt. Stop works all the while.
-_SILENCE_SECONDS = 1800
+_FETCH_SECONDS = 30
+_MOST_WHOLE_BYTES = 30_000_000
 _MOST_ERROR_BYTES = 100_000
+
+
+class WholeBody(bytes):
+    """The answer of a server that did not stream."""
 
 
 def _new_client() -> "httpx.AsyncClient":
@@ -30,7 +35,7 @@ def _new_client() -> "httpx.AsyncClient":
     try:
         return httpx.AsyncClient(
             verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            timeout=httpx.Timeout(_SILENCE_SECONDS, connect=_CONNECT_SECONDS),
+            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
             headers={"user-agent": f"workbench/{__version__}"},
             # A proxy cannot reach this machine's loopback.
             mounts=dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"]),
@@ -47,54 +52,88 @@ class Http:
         if self._client:
             await self._client.aclose()
 
-    async def post_for_events(
-        self, url: str, headers: Mapping[str, str], body: bytes
-    ) -> AsyncGenerator[list[bytes], None]:
-        """The data of server-sent events, in the batches in which they arrive."""
+    @contextlib.asynccontextmanager
+    async def _response(
+        self, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> AsyncIterator["httpx.Response"]:
         if self._client is None:
             client = await asyncio.to_thread(_new_client)
             self._client = self._client or client
         import httpx
 
-        headers = {"content-type": "application/json", "accept": "text/event-stream", **headers}
+        headers = {"content-type": "application/json", **headers}
         try:
-            async with self._client.stream("POST", url, headers=headers, content=body) as response:
+            async with self._client.stream(
+                "GET" if body is None else "POST", url, headers=headers, content=body
+            ) as response:
                 if not response.is_success:
                     raise await _refusal(response)
-                decoder, start, any_event = SseDecoder(), b"", False
-                async with contextlib.aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
-                    async for chunk in chunks:
-                        if events := decoder.feed(chunk):
-                            any_event = True
-                            yield events
-                        elif not any_event:
-                            start = (start + chunk)[:_MOST_ERROR_BYTES]
-                if events := decoder.flush():
-                    yield events
-                elif not any_event and start.lstrip().startswith((b"{", b"[", b"<")):
-                    raise _no_stream(url, start.decode(errors="replace"))
+                yield response
         except (httpx.RequestError, httpx.InvalidURL, ssl.SSLError) as error:
-            raise _network_failure(url, error, isinstance(error, httpx.ConnectError)) from None
+            raise _network_failure(
+                url, error, isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            ) from None
+
+    async def fetch_json(self, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Any:
+        try:
+            async with asyncio.timeout(_FETCH_SECONDS), self._response(url, headers, body) as response:
+                content = await _start_of(response, _MOST_WHOLE_BYTES)
+            return json.loads(content)
+        except TimeoutError:
+            raise ProviderError(
+                "network", f"{url} did not answer in {_FETCH_SECONDS} s; try again."
+            ) from None
+        except (ValueError, RecursionError):
+            raise _not_a_model(url, content) from None
+
+    async def post_for_events(
+        self, url: str, headers: Mapping[str, str], body: bytes
+    ) -> AsyncGenerator[list[bytes], None]:
+        """The data of server-sent events, in the batches in which they arrive, or else one `WholeBody`."""
+        decoder, has_events = SseDecoder(), False
+        before_events: list[bytes] = []
+        async with self._response(url, headers, body) as response, _chunks(response) as chunks:
+            async for chunk in chunks:
+                events = decoder.feed(chunk)
+                has_events = has_events or bool(events)
+                if not has_events:
+                    before_events.append(chunk)
+                yield events
+        whole = b"".join(before_events).lstrip()
+        if events := decoder.flush():
+            yield events
+        elif not has_events and whole.startswith(b"{"):
+            yield [WholeBody(whole)]
+        elif not has_events and whole and not whole.startswith(b":"):
+            raise _not_a_model(url, whole)
+
+
+def _chunks(response: "httpx.Response") -> "contextlib.aclosing[AsyncGenerator[bytes, None]]":
+    return contextlib.aclosing(cast("AsyncGenerator[bytes, None]", response.aiter_bytes()))
+
+
+async def _start_of(response: "httpx.Response", most: int) -> bytes:
+    content = bytearray()
+    async with _chunks(response) as chunks:
+        async for chunk in chunks:
+            content += chunk
+            if len(content) > most:
+                break
+    return bytes(content)
 
 
 async def _refusal(response: "httpx.Response") -> ProviderError:
     if response.has_redirect_location:  # Following it could hand the key to another server.
         place = response.headers["location"]
         return ProviderError("bad_request", f"The server redirects to {place}; correct the base URL.")
-    body = b""
-    async with contextlib.aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > _MOST_ERROR_BYTES:
-                break
+    body = await _start_of(response, _MOST_ERROR_BYTES)
     return failure(response.status_code, body.decode(errors="replace"), response.headers)
 
 
-def _no_stream(url: str, body: str) -> ProviderError:
-    if '"error"' in body:
-        return failure(None, body)
+def _not_a_model(url: str, body: bytes) -> ProviderError:
+    start = one_line(body[:400].decode(errors="replace"))
     return ProviderError(
-        "bad_response", f"{url} did not answer with a stream ({one_line(body)}); check the base URL."
+        "bad_response", f"{url} did not answer as a model's server does ({start}); check the base URL."
     )
 
 

@@ -3,18 +3,12 @@
 import contextlib
 import os
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from workbench.core.errors import SettingsError, cause_of
+from workbench.core.presets import preset_at, server_of
 from workbench.core.settings import Home, read_object, write_object
 
 _SERVICE = "workbench"
-_VENDOR_VARIABLES = {"https://api.openai.com": "OPENAI_API_KEY"}
-
-
-def _server(base_url: str) -> str:
-    parts = urlsplit(base_url)
-    return f"{parts.scheme}://{parts.netloc}".lower()
 
 
 def key_file(home: Home) -> Path:
@@ -23,12 +17,12 @@ def key_file(home: Home) -> Path:
 
 def find_key(home: Home, base_url: str) -> str:
     """Empty when there is none, as for most local servers. The keyring may block."""
-    server = _server(base_url)
+    server, preset = server_of(base_url), preset_at(base_url)
     key = (
         os.environ.get("WORKBENCH_API_KEY")
         or read_object(key_file(home)).get(server)
         or _from_keyring(server)
-        or os.environ.get(_VENDOR_VARIABLES.get(server, ""))
+        or next(filter(None, map(os.environ.get, preset.key_variables if preset else ())), None)
     )
     return checked_key(str(key or ""))
 
@@ -58,7 +52,7 @@ def has_keyring() -> bool:
 def save_key(home: Home, base_url: str, key: str, *, in_file: bool) -> None:
     import keyring
 
-    server, key, filed = _server(base_url), checked_key(key), read_object(key_file(home))
+    server, key, filed = server_of(base_url), checked_key(key), read_object(key_file(home))
     if in_file:
         write_object(key_file(home), filed | {server: key})
         return

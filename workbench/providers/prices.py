@@ -3,14 +3,18 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from workbench.core.messages import Usage
 from workbench.core.options import Options
 
-Pricer = Callable[[Usage], float | None]
+
+class Prices(NamedTuple):
+    cost: Callable[[Usage], float | None]
+    context_window: int | None
 
 
-def pricer_for(options: Options) -> Pricer:
+def prices_for(options: Options) -> Prices:
     """Loading the prices takes a quarter of a second, so call this from a thread."""
     import genai_prices
 
@@ -25,10 +29,10 @@ def pricer_for(options: Options) -> Pricer:
 
     for url in (options.base_url, None):
         try:
-            known = price(Usage(), url).model.id
+            known = price(Usage(), url).model
         except LookupError:
             continue
         # On an unknown server only the vendor's own name counts: `deepseek-r1:8b` at home is not DeepSeek's.
-        if url or re.fullmatch(rf"{re.escape(known)}(-[\d-]{{8,10}}|-latest)?", options.model):
-            return partial(cost, url=url)
-    return lambda usage: None
+        if url or re.fullmatch(rf"{re.escape(known.id)}(-[\d-]{{8,10}}|-latest)?", options.model):
+            return Prices(partial(cost, url=url), known.context_window)
+    return Prices(lambda usage: None, None)

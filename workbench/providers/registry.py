@@ -1,29 +1,55 @@
 """From a run's options to its provider."""
 
+from collections.abc import Mapping
+
 from workbench.core.errors import SettingsError
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.provider import Provider
-from workbench.core.settings import Home
+from workbench.core.settings import Home, load_settings
+from workbench.providers.anthropic import Anthropic
+from workbench.providers.dialect import Dialect
+from workbench.providers.gemini import Gemini
 from workbench.providers.http import Http
 from workbench.providers.keys import find_key
-from workbench.providers.openai_chat.provider import OpenAIChat
+from workbench.providers.openai_chat import OpenAIChat
+from workbench.providers.openai_responses import OpenAIResponses
+from workbench.providers.remote import RemoteModel
 from workbench.providers.tour import TourModel
 
-PROTOCOLS = {"openai-chat": OpenAIChat}
+DIALECTS: dict[str, type[Dialect]] = {
+    each.name: each for each in (OpenAIChat, OpenAIResponses, Anthropic, Gemini)
+}
 
 
 def check_options(options: Options) -> None:
     if options.provider == TOUR_PROVIDER:
         return
-    if options.provider not in PROTOCOLS:
-        raise SettingsError(f"There is no provider {options.provider!r}; choose from {', '.join(PROTOCOLS)}.")
+    if options.provider not in DIALECTS:
+        raise SettingsError(f"There is no protocol {options.provider!r}; choose from {', '.join(DIALECTS)}.")
     if not options.base_url or not options.model:
-        raise SettingsError("No model is set; give --base-url and --model, or choose one in the window.")
+        raise SettingsError(
+            "No model is set; give --model with --provider or --base-url, or choose one in the window."
+        )
 
 
-def connect_provider(options: Options, home: Home, http: Http) -> Provider:
-    """Looks the key up, which may block."""
+def remote_model(
+    options: Options,
+    home: Home,
+    http: Http,
+    run_id: str = "",
+    key: str = "",
+    headers: Mapping[str, str] | None = None,
+) -> RemoteModel:
+    """Looks the key and the profile's headers up unless they are given, which may block."""
+    if headers is None:
+        headers = load_settings(home).headers_for(options) if options.profile else {}
+    return RemoteModel(
+        DIALECTS[options.provider](options, run_id), key or find_key(home, options.base_url), http, headers
+    )
+
+
+def connect_provider(options: Options, home: Home, http: Http, run_id: str) -> Provider:
     check_options(options)
-    if options.provider == TOUR_PROVIDER:
-        return TourModel(options.model)
-    return PROTOCOLS[options.provider](options, find_key(home, options.base_url), http)
+    return (
+        TourModel(options) if options.provider == TOUR_PROVIDER else remote_model(options, home, http, run_id)
+    )

@@ -36,8 +36,8 @@ class SseDecoder:
             if not line:
                 if data := b"\n".join(self._data):
                     events.append(data)
+                    self._held = 0
                 self._data.clear()
-                self._held = 0
             elif line.startswith((b"data:", b"\xef\xbb\xbfdata:")):
                 self._data.append(line.partition(b":")[2].removeprefix(b" "))
         return events

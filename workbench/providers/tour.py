@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from workbench.core.events import ReplyFinished, TextDelta, ThinkingDelta, ToolInputDelta
 from workbench.core.messages import Block, Message, TextBlock, ThinkingBlock, ToolCall
-from workbench.core.provider import StreamEvent
+from workbench.core.options import Options
+from workbench.core.provider import Provider, StreamEvent
 from workbench.core.resources import resource_text
 from workbench.core.tools import ToolDefinition
-from workbench.providers.openai_chat.request import ChatEncoder
+from workbench.providers.openai_chat import OpenAIChat
 from workbench.providers.wire import new_call_id
 
 _PAUSE_SECONDS = 0.012
@@ -25,11 +26,13 @@ class _Step(NamedTuple):
     thinking: str = ""
 
 
-class TourModel:
-    url = "scripted; nothing leaves this computer"
+class TourModel(Provider):
+    def __init__(self, options: Options) -> None:
+        self._encoder = OpenAIChat(options, sends_media=False)
 
-    def __init__(self, model: str) -> None:
-        self._encoder = ChatEncoder(model)
+    @property
+    def url(self) -> str:
+        return "scripted; nothing leaves this computer"
 
     def encode(
         self, system_prompt: str, messages: Sequence[Message], tools: Sequence[ToolDefinition]

@@ -4,7 +4,7 @@ import json
 import secrets
 from typing import Any
 
-from workbench.core.messages import Message, ToolCall
+from workbench.core.messages import ToolCall
 from workbench.core.words import well_formed
 
 
@@ -16,16 +16,9 @@ def encoded(value: object) -> bytes:
         return well_formed(text).encode()
 
 
-def joined(pieces: list[str]) -> str:
-    """Mends a surrogate pair that was split between two deltas."""
-    text = "".join(pieces)
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def user_text(message: Message) -> str:
-    unsent = (f"\n[{each.name} ({each.media_type}) cannot be shown to you.]" for each in message.media)
-    text = message.text + "".join(unsent)
-    return f"<system-reminder>\n{text}\n</system-reminder>" if message.role == "reminder" else text
+def given(**fields: object) -> dict[str, Any]:
+    """Without those that are None, which servers take differently from a field left out."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def new_call_id() -> str:

@@ -23,7 +23,7 @@ _MANIFEST = "workbench.json"
 
 
 def write_bundle(log: RunLog, blobs: Blobs, output: IO[bytes]) -> None:
-    events, needed = log.events(), References(blobs)
+    events, needed = log.events() + log.cut_off_reply(), References(blobs)
     needed.add(events)
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr(_MANIFEST, json.dumps({"format": FORMAT_VERSION, "run": log.id}))

@@ -36,7 +36,7 @@ class Passage(NamedTuple):
 
 def passages(log: RunLog) -> Iterator[Passage]:
     calls: dict[str, ToolCall] = {}
-    for event in log.thread():
+    for event in log.thread() + log.cut_off_reply():
         if isinstance(event, ev.UserMessage):
             yield Passage("prompt", event.seq, "You", (event.message.text,), tuple(event.message.media))
         elif isinstance(event, ev.ReplyFinished):
@@ -45,11 +45,19 @@ def passages(log: RunLog) -> Iterator[Passage]:
                 yield Passage("thinking", event.seq, "Thinking", (event.message.thinking.strip(),))
             if event.message.text.strip():
                 yield Passage("reply", event.seq, "Agent", (event.message.text.strip(),))
+            if (cited := event.message.sources) and cited.sources:
+                yield Passage(
+                    "call", event.seq, "Sources", ("\n".join(source.url for source in cited.sources),)
+                )
         elif isinstance(event, ev.ToolFinished):
             args = calls[event.call_id].args if event.call_id in calls else None
             heading = one_line(f"{event.name} {one_line(subject_of(args))}", 200) + f": {event.summary}"
             yield Passage(
-                "call", event.seq, heading, (json.dumps(args, indent=2, ensure_ascii=False), event.text)
+                "call",
+                event.seq,
+                heading,
+                (json.dumps(args, indent=2, ensure_ascii=False), event.text),
+                event.media,
             )
         elif isinstance(event, NOTED) or (isinstance(event, ev.RunFinished) and event.status != "completed"):
             yield Passage("note", event.seq, describe(event))

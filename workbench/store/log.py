@@ -13,8 +13,10 @@ from pydantic import TypeAdapter
 from workbench.core import events as ev
 from workbench.core.errors import DamagedLogError, InvalidOperationError, NewerFormatError, StorageError
 from workbench.core.model import from_json
+from workbench.core.provider import with_media
 from workbench.core.summary import Summary
 from workbench.core.words import count
+from workbench.store.blobs import Blobs
 from workbench.store.database import FORMAT_VERSION, connect, is_damage, storing
 from workbench.store.ownership import is_owned
 
@@ -184,6 +186,21 @@ class RunLog:
         """The saved deltas of a reply that has not finished."""
         return self._parsed(self._rows("SELECT data FROM draft ORDER BY id"))
 
+    def cut_off_reply(self) -> list[ev.Event]:
+        """The event that resuming would add, if a crash cut a reply short."""
+        (summary, last), draft = self.state(), self.draft()
+        stamp = {
+            "run": self.id,
+            "seq": last + 1,
+            "time": draft[-1].time if draft else 0,
+            "turn": summary.turns,
+        }
+        return (
+            [ev.partial_reply(draft).model_copy(update=stamp)]
+            if draft and summary.status == "interrupted"
+            else []
+        )
+
     def fragments(self, first: int = 1, last: int = END) -> Iterator[bytes]:
         while rows := self._rows(
             "SELECT data FROM fragments WHERE id BETWEEN ? AND ? LIMIT 500", first, last
@@ -201,6 +218,7 @@ class RunLog:
         for request in self._parsed(self._rows(query, number - 1)):
             assert isinstance(request, ev.RequestStarted)
             body = b"".join(data for ends in request.fragments for data in self.fragments(*ends))
+            body = with_media(body, Blobs(self.directory.parents[1] / "blobs").get)
             if len(body) == request.size:
                 return body
         raise StorageError(f"Part of request {number} was lost when the log of run {self.id} was damaged.")

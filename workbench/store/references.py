@@ -12,6 +12,7 @@ TYPES_WITH_BLOBS = (
     "context.compacted",
     "approval.requested",
     "edits.settled",
+    "tool.finished",
     "checkpoint.taken",
     "files.restored",
 )
@@ -21,6 +22,8 @@ def _named_by(event: ev.Event) -> Iterator[str | None]:
     match event:
         case ev.UserMessage() | ev.MessageQueued():
             yield from (media.blob for media in event.message.media)
+        case ev.ToolFinished():
+            yield from (media.blob for media in event.media)
         case ev.Compacted():
             yield from (media.blob for message in event.messages for media in message.media)
         case ev.ApprovalRequested(proposal=EditProposal() as edit) | ev.EditsSettled(proposal=edit):

@@ -16,6 +16,7 @@ class MultiEditParams(Params):
 class MultiEdit(FileTool[MultiEditParams]):
     name = "MultiEdit"
     params = MultiEditParams
+    is_core = False
 
     def path(self, args: MultiEditParams) -> str:
         return args.file_path

@@ -21,6 +21,7 @@ class NotebookEditParams(Params):
 class NotebookEdit(FileTool[NotebookEditParams]):
     name = "NotebookEdit"
     params = NotebookEditParams
+    is_core = False
 
     def path(self, args: NotebookEditParams) -> str:
         return args.notebook_path

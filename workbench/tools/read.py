@@ -5,10 +5,12 @@ from typing import Any
 
 from pydantic import Field
 
-from workbench.core.errors import ToolError
+from workbench.core.errors import InvalidOperationError, ToolError
+from workbench.core.messages import MediaBlock
 from workbench.core.proposals import ActionProposal
 from workbench.core.tools import ActionTool, Context, Output, Params, Targets
 from workbench.core.words import count, size
+from workbench.workspace.attachments import attachment_from, is_media
 from workbench.workspace.files import MOST_EDITABLE_BYTES, digest, file_status, read_file
 from workbench.workspace.notebooks import HEADER, Notebook
 from workbench.workspace.paging import Page, page_of, page_of_big_file
@@ -40,12 +42,27 @@ class Read(ActionTool[ReadParams]):
     async def apply(self, args: ReadParams, targets: Targets, context: Context) -> Output:
         path, offset, limit = targets.reads[0], args.offset or 1, args.limit or 2000
         name = name_in(context.folder, path)
-        if output := await asyncio.to_thread(_read_whole, path, name, offset, limit):
+        if output := await asyncio.to_thread(
+            lambda: _read_media(path, name, context) or _read_whole(path, name, offset, limit)
+        ):
             return output
         page = await in_worker(page_of_big_file, path, offset, limit)
         if page is None:
             raise _binary(path, name)
         return _output(page, offset, total=None, seen={})
+
+
+def _read_media(path: Path, name: str, context: Context) -> Output | None:
+    if path.is_dir() or file_status(path) is None or not is_media(path):
+        return None
+    try:
+        _, media_type, data = attachment_from(path)
+    except InvalidOperationError as error:
+        raise ToolError(f"{error} It is a binary file ({size(path.stat().st_size)}).") from None
+    media = MediaBlock(media_type=media_type, name=name, blob=context.keep(data))
+    return Output(
+        f"{name} is a binary file of type {media_type}.", f"{media_type}, {size(len(data))}", media=(media,)
+    )
 
 
 def _read_whole(path: Path, name: str, offset: int, limit: int) -> Output | None:

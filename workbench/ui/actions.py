@@ -28,6 +28,7 @@ _MENUS: dict[str, list[_Spec | None]] = {
         _Spec("export-html", "Export as HTML…"),
         None,
         _Spec("clear-runs", "Delete the listed runs…"),
+        _Spec("usage", "Usage by day…"),
         _Spec("storage", "Storage…"),
         None,
         _Spec("close-tab", "Close the tab", "Ctrl+W"),
@@ -35,6 +36,10 @@ _MENUS: dict[str, list[_Spec | None]] = {
     ],
     "&Run": [
         _Spec("send", "Send"),
+        _Spec("attach", "Attach a file…", "Ctrl+Shift+A"),
+        _Spec("remove-attachments", "Remove the attachments"),
+        _Spec("switch-model", "Switch the model", "Ctrl+M"),
+        _Spec("count-tokens", "Count the next request's tokens"),
         _Spec("stop", "Stop", "Ctrl+."),
         _Spec("resume", "Resume", "Ctrl+Shift+R"),
         None,

@@ -71,9 +71,10 @@ async def _begin(window: MainWindow, start: Start) -> None:
         desk.start_tour()
     elif start.resume:
         await desk.open_run(start.resume)
-        desk.front.change_options(**start.flags)
+        desk.front.change_options(**desk.settings.resolved(start.flags, desk.front.options))
         desk.front.keeps_tab = True
     front = desk.front
+    desk.look_for_models()
     if start.prompt:
         front.draft = start.prompt
         desk.changed.emit()

@@ -15,7 +15,7 @@ from workbench.ui.widgets import Button, Label, column, frame, row
 
 _PAUSES = {
     "stopped": "Stopped. Resume, or send a message.",
-    "limit": "The turn limit was reached. Resume for as many again.",
+    "limit": "A limit was reached. Resume, or raise a cost limit under Model and key.",
     "failed": "This run failed. Resume to try again.",
     "interrupted": "This run was interrupted. Resume to go on where it was.",
 }

@@ -1,25 +1,52 @@
 """Where the user types, with the run's model, mode and state around it."""
 
+from functools import partial
+from pathlib import Path
 from typing import get_args
 
-from PySide6.QtCore import QEvent, QObject, Qt, Signal
-from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QTextCursor
+from PySide6.QtCore import QBuffer, QEvent, QMimeData, QObject, QPoint, Qt, Signal
+from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit
 
 from workbench.core.options import Mode
-from workbench.core.words import one_line
+from workbench.core.words import one_line, size
 from workbench.ui.actions import Actions
 from workbench.ui.banners import Banners
 from workbench.ui.desk import Desk
+from workbench.ui.dialogs import choose_file
+from workbench.ui.plain import visible
 from workbench.ui.theme import COLUMN_WIDTH, GRID
-from workbench.ui.widgets import ENTER_KEYS, STRETCH, Button, Label, column, exact_text, frame, row, set_role
+from workbench.ui.widgets import (
+    ENTER_KEYS,
+    STRETCH,
+    Button,
+    ElidedLabel,
+    Label,
+    column,
+    exact_text,
+    frame,
+    row,
+    set_role,
+)
+from workbench.workspace.attachments import Attachment, attachment_from, attachment_of
 
 _MOST_LINES = 10
+_ATTACHABLE = (
+    "Media (*.png *.jpg *.jpeg *.gif *.webp *.pdf *.wav *.mp3 *.ogg *.flac *.m4a *.mp4 *.mov *.webm)"
+)
 _MODES = {"ask": "Ask", "edits": "Apply edits", "bypass": "Never ask"}
+
+
+def _pasted(image: QImage) -> Attachment:
+    buffer = QBuffer()
+    QImageWriter(buffer, b"PNG").write(image)
+    return attachment_of("pasted.png", bytes(buffer.data().data()))
 
 
 class PromptEdit(QPlainTextEdit):
     submitted = Signal()
+    # Of something pasted or dropped: a function that makes the attachment, in a thread.
+    attached = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,6 +61,18 @@ class PromptEdit(QPlainTextEdit):
         lines = min(max(self.document().lineCount(), 2), _MOST_LINES)
         self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 10)
 
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        return source.hasImage() or source.hasUrls() or super().canInsertFromMimeData(source)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        if paths := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
+            for path in paths:
+                self.attached.emit(partial(attachment_from, path))
+        elif source.hasImage():
+            self.attached.emit(partial(_pasted, QImage(source.imageData())))
+        else:
+            super().insertFromMimeData(source)
+
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:
         self._composing = bool(event.preeditString())
         super().inputMethodEvent(event)
@@ -47,22 +86,37 @@ class PromptEdit(QPlainTextEdit):
             self.submitted.emit()
 
 
+def _pop_up_above(button: Button, menu: QMenu) -> None:
+    menu.popup(button.mapToGlobal(QPoint(0, -menu.sizeHint().height() - 4)))
+
+
 class Composer(QFrame):
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
         self._desk, self._actions = desk, actions
         self.edit = PromptEdit()
         self._queued = Label(role="muted", wraps=True)
-        self._model = Button(actions["choose-model"], "quiet", icon="model")
+        self._model = Button(actions["switch-model"], "quiet", icon="model")
+        attach = Button(actions["attach"], "quiet", text="", icon="plus")
+        self._attached = ElidedLabel(role="muted")
+        remove = Button(actions["remove-attachments"], "quiet", text="", icon="close")
+        self._attachments = frame(row(self._attached, remove, margins=(4, 0, 0, 0)))
         self._mode = self._mode_button()
         self._stop = Button(actions["stop"], icon="stop")
         self._send = Button(actions["send"], "primary")
-        controls = row(self._model, self._mode, STRETCH, self._stop, self._send, spacing=4)
-        self._box = frame(column(self.edit, controls, margins=(GRID, GRID, GRID, GRID), spacing=4), "input")
+        controls = row(attach, self._model, self._mode, STRETCH, self._stop, self._send, spacing=4)
+        self._box = frame(
+            column(self._attachments, self.edit, controls, margins=(GRID, GRID, GRID, GRID), spacing=4),
+            "input",
+        )
         self.setLayout(column(Banners(desk, actions), self._queued, self._box))
         self.setMaximumWidth(COLUMN_WIDTH)
 
-        actions.bind("send", self._submit, lambda: desk.front.draft.strip())
+        actions.bind("send", self._submit, lambda: desk.front.draft.strip() or desk.front.attachments)
+        actions.bind("switch-model", self._pop_up_profiles)
+        actions.bind("attach", lambda: choose_file(self, "Attach a file", _ATTACHABLE, self._attach))
+        actions.bind("remove-attachments", self._remove_attachments, lambda: desk.front.attachments)
+        self.edit.attached.connect(lambda make: desk.front.attach_to_draft(make))
         actions.bind("stop", lambda: desk.front.stop(), lambda: desk.front.is_busy)
         actions.bind("resume", self._resume, lambda: desk.front.can_resume)
         actions.bind("focus-composer", self.edit.setFocus)
@@ -82,15 +136,40 @@ class Composer(QFrame):
             )
             menu.addAction(self._actions[f"mode-{mode}"])
 
-        def pop_up() -> None:
-            corner = button.mapToGlobal(button.rect().topLeft())
-            corner.setY(corner.y() - menu.sizeHint().height() - 4)
-            menu.popup(corner)
-
         for mode in get_args(Mode):
             bind(mode)
-        button = Button(self._actions.local("What runs unasked", pop_up), "quiet", icon="shield")
+        button: Button = Button(
+            self._actions.local("What runs unasked", lambda: _pop_up_above(button, menu)),
+            "quiet",
+            icon="shield",
+        )
         return button
+
+    def _pop_up_profiles(self) -> None:
+        def use(name: str, checked: bool = False) -> None:
+            desk.tasks.start(desk.use_profile(name))
+
+        desk, set_up = self._desk, self._actions["choose-model"]
+        if not desk.settings.profiles:
+            set_up.trigger()
+            return
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for name in desk.settings.profiles:
+            action = menu.addAction(visible(name).replace("&", "&&"))
+            action.setCheckable(True)
+            action.setChecked(name == desk.front.options.profile)
+            action.triggered.connect(partial(use, name))
+        menu.addSeparator()
+        menu.addAction(set_up)
+        _pop_up_above(self._model, menu)
+
+    def _attach(self, path: Path) -> None:
+        self._desk.front.attach_to_draft(partial(attachment_from, path))
+
+    def _remove_attachments(self) -> None:
+        self._desk.front.attachments.clear()
+        self._refresh()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
@@ -126,7 +205,11 @@ class Composer(QFrame):
         options = front.options
         self._model.show_as(one_line(options.model, 24) if front.has_model else "Choose a model")
         self._mode.show_as(_MODES[options.mode], "risky" if options.mode == "bypass" else "quiet")
+        self._attached.setText(
+            "Attached: " + ", ".join(f"{each.name} ({size(len(each.data))})" for each in front.attachments)
+        )
+        self._attachments.setVisible(bool(front.attachments))
         self._stop.setVisible(front.is_busy)
         self._send.show_as("Queue" if front.is_busy else "Send")
         queued = front.run.summary.queued if front.run else ()
-        self._queued.say("\n".join(f"Queued: {one_line(text)}" for text in queued[-5:]))
+        self._queued.say("\n".join(f"Queued: {one_line(message.text)}" for message in queued[-5:]))

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from workbench.ui.history import History
 from workbench.ui.loop import Tasks
 from workbench.ui.review.state import Review, live_review
 from workbench.ui.review.undo import UndoReview
+from workbench.workspace.attachments import Attachment
 from workbench.workspace.git import branch_of
 
 
@@ -42,6 +43,7 @@ class RunController(QObject):
         self.history = History(self, engine.store.blobs)
         self.tasks = Tasks(self.report)
         self.draft = ""
+        self.attachments: list[Attachment] = []
         # Why the last command could not be carried out.
         self.problem = ""
         self.is_busy = False
@@ -163,18 +165,18 @@ class RunController(QObject):
 
     def send(self) -> None:
         """Sending again while a twin is on offer starts anew."""
-        text, self.draft = self.draft, ""
-        self.tasks.start(self._start(text, offers_twin=self.twin is None))
+        text, attachments, self.draft, self.attachments = self.draft, self.attachments, "", []
+        self.tasks.start(self._start(text, attachments, offers_twin=self.twin is None))
         self.twin = None
         self.report("")
 
     def resume(self) -> None:
         if self.run and self.draft == self.run.unanswered_prompt:
             self.draft = ""
-        self.tasks.start(self._start(None, offers_twin=False))
+        self.tasks.start(self._start(None, [], offers_twin=False))
         self.report("")
 
-    async def _start(self, text: str | None, offers_twin: bool) -> None:
+    async def _start(self, text: str | None, attachments: list[Attachment], offers_twin: bool) -> None:
         async with self.commanding():
             try:
                 if text and offers_twin and self.folder and not self.run:
@@ -182,15 +184,15 @@ class RunController(QObject):
                         await asyncio.to_thread(self._engine.store.summaries), self.folder, text
                     )
                     if self.twin:
-                        self.give_back(text)
+                        self.give_back(text, attachments)
                         return
-                run = self.run or await self._create(text or "")
+                run = self.run or await self._create(text or ", ".join(each.name for each in attachments))
                 if self.sections.has_later or self.sections.upto != END:
                     await self.go_to(None)
                 self.sections.is_following = True
-                await (run.resume() if text is None else run.send(text))
+                await (run.resume() if text is None else run.send(text, attachments))
             except Exception:
-                self.give_back(text)
+                self.give_back(text, attachments)
                 self.look_at_folder()
                 raise
 
@@ -204,7 +206,16 @@ class RunController(QObject):
         self.changed.emit()
         return run
 
-    def give_back(self, text: str | None) -> None:
+    def attach_to_draft(self, make: Callable[[], Attachment]) -> None:
+        async def attach() -> None:
+            self.attachments.append(await asyncio.to_thread(make))
+            self.keeps_tab = True
+            self.changed.emit()
+
+        self.tasks.start(attach())
+
+    def give_back(self, text: str | None, attachments: Sequence[Attachment] = ()) -> None:
+        self.attachments[:0] = attachments
         if text and text not in self.draft:
             self.draft = f"{text}\n\n{self.draft}" if self.draft else text
 

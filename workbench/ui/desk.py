@@ -13,9 +13,11 @@ from workbench.agent.run import Run
 from workbench.core.errors import SettingsError
 from workbench.core.events import Event, RunFinished, RunStarted
 from workbench.core.options import Options
-from workbench.core.settings import Settings, load_settings, save_settings, set_aside_if_wiped
+from workbench.core.settings import Profile, Settings, load_settings, save_settings, set_aside_if_wiped
 from workbench.core.summary import Listed
+from workbench.providers.discovery import Find, discover, preferred
 from workbench.providers.keys import key_file
+from workbench.providers.registry import remote_model
 from workbench.ui.controller import RunController
 from workbench.ui.loop import Tasks
 
@@ -46,6 +48,7 @@ class Desk(QObject):
         except SettingsError as error:
             self.settings = Settings()
             notices.append(str(error))
+        self.finds: list[Find] = []
         self.tabs: list[RunController] = []
         self._stored: list[Listed] = []
         self._opening = asyncio.Lock()
@@ -56,7 +59,7 @@ class Desk(QObject):
 
     @property
     def new_options(self) -> Options:
-        return self.settings.options.changed(**self._flags)
+        return self.settings.options_with(self._flags)
 
     @property
     def runs(self) -> list[Listed]:
@@ -155,6 +158,7 @@ class Desk(QObject):
         if folder:
             tab.set_folder(folder.resolve())
         self.bring(tab)
+        self.look_for_models()
 
     def start_tour(self) -> None:
         tab = self._new_tab(None, TOUR_OPTIONS)
@@ -193,17 +197,49 @@ class Desk(QObject):
         self.bring(tab)
         return tab
 
-    async def save(self, **changes: str) -> None:
+    async def save(self, **changes: object) -> None:
         self.settings = await asyncio.to_thread(save_settings, self.engine.home, **changes)
-        self._flags = {name: value for name, value in self._flags.items() if name not in changes}
 
-    async def use_model(self, **model: str) -> None:
-        """For new runs from now on, and for the one in front."""
-        await self.save(**model)
+    async def use_profile(self, name: str, profile: Profile | None = None) -> None:
+        """For new runs from now on, and for the one in front. Given a profile, saves it under that name."""
+        stored = await asyncio.to_thread(load_settings, self.engine.home)
+        profiles = stored.profiles | ({name: profile} if profile else {})
+        written = {
+            key: each.model_dump(by_alias=True, exclude_defaults=True) for key, each in profiles.items()
+        }
+        await self.save(provider=name, base_url="", model="", profiles=written)
+        model = self.settings.resolved({"provider": name}, Options())
+        self._flags = {flag: value for flag, value in self._flags.items() if flag not in model}
         for tab in self.tabs:
             if not tab.is_tour and (tab is self.front or not tab.run):
                 tab.problem = ""
                 tab.change_options(**model)
+
+    def look_for_models(self) -> None:
+        """Only for the first screen, while there is no model."""
+
+        async def look() -> None:
+            self.finds = await discover(self.engine.services.http)
+            self.changed.emit()
+
+        if not self.front.has_model and not self.front.run:
+            self.tasks.start(look())
+
+    async def start_with(self, find: Find) -> None:
+        preset, home = find.preset, self.engine.home
+        options = Options(provider=preset.protocol, base_url=preset.base_url)
+        server = await asyncio.to_thread(remote_model, options, home, self.engine.services.http)
+        if (model := preferred(preset, await server.models())) is None:
+            raise SettingsError(
+                f"{preset.title} lists no model that Workbench would pick; choose one under Set up."
+            )
+        server = await asyncio.to_thread(
+            remote_model, options.changed(model=model.id), home, self.engine.services.http
+        )
+        window, warning = await server.context_window(model.context_window)
+        chosen = {"model": model.id, "context_window": window, "compact": bool(window and warning)}
+        await self.use_profile(model.id, Profile.model_validate(options.model_part() | chosen))
+        self.front.report(warning)
 
     async def aclose(self) -> None:
         self.closing.set()

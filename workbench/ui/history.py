@@ -1,16 +1,20 @@
 """Looking back at one run from the window: past diffs, its changes, and rewinds."""
 
 import asyncio
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.agent.rewinding import Rewind, StalePlanError
 from workbench.agent.run import Run
 from workbench.core import events as ev
+from workbench.core.errors import FolderGoneError
 from workbench.core.words import one_line
 from workbench.store.blobs import Blobs
 from workbench.store.log import END
 from workbench.ui.review.state import Review, past_review
 from workbench.ui.review.undo import UndoReview, undo_review
+from workbench.workspace.undoing import Plan
 
 if TYPE_CHECKING:
     from workbench.ui.controller import RunController
@@ -56,10 +60,19 @@ class History:
 
         self._controller.tasks.start(load())
 
-    async def _preview(self, rewind: Rewind | None, title: str = "") -> None:
-        plan = await self._run.plan_undo(rewind.to if rewind else 1)
+    async def _preview(
+        self, rewind: Rewind | None, title: str = "", earlier: UndoReview | None = None
+    ) -> None:
+        try:
+            plan = await self._run.plan_undo(rewind.to if rewind else 1)
+        except FolderGoneError:
+            if rewind is None:
+                raise
+            plan, rewind = Plan(Path(self._run.summary.folder), [], {}, {}, {}), replace(rewind, files=False)
         review = await asyncio.to_thread(undo_review, plan, rewind, self._blobs)
         review.title = title
+        if earlier:
+            review.keep_choices_of(earlier)
         self._show(review)
 
     def show_changes(self) -> None:
@@ -82,19 +95,20 @@ class History:
 
     def confirm(self) -> None:
         async def carry_out(review: UndoReview) -> None:
-            rewind = review.rewind
+            rewind, queued = review.rewind, self._run.summary.queued
             plan = review.plan if rewind is None or rewind.files else None
             try:
                 async with self._controller.commanding():
                     await self._run.undo(plan, await asyncio.to_thread(lambda: review.targets), rewind)
             except StalePlanError:
-                await self._preview(rewind, review.title)
+                await self._preview(rewind, review.title, review)
                 raise
             if rewind is None:
                 await self._preview(None)
                 return
             if rewind.conversation:
-                self._controller.give_back(self._prompt)
+                for text in (*(message.text for message in reversed(queued)), self._prompt):
+                    self._controller.give_back(text)
             self._show(None)
 
         if isinstance(self.review, UndoReview):

@@ -27,9 +27,8 @@ class StatusBar(QStatusBar):
         self._desk = desk
         self._folder, self._totals = ElidedLabel(role="muted"), Label(role="muted")
         self.setSizeGripEnabled(False)
-        self.addPermanentWidget(
-            frame(row(self._folder, self._totals, margins=(12, 2, 12, 2), spacing=2 * GRID)), 1
-        )
+        self.addWidget(frame(row(self._folder, margins=(12, 2, GRID, 2))), 1)
+        self.addPermanentWidget(frame(row(self._totals, margins=(0, 2, 12, 2))))
         desk.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -45,6 +44,8 @@ class StatusBar(QStatusBar):
                 "At work elsewhere" if elsewhere else STATUSES[summary.status][0],
                 count(summary.turns, "turn"),
             ]
+            if summary.context[1]:
+                totals.append(f"context {summary.context[0] / summary.context[1]:.0%}")
             if usage.input_tokens:
                 totals.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
                 totals.append(f"cache hits {usage.cache_read_tokens / usage.input_tokens:.0%}")

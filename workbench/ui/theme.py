@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPalett
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
 
-from workbench.core.resources import resource_text
+from workbench.core.resources import RESOURCES, resource_text
 from workbench.core.settings import Appearance
 
 GRID = 8
@@ -72,7 +72,11 @@ class Theme(QObject):
             for role in roles:
                 palette.setColor(QPalette.ColorRole[role], self[token])
         self._app.setPalette(palette)
-        self._app.setStyleSheet(Template(resource_text("themes/style.qss")).substitute(values))
+        self._app.setStyleSheet(
+            Template(resource_text("themes/style.qss")).substitute(
+                values, icons=(RESOURCES / "icons").as_posix()
+            )
+        )
         self.changed.emit()
 
     def __getitem__(self, token: str) -> QColor:

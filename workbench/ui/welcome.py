@@ -1,7 +1,9 @@
 """The first screen, and what stands in for a run that has not begun."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame
 
+from workbench.providers.discovery import Find
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
 from workbench.ui.theme import GRID
@@ -9,6 +11,7 @@ from workbench.ui.widgets import STRETCH, Button, ElidedLabel, Label, column, fr
 from workbench.workspace.paths import with_tilde
 
 _WIDTH = 480
+_MOST_FINDS = 4
 _NEW_RUN = (
     "What shall we work on?",
     "The agent reads your folder and proposes changes. Nothing is written until you approve it.",
@@ -31,9 +34,12 @@ class Welcome(QFrame):
             Button(actions["choose-model"]),
         )
         tour = ElidedLabel("A scripted model on a sample project.", "muted")
+        self._actions, self._found = actions, list(desk.finds)
+        self._finds = frame(column())
         self._cards = frame(
             column(
                 _card("Folder", self._folder, self._choose_folder),
+                self._finds,
                 _card("Model", self._model, self._choose_model),
                 _card("No model at hand?", tour, Button(actions["tour"])),
                 margins=(0, 2 * GRID, 0, 0),
@@ -54,14 +60,34 @@ class Welcome(QFrame):
         self._title.setText(title)
         self._text.setText(text)
         self._cards.setVisible(not front.is_tour)
+        self._show_finds([] if front.has_model else self._desk.finds[:_MOST_FINDS])
         self._folder.setText(with_tilde(str(front.folder)) if front.folder else "Where the agent works.")
         self._choose_folder.show_as(
             "Change…" if front.folder else "Choose…", "" if front.folder else "primary"
         )
         model = f"{front.options.model} at {front.options.base_url}"
         self._model.setText(model if front.has_model else "A local server, or a vendor and your key.")
-        is_next = front.folder and not front.has_model
+        is_next = front.folder and not front.has_model and not self._desk.finds
         self._choose_model.show_as("Change…" if front.has_model else "Set up…", "primary" if is_next else "")
+
+    def _show_finds(self, finds: list[Find]) -> None:
+        def card(find: Find) -> QFrame:
+            use = self._actions.local(
+                f"Use {find.preset.title}", lambda: desk.tasks.start(desk.start_with(find))
+            )
+            return _card(
+                find.preset.title, ElidedLabel(find.evidence, "muted"), Button(use, "primary", text="Use it")
+            )
+
+        desk, layout = self._desk, self._finds.layout()
+        self._finds.setVisible(bool(finds))
+        if layout is not None and finds != self._found:
+            self._found = finds
+            for old in self._finds.findChildren(QFrame, options=Qt.FindChildOption.FindDirectChildrenOnly):
+                old.hide()
+                old.deleteLater()
+            for find in finds:
+                layout.addWidget(card(find))
 
 
 def _card(title: str, detail: Label, button: Button) -> QFrame:

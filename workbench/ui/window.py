@@ -20,6 +20,7 @@ from workbench.ui.runs.commands import RunCommands
 from workbench.ui.runs.inspector import Inspector
 from workbench.ui.runs.panel import RunsPanel
 from workbench.ui.runs.storage_dialog import StorageDialog
+from workbench.ui.runs.usage_dialog import UsageDialog
 from workbench.ui.settings.model_dialog import ModelDialog
 from workbench.ui.status import StatusBar
 from workbench.ui.tabs import RunTabs
@@ -109,6 +110,7 @@ class MainWindow(QMainWindow):
         actions.bind("choose-folder", self._choose_folder)
         actions.bind("choose-model", lambda: ModelDialog(desk, self).open())
         actions.bind("inspect", self._inspect, lambda: desk.front.run)
+        actions.bind("usage", lambda: UsageDialog(desk, self).show())
         actions.bind("storage", lambda: StorageDialog(desk, actions, self).show())
         self._run_commands = RunCommands(desk, actions, self)
         actions.bind("quit", self.close)

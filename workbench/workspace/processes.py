@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from workbench.core.settings import KEY_VARIABLES
+from workbench.core.presets import key_variables
 from workbench.core.tasks import uninterrupted
 
 # How long output is still read after the program has ended, should something hold its pipe open.
@@ -30,7 +30,8 @@ def shell_command(command: str) -> list[str]:
 
 
 def command_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+    hidden = key_variables()
+    return {name: value for name, value in os.environ.items() if name not in hidden}
 
 
 class _Listener(asyncio.SubprocessProtocol):

@@ -20,7 +20,7 @@ from workbench.workspace.trees import MOST_DEPTH, Entry, Keeper, is_plain_name, 
 IGNORED = "ignored"
 _MOST_NAMED = 20
 # Made by tools, huge, and not always named in an ignore file.
-_ALWAYS_IGNORED = frozenset(
+ALWAYS_IGNORED = frozenset(
     {"node_modules", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"}
 )
 
@@ -47,7 +47,7 @@ class Snapshot(NamedTuple):
 
 
 def checkpoint_of(
-    snapshot: Snapshot, moment: Literal["before", "after", "import"], **more: Any
+    snapshot: Snapshot, moment: Literal["before", "after", "restore", "import"], **more: Any
 ) -> CheckpointTaken:
     # What the user did not choose to ignore is what they need to hear of.
     surprising_first = sorted(snapshot.left_out.items(), key=lambda item: item[1] == IGNORED)
@@ -124,7 +124,8 @@ class Snapshotter:
         stamps = _stamps(path)
         if ".gitignore" in stamps or ".git" in stamps:
             ruling, rules = [*ruling, path], rules + _rules_stamp(path)
-            stamps.pop(".git", None)
+            if ".git" in stamps:  # Only that it is there, so that its moving can be told.
+                stamps[".git"] = _UNSETTLED
         known = self._known.get(prefix)
         if known is None or known.rules != rules or known.stamps != stamps:
             known = self._read(
@@ -185,6 +186,9 @@ class Snapshotter:
         self.has_learnt = True
         files, total = progress.files, progress.size
         for name, stamp in sorted(stamps.items()):
+            if name == ".git":
+                known.stamps[name], known.entries[name] = stamp, Entry("skipped", "a repository")
+                continue
             full, is_folder = f"{path}/{name}", stat.S_ISDIR(stamp[0])
             entry = earlier.entries.get(name) if earlier and earlier.stamps.get(name) == stamp else None
             is_settled = not _is_recent(stamp, now)
@@ -192,7 +196,7 @@ class Snapshotter:
                 always = (
                     not is_plain_name(name)
                     or full in self._excluded
-                    or (is_folder and name in _ALWAYS_IGNORED)
+                    or (is_folder and name in ALWAYS_IGNORED)
                 )
                 if always or is_ignored(full + "/" * is_folder, ignores):
                     entry = Entry("skipped", IGNORED, 0, stamp[2])

@@ -43,7 +43,8 @@ def get_listing(contents: Contents, digest: str) -> dict[str, Entry]:
     try:
         entries = {name: Entry(*fields) for name, fields in json.loads(contents.get(digest)).items()}
         if all(
-            is_plain_name(name) and tuple(map(type, e)) == (str, str, int, int) for name, e in entries.items()
+            (e.kind == "skipped" or is_plain_name(name)) and tuple(map(type, e)) == (str, str, int, int)
+            for name, e in entries.items()
         ):
             return entries
     except (ValueError, TypeError, AttributeError, RecursionError):

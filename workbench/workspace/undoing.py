@@ -1,6 +1,7 @@
 """Works out how to take a run's changes out of a folder, and nothing but them. Writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,8 +22,8 @@ class Step:
     folders: dict[str, FolderTransition] = field(default_factory=dict)
     # For anything whose changes are known only by comparing checkpoints.
     command: str | None = None
-    # The second checkpoint came only after a crash, so anything may have happened in between.
-    is_doubtful: bool = False
+    # By path, why undoing it might lose something that is not the run's.
+    doubts: dict[str, str] = field(default_factory=dict)
     uncovered: dict[str, str] = field(default_factory=dict)
 
 
@@ -57,7 +58,7 @@ def plan_undo(folder: Path, steps: Sequence[Step], contents: Contents) -> Plan:
     for step in steps:
         for path, transition in step.files.items():
             by_path.setdefault(path, []).append((transition, step))
-        for path, change in step.folders.items() if not step.is_doubtful else ():
+        for path, change in step.folders.items():
             # As an undo: from how the last step left it, to how the first found it.
             folders[path] = FolderTransition(
                 before=change.after, after=folders[path].after if path in folders else change.before
@@ -70,7 +71,7 @@ def plan_undo(folder: Path, steps: Sequence[Step], contents: Contents) -> Plan:
             if undo := _undo(plan, path, history, contents):
                 plan.undos.append(undo)
         except (OSError, ToolError, StorageError):
-            uncovered[path] = "it, or its stored copy, cannot be read"
+            uncovered[path] = "it is too big now, or it or its copy cannot be read"
     return plan
 
 
@@ -107,31 +108,46 @@ def _undo(plan: Plan, path: str, history: list[tuple[Transition, Step]], content
             return read_file(plan.folder / path) or b""
         return plan.merges[state.ref] if state.ref in plan.merges else contents.get(state.ref)
 
-    state, is_merged = now, False
-    for transition in reversed(transitions):
-        before, after = transition.before, transition.after
-        if _is_same(state, before):
-            continue
-        if not (state and before and after and state.kind == before.kind == after.kind == "file"):
-            if not _is_same(state, after):
-                return _conflict(path, now, transitions, commands)
-            state = before
-            continue
-        ref = before.ref if state.ref == after.ref else state.ref
-        if len({state.ref, after.ref, before.ref}) == 3:
-            data = merged(bytes_of(after), bytes_of(state), bytes_of(before))
-            if data is None:
-                return _conflict(path, now, transitions, commands)
-            ref, is_merged = digest(data), True
-            plan.merges[ref] = data
-        mode = before.mode if before.mode is not None and state.mode == after.mode else state.mode
-        state = FileState(kind="file", ref=ref, mode=mode)
-    if _is_same(state, now):
-        return None
-    doubt = (
-        "may have been changed by you after a crash" if any(step.is_doubtful for _, step in history) else ""
-    )
-    return Undo(path, now, state, now, commands, is_merged, doubt)
+    def undone(state: FileState | None) -> FileState | None:
+        """Raises LookupError when somebody else's change is in the way."""
+        for transition in reversed(transitions):
+            state = _taken_back(state, transition, bytes_of, plan.merges)
+        return state
+
+    try:
+        target = undone(now)
+    except LookupError:
+        with suppress(LookupError):  # An earlier undo may have left nothing of the run's in it.
+            if _is_same(undone(transitions[-1].after), transitions[-1].after):
+                return None
+        return _conflict(path, now, transitions, commands)
+    if now and now.kind == "other" and not _is_same(target, now):
+        raise ToolError("What is there now could not be kept, so it is never replaced.")
+    doubt = next((step.doubts[path] for _, step in history if path in step.doubts), "")
+    is_merged = target is not None and target.ref in plan.merges
+    return None if _is_same(target, now) else Undo(path, now, target, now, commands, is_merged, doubt)
+
+
+def _taken_back(
+    state: FileState | None,
+    transition: Transition,
+    bytes_of: Callable[[FileState], bytes],
+    merges: dict[str, bytes],
+) -> FileState | None:
+    before, after = transition.before, transition.after
+    if _is_same(state, before):
+        return state
+    if not (state and before and after and state.kind == before.kind == after.kind == "file"):
+        if not _is_same(state, after):
+            raise LookupError
+        return before
+    ref = before.ref if state.ref == after.ref else state.ref
+    if len({state.ref, after.ref, before.ref}) == 3:
+        if (data := merged(bytes_of(after), bytes_of(state), bytes_of(before))) is None:
+            raise LookupError
+        merges[ref := digest(data)] = data
+    mode = before.mode if before.mode is not None and state.mode == after.mode else state.mode
+    return FileState(kind="file", ref=ref, mode=mode)
 
 
 def _conflict(

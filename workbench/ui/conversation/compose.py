@@ -7,7 +7,7 @@ from pydantic_core import from_json
 
 from workbench.core.messages import SUBJECT_ARGUMENTS, subject_of
 from workbench.core.words import count, one_line
-from workbench.ui.conversation.markdown import GrowingMarkdown
+from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, panel, plain_lines
 from workbench.ui.conversation.sections import CallState, Section
 from workbench.ui.plain import safe, visible
@@ -31,7 +31,7 @@ def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: b
         ]
         pieces = panel("prompt", _foldable(section, "prompt", section.text) + attached)
     else:
-        pieces = _thinking(section) + markdown.pieces(section.text)
+        pieces = _thinking(section) + markdown.pieces(section.text) + _sources(section)
         for call in section.calls.values():
             pieces += _call(section, call, folder, is_live)
     for colour, text in section.notes:
@@ -80,6 +80,24 @@ def _thinking(section: Section) -> list[Piece]:
             if spans[0].text
         ]
     return pieces
+
+
+def _sources(section: Section) -> list[Piece]:
+    if section.sources is None:
+        return []
+    searches = [
+        Span(visible(one_line(f"Searched for {query}", 120)), colour="muted")
+        for query in section.sources.queries
+    ]
+    links = [
+        Span(visible(one_line(each.title or each.url, 120)), colour="accent", link=each.url)
+        for each in section.sources.sources
+        if each.url.lower().startswith(LINK_SCHEMES)
+    ]
+    return [
+        Paragraph("note", (span,), icon="external:muted" if span.link else "search:muted")
+        for span in searches + links
+    ]
 
 
 def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list[Piece]:

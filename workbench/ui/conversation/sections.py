@@ -6,7 +6,7 @@ from typing import Literal
 
 from workbench.core import events as ev
 from workbench.core.describe import NOTED, describe
-from workbench.core.messages import MediaBlock, ToolCall
+from workbench.core.messages import MediaBlock, SourcesBlock, ToolCall
 from workbench.store.log import END, RunLog
 
 _PAGE = 20
@@ -37,6 +37,7 @@ class Section:
     text: str = ""
     thinking: str = ""
     media: tuple[MediaBlock, ...] = ()
+    sources: SourcesBlock | None = None
     thinking_seconds: float | None = None
     calls: dict[str, CallState] = field(default_factory=dict)
     # Each is a theme token and a line.
@@ -48,7 +49,7 @@ class Section:
 
     def finish(self, event: ev.ReplyFinished) -> None:
         self.seq, self.text, self.thinking = event.seq, event.message.text, event.message.thinking
-        self.thinking_seconds = event.thinking_seconds
+        self.thinking_seconds, self.sources = event.thinking_seconds, event.message.sources
         self.calls = {c.id: CallState(c.id, c.name, call=c, stage="queued") for c in event.message.calls}
         self.version += 1
 
@@ -108,7 +109,7 @@ def _note(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.Notice():
             return "warning", event.text
-        case ev.RequestRetrying():
+        case ev.RequestRetrying() if event.delay:
             return (
                 "warning",
                 f"Trying again in {event.delay:.0f} s. {event.error.message.rpartition('; ')[0]}.",
@@ -119,8 +120,6 @@ def _note(event: ev.Event) -> tuple[str, str] | None:
             return "danger", error.message
         case ev.RunFinished(status="stopped"):
             return "muted", "You stopped the agent here."
-        case ev.RunFinished(status="limit"):
-            return "warning", "The turn limit was reached here."
     return (
         ("danger" if isinstance(event, ev.Repaired) else "muted", describe(event))
         if isinstance(event, NOTED)

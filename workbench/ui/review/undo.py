@@ -43,6 +43,19 @@ class UndoReview(Review):
                 targets[undo.path] = undo.target
         return targets
 
+    def keep_choices_of(self, earlier: "UndoReview") -> None:
+        """For a file that changed meanwhile, nothing is undone until the user says so again."""
+        known = {
+            undo.path: (undo, choices)
+            for undo, choices in zip(earlier.plan.undos, earlier.choices, strict=True)
+        }
+        for index, undo in enumerate(self.plan.undos):
+            was, choices = known.get(undo.path, (None, []))
+            is_same = was == undo and len(choices) == len(self.choices[index])
+            self.choices[index] = (
+                choices if is_same else [Choice(keep=self.rewind is None)] * len(self.choices[index])
+            )
+
     @property
     def caution(self) -> str:
         conflicts = [undo.path for undo in self.plan.undos if undo.conflict]
@@ -113,6 +126,8 @@ def _change(plan: Plan, undo: Undo, *sides: tuple[FileState | None, bytes | None
 def _described(state: FileState, data: bytes | None) -> bytes:
     if state.kind == "link":
         return f"‹a link to {state.ref!a}›\n".encode()
+    if state.kind == "other":
+        return "‹something that was not kept›\n".encode()
     length = "" if data is None else f" of {size(len(data))}"
     mode = "" if state.mode is None else f", mode {state.mode:o}"
     return f"‹a file{length}{mode}, SHA-256 {state.ref[:12]}›\n".encode()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QMainWindow, QWidget
 
 from workbench.agent.run import Run
 from workbench.core.errors import InvalidOperationError, WorkbenchError
@@ -58,7 +58,7 @@ async def fork_at(desk: Desk, run: Run, message_seq: int | None, *, into: Path |
 
 
 class RunCommands:
-    def __init__(self, desk: Desk, actions: Actions, window: QWidget) -> None:
+    def __init__(self, desk: Desk, actions: Actions, window: QMainWindow) -> None:
         self._desk, self._window = desk, window
 
         def bind(name: str, act: Callable[[Run], object], when: Callable[[], object] = lambda: True) -> None:
@@ -77,6 +77,7 @@ class RunCommands:
         def bind_export(kind: ExportFormat) -> None:
             bind(f"export-{kind}", lambda run: self._export(run, kind))
 
+        bind("count-tokens", lambda run: desk.front.tasks.start(self._count(run)), lambda: desk.front.is_idle)
         bind("rename-run", self._rename)
         actions.bind(
             "pin-run",
@@ -84,9 +85,9 @@ class RunCommands:
             lambda: desk.front.run,
             checked=lambda: bool(desk.front.run and desk.front.run.summary.pinned),
         )
-        bind("fork-run", lambda run: desk.tasks.start(fork_at(desk, run, None)))
-        bind("fork-here", lambda run: desk.tasks.start(fork_at(desk, run, pointed())), pointed)
-        bind("edit-message", lambda run: desk.tasks.start(fork_at(desk, run, pointed())), is_prompt)
+        bind("fork-run", lambda run: desk.front.tasks.start(fork_at(desk, run, None)))
+        bind("fork-here", lambda run: desk.front.tasks.start(fork_at(desk, run, pointed())), pointed)
+        bind("edit-message", lambda run: desk.front.tasks.start(fork_at(desk, run, pointed())), is_prompt)
         bind(
             "rewind",
             lambda _: desk.front.history.preview_rewind(pointed()),
@@ -114,6 +115,10 @@ class RunCommands:
             "Rename",
             lambda title: self._desk.tasks.start(run.label(title)),
         )
+
+    async def _count(self, run: Run) -> None:
+        counted = await run.count_tokens()
+        self._window.statusBar().showMessage(f"The next request holds {counted}.", 10_000)
 
     def _pin(self) -> None:
         if run := self._desk.front.run:

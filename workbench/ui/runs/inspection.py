@@ -8,8 +8,11 @@ from typing import NamedTuple
 from workbench.core import events as ev
 from workbench.core.describe import describe
 from workbench.core.messages import MediaBlock, Message, subject_of
-from workbench.core.words import count, dollars, one_line
+from workbench.core.words import count, one_line
 from workbench.store.log import RunLog
+from workbench.store.spending import Spending
+
+_MOMENTS = {"import": "As imported", "restore": "After an undo"}
 
 
 class Line(NamedTuple):
@@ -26,6 +29,7 @@ class Inspection:
     history: list[Line] = field(default_factory=list)
     attachments: list[Line] = field(default_factory=list)
     checkpoints: list[Line] = field(default_factory=list)
+    replies: list[ev.ReplyFinished] = field(default_factory=list)
 
 
 def _when(event: ev.Event) -> str:
@@ -47,6 +51,7 @@ def inspect(log: RunLog) -> Inspection:
         seq = event.seq or 0
         if isinstance(event, ev.UserMessage | ev.ReplyFinished):
             last_message = seq
+            found.replies += [event] if isinstance(event, ev.ReplyFinished) else []
             found.turns += [_turn(event)] if seq in current else []
             found.attachments += [
                 Line(seq, (_when(event), m.media_type, m.name), m) for m in event.message.media
@@ -61,6 +66,7 @@ def inspect(log: RunLog) -> Inspection:
                 subjects.get(event.call_id, ""),
             )
             metadata = json.dumps(event.metadata, indent=2, ensure_ascii=False) if event.metadata else "none"
+            found.attachments += [Line(seq, (_when(event), m.media_type, m.name), m) for m in event.media]
             found.calls.append(Line(seq, cells, f"Metadata: {metadata}\n\n{event.text}"))
         elif isinstance(event, ev.Compacted):
             summary = "\n\n".join(
@@ -75,11 +81,7 @@ def inspect(log: RunLog) -> Inspection:
         elif isinstance(event, ev.Rewound) and event.conversation:
             found.history.append(Line(seq - 1, (_when(event), "Left behind by a rewind", describe(event))))
         elif isinstance(event, ev.CheckpointTaken):
-            what = (
-                "As imported"
-                if event.moment == "import"
-                else f"{event.moment.capitalize()} {event.command or 'edits'}"
-            )
+            what = _MOMENTS.get(event.moment) or f"{event.moment.capitalize()} {event.command or 'edits'}"
             found.checkpoints.append(Line(seq, (_when(event), count(event.files, "file"), what), event))
     return found
 
@@ -87,9 +89,6 @@ def inspect(log: RunLog) -> Inspection:
 def _turn(event: ev.UserMessage | ev.ReplyFinished) -> Line:
     said = _said(event.message)
     if isinstance(event, ev.UserMessage):
-        return Line(event.seq or 0, ("You", _when(event), "", "", "", "", one_line(said, 200)), said)
-    usage, cost = event.usage, "unknown" if event.cost is None else dollars(event.cost)
-    tokens = (f"{number:,}" for number in (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens))
-    return Line(
-        event.seq or 0, (str(event.turn or ""), _when(event), *tokens, cost, one_line(said, 200)), said
-    )
+        return Line(event.seq or 0, ("You", _when(event), "", "", "", "", "", one_line(said, 200)), said)
+    cells = (str(event.turn or ""), _when(event), *Spending.of([event]).cells[1:], one_line(said, 200))
+    return Line(event.seq or 0, cells, said)

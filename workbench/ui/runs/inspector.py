@@ -1,13 +1,13 @@
 """A run from the inside: its turns, calls, earlier history, attachments and files."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage, QPixmap
-from PySide6.QtWidgets import QDialog, QFrame, QPushButton, QSplitter, QTabWidget, QWidget
+from PySide6.QtWidgets import QDialog, QSplitter, QTabWidget, QWidget
 from shiboken6 import isValid
 
 from workbench.agent.run import Run
@@ -16,95 +16,20 @@ from workbench.core.events import CheckpointTaken
 from workbench.core.messages import MediaBlock
 from workbench.core.words import size
 from workbench.store.exporting import about
+from workbench.store.spending import TITLES, Spending
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_folder, choose_new_file, new_dialog
 from workbench.ui.loop import Tasks
-from workbench.ui.plain import visible
 from workbench.ui.runs.commands import fork_at
 from workbench.ui.runs.inspection import Line, inspect
-from workbench.ui.runs.model import Index
+from workbench.ui.runs.table_page import TablePage
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import STRETCH, CodeView, ElidedLabel, Label, column, frame, row, table_view
+from workbench.ui.widgets import CodeView, ElidedLabel, Label, column, frame
 from workbench.workspace.media import media_type_of
 from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
 from workbench.workspace.trees import all_entries
 
 _MOST_SHOWN = 60_000
-
-
-class _Lines(QAbstractTableModel):
-    def __init__(self, titles: Sequence[str]) -> None:
-        super().__init__()
-        self._titles = titles
-        self.lines: list[Line] = []
-
-    def replace(self, lines: list[Line]) -> None:
-        self.beginResetModel()
-        self.lines = lines
-        self.endResetModel()
-
-    def rowCount(self, parent: Index | None = None) -> int:
-        return 0 if parent and parent.isValid() else len(self.lines)
-
-    def columnCount(self, parent: Index | None = None) -> int:
-        return len(self._titles)
-
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> object:
-        return (
-            self._titles[section]
-            if (orientation, role) == (Qt.Orientation.Horizontal, Qt.ItemDataRole.DisplayRole)
-            else None
-        )
-
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
-        return (
-            visible(self.lines[index.row()].cells[index.column()])
-            if role == Qt.ItemDataRole.DisplayRole
-            else None
-        )
-
-
-class _Page(QFrame):
-    """A table, with buttons that act on its current line."""
-
-    def __init__(
-        self, name: str, titles: Sequence[str], empty: str, on_select: Callable[[Line], object]
-    ) -> None:
-        super().__init__()
-        self._model = _Lines(titles)
-        self._table = table_view(self._model, f"inspect-{name.lower()}", name)
-        self._empty = Label(empty, "muted", wraps=True)
-        self._empty.setContentsMargins(2 * GRID, 2 * GRID, 2 * GRID, 0)
-        self._buttons = row(STRETCH, margins=(2 * GRID, GRID, 2 * GRID, GRID))
-        self.setLayout(column(self._empty, self._table, self._buttons, spacing=0))
-        self._on_select = on_select
-        self._table.selectionModel().currentRowChanged.connect(self.announce)
-
-    @property
-    def line(self) -> Line | None:
-        index = self._table.currentIndex()
-        return self._model.lines[index.row()] if index.isValid() else None
-
-    def announce(self) -> None:
-        for button in self.findChildren(QPushButton):
-            button.setEnabled(self.line is not None)
-        if self.line:
-            self._on_select(self.line)
-
-    def add_button(self, text: str, act: Callable[[Line], object]) -> None:
-        button = QPushButton(text, autoDefault=False)
-        button.clicked.connect(lambda: self.line and act(self.line))
-        self._buttons.addWidget(button)
-
-    def fill(self, lines: list[Line]) -> None:
-        self._model.replace(lines)
-        self._empty.setVisible(not lines)
-        self._table.horizontalHeader().setVisible(bool(lines))
-        for index in range(self._model.columnCount() - 1):
-            self._table.resizeColumnToContents(index)
-        self.announce()
 
 
 class Inspector(QDialog):
@@ -118,29 +43,31 @@ class Inspector(QDialog):
             lambda problem: self._problem.say(problem) if isValid(self) else desk.front.report(problem)
         )
         self._pages = {
-            "Turns": _Page(
+            "Turns": TablePage(
                 "Turns",
-                ("Turn", "When", "In", "Cached", "Out", "Cost", "Said"),
+                ("Turn", "When", *TITLES[1:], "Said"),
                 "Nothing has been said yet.",
                 self._show,
             ),
-            "Calls": _Page(
+            "Calls": TablePage(
                 "Calls",
                 ("Turn", "Tool", "Result", "Decided by", "On"),
                 "No tool has been called.",
                 self._show,
             ),
-            "History": _Page(
+            "History": TablePage(
                 "History", ("When", "What", ""), "Nothing was compacted or rewound.", self._show
             ),
-            "Attachments": _Page(
+            "Attachments": TablePage(
                 "Attachments", ("When", "Kind", "Name"), "This run has no attachments.", self._show
             ),
-            "Checkpoints": _Page(
+            "Checkpoints": TablePage(
                 "Checkpoints", ("When", "Holds", "Moment"), "This run has changed no file.", self._show
             ),
         }
-        self._files = _Page("Files", ("Size", "File"), "Choose a checkpoint to see its files.", self._show)
+        self._files = TablePage(
+            "Files", ("Size", "File"), "Choose a checkpoint to see its files.", self._show
+        )
         self._text, self._picture = CodeView("Details"), Label()
         self._text.setPlaceholderText("Choose a line to see more of it.")
         self._picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -169,13 +96,11 @@ class Inspector(QDialog):
         pages["Checkpoints"].add_button("Restore into an empty folder…", self._restore)
 
     def _lay_out(self) -> None:
-        summary, usage = self._run.summary, self._run.summary.usage
-        cached = f"{usage.cache_read_tokens:,} cached"
-        tokens = f"{usage.input_tokens:,} tokens in ({cached}), {usage.output_tokens:,} out"
+        summary, self._totals = self._run.summary, Label(role="muted")
         heading = (
             ElidedLabel(summary.title, "heading"),
             ElidedLabel(about(summary), "muted"),
-            Label(tokens, "muted"),
+            self._totals,
         )
         self._tabs = QTabWidget()
         for name, page in self._pages.items():
@@ -206,6 +131,9 @@ class Inspector(QDialog):
         found = await asyncio.to_thread(inspect, self._run.log)
         for name, page in self._pages.items() if isValid(self) else ():
             page.fill(getattr(found, name.lower()))
+        if isValid(self):
+            totals = zip(TITLES[1:], Spending.of(found.replies).cells[1:], strict=True)
+            self._totals.setText(" · ".join(f"{title}: {cell}" for title, cell in totals if cell))
 
     def _switch(self, index: int) -> None:
         self._files.setVisible(self._tabs.tabText(index) == "Checkpoints")

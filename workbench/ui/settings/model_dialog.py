@@ -1,17 +1,32 @@
-"""Sets the base URL, the model and the key."""
+"""Sets a model up as a profile: pick a preset, give a key, test it, and choose from the server's list."""
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any
 
-from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QPushButton, QWidget
+from pydantic import ValidationError
+from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QLineEdit, QPushButton, QTabWidget, QWidget
+from shiboken6 import isValid
 
 from workbench.core.errors import SettingsError, WorkbenchError
-from workbench.core.options import checked_base_url
-from workbench.providers.keys import has_keyring, key_file, save_key
+from workbench.core.model import problems_in
+from workbench.core.options import Options
+from workbench.core.presets import PROTOCOLS, is_local, preset_at, presets
+from workbench.core.settings import Profile
+from workbench.core.words import count
+from workbench.providers.discovery import preferred
+from workbench.providers.keys import checked_key, has_keyring, key_file, save_key
+from workbench.providers.registry import remote_model
+from workbench.providers.remote import RemoteModel
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import new_dialog
+from workbench.ui.loop import Tasks
+from workbench.ui.settings.options_page import OptionsPage, labelled
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import STRETCH, Label, column, row
+from workbench.ui.widgets import STRETCH, Label, column, frame, row, set_role
 from workbench.workspace.paths import with_tilde
+
+_SIDES = (3 * GRID, 2 * GRID, 3 * GRID, 0)
 
 
 class ModelDialog(QDialog):
@@ -19,71 +34,157 @@ class ModelDialog(QDialog):
         super().__init__(parent)
         new_dialog(self, "model-dialog", "Model and key")
         self._desk = desk
-        self._is_open = True
-        options = desk.settings.options if desk.front.is_tour else desk.front.options
-        self.base_url = QLineEdit(options.base_url, placeholderText="http://localhost:11434/v1")
-        self.model = QLineEdit(options.model, placeholderText="As the server names it")
+        self._tasks = Tasks(lambda problem: self._say(problem, "error"))
+        self._windows: dict[str, int | None] = {}
+        self.preset, self.protocol, self.model = QComboBox(), QComboBox(), QComboBox(editable=True)
+        self.base_url = QLineEdit(placeholderText="http://localhost:11434/v1")
         self.key = QLineEdit(placeholderText="Empty keeps the saved one; local servers need none")
         self.key.setEchoMode(QLineEdit.EchoMode.Password)
+        self.name = QLineEdit(placeholderText="The model's name, if left empty")
         self.in_file = QCheckBox("Keep the key in a file that only I can read")
-        self.in_file.hide()
         self._key_place = Label(
             "The key goes into the system keyring, and only to this server.", "muted", wraps=True
         )
-        self.problem = Label(role="error", wraps=True)
-        self.problem.hide()
-        cancel, self.save = QPushButton("Cancel"), QPushButton("Save", default=True)
-        self.save.setProperty("role", "primary")
+        self.options = OptionsPage()
+        self.problem = Label(wraps=True)
+        self.test, self.save = (
+            QPushButton("Test and list models", autoDefault=False),
+            QPushButton("Save", default=True),
+        )
+        self._lay_out()
+        self._fill(desk.settings.options if desk.front.is_tour else desk.front.options)
+        self.preset.activated.connect(self._choose_preset)
+        self.model.textActivated.connect(lambda: self._start(self._describe_model()))
+        self.test.clicked.connect(lambda: self._start(self._list_models()))
+        self.save.clicked.connect(lambda: self._start(self._save()))
+        self._start(self._look_for_keyring())
 
-        fields = []
-        for name, field in (("Base URL", self.base_url), ("Model", self.model), ("API key", self.key)):
-            field.setAccessibleName(name)
-            fields.append(column(Label(name, "heading"), field, spacing=4))
-        intro = Label(
-            "Any server that speaks OpenAI's Chat Completions will do, local or not.", "muted", wraps=True
-        )
-        margins = (3 * GRID,) * 4
-        items = (
-            intro,
-            *fields,
-            self._key_place,
-            self.in_file,
-            self.problem,
-            STRETCH,
-            row(STRETCH, cancel, self.save),
-        )
-        self.setLayout(column(*items, margins=margins, spacing=12))
-        self.resize(60 * GRID, 52 * GRID)
+    def _lay_out(self) -> None:
+        for preset in presets().values():
+            self.preset.addItem(preset.title, preset.name)
+        self.preset.addItem("Custom")
+        self.protocol.addItems(PROTOCOLS)
+        self.in_file.hide()
+        self.save.setProperty("role", "primary")
+        cancel = QPushButton("Cancel", autoDefault=False)
         cancel.clicked.connect(self.reject)
-        self.save.clicked.connect(lambda: desk.tasks.start(self._save()))
-        self.finished.connect(lambda: setattr(self, "_is_open", False))
-        desk.tasks.start(self._look_for_keyring())
+        model = row(self.model, self.test)
+        model.setStretch(0, 1)
+        self.model.setAccessibleName("Model")
+        server = column(
+            row(labelled("Provider", self.preset), labelled("Protocol", self.protocol), spacing=2 * GRID),
+            labelled("Base URL", self.base_url),
+            column(labelled("API key", self.key), self._key_place, self.in_file, spacing=4),
+            column(Label("Model", "heading"), model, spacing=4),
+            labelled("Save as", self.name),
+            STRETCH,
+            margins=_SIDES,
+            spacing=12,
+        )
+        tabs = QTabWidget()
+        tabs.addTab(frame(server), "Server")
+        tabs.addTab(self.options, "Options")
+        self.setLayout(
+            column(
+                tabs,
+                column(
+                    self.problem, row(STRETCH, cancel, self.save), margins=(3 * GRID, 0, 3 * GRID, 3 * GRID)
+                ),
+            )
+        )
+        self.resize(68 * GRID, 72 * GRID)
+
+    def _fill(self, options: Options) -> None:
+        preset = preset_at(options.base_url)
+        self.preset.setCurrentIndex(self.preset.findData(preset.name) if preset else self.preset.count() - 1)
+        self.protocol.setCurrentText(options.provider)
+        self.base_url.setText(options.base_url)
+        self.model.setEditText(options.model)
+        self.name.setText(options.profile if options.profile != options.model else "")
+        self.options.fill(options, self._desk.settings.headers_for(options))
+
+    def _choose_preset(self) -> None:
+        if preset := presets().get(self.preset.currentData()):
+            self.model.clear()
+            self.key.clear()  # It was meant for another server.
+            self._fill(Options(provider=preset.protocol, base_url=preset.base_url))
+            (self.test if is_local(preset.base_url) else self.key).setFocus()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.start(work)
+        self._desk.tasks.start(self._tasks.finish())
+
+    def _say(self, text: str, role: str) -> None:
+        if isValid(self):
+            self.problem.setText(text)
+            set_role(self.problem, role)
+
+    def _profile(self) -> Profile:
+        server = {"provider": self.protocol.currentText(), "base_url": self.base_url.text()}
+        try:
+            profile = Profile.model_validate(
+                server | {"model": self.model.currentText().strip()} | self.options.values()
+            )
+        except ValidationError as error:
+            raise SettingsError(f"Correct {problems_in(error)}.") from None
+        if not profile.base_url:
+            raise SettingsError("Give a base URL, or pick a provider.")
+        return profile
+
+    async def _server(self) -> RemoteModel:
+        profile, engine, key = self._profile(), self._desk.engine, checked_key(self.key.text())
+        options = Options().changed(**profile.model_part())
+        return await asyncio.to_thread(
+            remote_model, options, engine.home, engine.services.http, "", key, profile.headers
+        )
 
     async def _look_for_keyring(self) -> None:
-        if not await asyncio.to_thread(has_keyring) and self._is_open:
+        if not await asyncio.to_thread(has_keyring) and isValid(self):
             path = with_tilde(str(key_file(self._desk.engine.home)))
             self._key_place.setText(
-                f"This computer has no system keyring. The key can be kept, unencrypted, in {path}."
+                f"There is no system keyring here. The key can be kept, unencrypted, in {path}."
             )
             self.in_file.show()
 
+    async def _list_models(self) -> None:
+        self._say("Asking the server…", "muted")
+        models = await (await self._server()).models()
+        if isValid(self):
+            self._windows = {model.id: model.context_window for model in models}
+            preset = presets().get(self.preset.currentData())
+            best = (preset and preferred(preset, models)) or next(iter(models), None)
+            chosen = self.model.currentText().strip() or (best.id if best else "")
+            self.model.clear()
+            self.model.addItems(sorted(self._windows))
+            self.model.setEditText(chosen)
+            await self._describe_model()
+
+    async def _describe_model(self) -> None:
+        listed = self._windows.get(self.model.currentText().strip())
+        window, warning = await (await self._server()).context_window(listed)
+        if isValid(self):
+            self.options.set_context_window(window)
+            self._say(
+                warning or f"The server answers, with {count(len(self._windows), 'model')}.",
+                "warning" if warning else "muted",
+            )
+
     async def _save(self) -> None:
-        model, key, in_file = self.model.text().strip(), self.key.text().strip(), self.in_file.isChecked()
+        profile, key, in_file = self._profile(), self.key.text().strip(), self.in_file.isChecked()
+        name = self.name.text().strip() or profile.model
+        if not profile.model:
+            raise SettingsError("Choose a model. The test lists those that the server has.")
+        if key and not in_file and not self.in_file.isHidden():
+            raise SettingsError("Tick the box to keep the key in a file, or set WORKBENCH_API_KEY instead.")
         try:
-            base_url = checked_base_url(self.base_url.text())
-            if not base_url or not model:
-                raise SettingsError("Give both a base URL and a model.")
-            if key and not in_file and not self.in_file.isHidden():
-                raise SettingsError(
-                    "Tick the box to keep the key in a file, or set WORKBENCH_API_KEY instead."
-                )
             if key:
-                await asyncio.to_thread(save_key, self._desk.engine.home, base_url, key, in_file=in_file)
-            await self._desk.use_model(provider="openai-chat", base_url=base_url, model=model)
-        except (WorkbenchError, ValueError) as error:
-            if self._is_open:
-                self.problem.say(str(error))
-                self.in_file.setVisible(bool(key) or not self.in_file.isHidden())
-        else:
-            if self._is_open:
-                self.accept()
+                await asyncio.to_thread(
+                    save_key, self._desk.engine.home, profile.base_url, key, in_file=in_file
+                )
+        except WorkbenchError:
+            if isValid(self):
+                self.in_file.show()
+            raise
+        await self._desk.use_profile(name, profile)
+        if isValid(self):
+            self.accept()

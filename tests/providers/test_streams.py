@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.model_server import Refusal, chunk
 from workbench.providers.failures import failure
 from workbench.providers.keys import find_key, key_file, save_key
-from workbench.providers.openai_chat.reply import ChatReply
+from workbench.providers.openai_chat import ChatReply
 from workbench.providers.sse import SseDecoder
 
 
@@ -56,7 +56,7 @@ def test_a_servers_delay_is_read(headers, delay):
         (Refusal(200, 'data: {"choices":[{"delta":{"content":"a"}}]}\n\n'), "network", "ended before"),
         (Refusal(404, "404 page not found"), "bad_request", "check the base URL"),
         (Refusal(307, "-", {"location": "/elsewhere"}), "bad_request", "redirects to /elsewhere"),
-        ([b"data: [1]\n\n"], "bad_response", "not Chat Completions"),
+        ([b"data: [1]\n\n"], "bad_response", "not openai-chat"),
         (
             [chunk(finish="stop"), b'data: {"error": {"code": "insufficient_quota"}}\n\n'],
             "quota",

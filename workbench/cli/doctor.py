@@ -1,0 +1,111 @@
+"""`workbench doctor`: checks what Workbench needs, without asking the model anything."""
+
+import argparse
+import asyncio
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import aclosing
+
+from workbench.cli.arguments import given_options
+from workbench.cli.terminal import say
+from workbench.cli.window import has_display
+from workbench.core.errors import WorkbenchError
+from workbench.core.options import Options
+from workbench.core.settings import Home, load_settings
+from workbench.core.words import count, one_line, size
+from workbench.providers.http import Http
+from workbench.providers.keys import has_keyring, key_file
+from workbench.providers.registry import check_options, remote_model
+from workbench.store.database import storing
+from workbench.store.space import space_used
+from workbench.store.store import Store
+
+# Whether all is well, and what was found. A check that fails raises instead.
+Finding = tuple[bool, str]
+
+
+def doctor(arguments: argparse.Namespace) -> int:
+    home = Home.find()
+    checks: dict[str, Callable[[], Finding]] = {
+        "Qt": _qt,
+        "Settings": lambda: _settings(home),
+        "Store": lambda: _store(home),
+        "Keyring": lambda: _keyring(home),
+        "Provider": lambda: asyncio.run(
+            _provider(home, load_settings(home).options_with(given_options(arguments)))
+        ),
+    }
+    failures = 0
+    for name, check in checks.items():
+        try:
+            is_well, found = check()
+            say(f"{'ok' if is_well else 'note':<5} {name:<9} {found}")
+        except WorkbenchError as error:
+            failures += 1
+            say(f"{'FAIL':<5} {name:<9} {error}")
+    return 1 if failures else 0
+
+
+def _qt() -> Finding:
+    # In a process of its own, since Qt aborts when it cannot start.
+    platform = [] if has_display() else ["-platform", "offscreen"]
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "workbench.ui.probe", *platform],
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise WorkbenchError(f"It cannot start: {one_line(done.stderr[-400:], 400)}")
+    return (
+        (False, f"{done.stdout.strip()}; there is no display for a window")
+        if platform
+        else (True, done.stdout.strip())
+    )
+
+
+def _settings(home: Home) -> Finding:
+    settings = load_settings(home)
+    return (
+        not settings.notice,
+        settings.notice or f"{home.settings_file}, {count(len(settings.profiles), 'profile')}",
+    )
+
+
+def _store(home: Home) -> Finding:
+    store = Store(home.data)
+    store.prepare()
+    with storing("write to the store", store.root):
+        tempfile.TemporaryFile(dir=store.runs).close()
+    runs = store.summaries()
+    unreadable = [run.id for run in runs if not run.folder]
+    trouble = " ".join(
+        [*store.notices, f"Cannot be read: {', '.join(unreadable)}." * bool(unreadable)]
+    ).strip()
+    return (
+        not trouble,
+        f"{store.root}, {count(len(runs), 'run')}, {size(sum(space_used(store)))}. {trouble}".strip(),
+    )
+
+
+def _keyring(home: Home) -> Finding:
+    if has_keyring():
+        return True, "The system keyring is there."
+    return False, f"There is none. Keys can be kept in {key_file(home)} or in the environment."
+
+
+async def _provider(home: Home, options: Options) -> Finding:
+    if not options.base_url and not options.model:
+        return False, "No model is set. Choose one in the window, or give --provider and --model."
+    check_options(options)
+    async with aclosing(Http()) as http:
+        server = remote_model(options, home, http)
+        listed = {model.id: model.context_window for model in await server.models()}
+        window, warning = await server.context_window(listed.get(options.model))
+    found = f"{options.base_url} answers over {options.provider}"
+    if options.model not in listed:
+        return False, f"{found}, but {options.model} is not among its {count(len(listed), 'model')}."
+    context = f", with {window:,} tokens of context" if window else ""
+    return not warning, f"{found} and has {options.model}{context}. {warning}".strip()

@@ -1,0 +1,60 @@
+"""Finds the models that this user already has: keys in the environment, and servers on this computer."""
+
+import asyncio
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.options import Options
+from workbench.core.presets import Preset, is_local, presets
+from workbench.providers.dialect import ModelInfo
+from workbench.providers.http import Http
+from workbench.providers.registry import DIALECTS
+from workbench.providers.remote import RemoteModel
+
+_PROBE_SECONDS = 2
+
+
+class Find(NamedTuple):
+    preset: Preset
+    # How it was found, in the user's words.
+    evidence: str
+
+
+def local_presets() -> list[Preset]:
+    return [preset for preset in presets().values() if is_local(preset.base_url)]
+
+
+async def discover(http: Http) -> list[Find]:
+    """No vendor is contacted, and no key is sent anywhere."""
+
+    async def probe(preset: Preset) -> Find | None:
+        dialect = DIALECTS[preset.protocol](Options(provider=preset.protocol, base_url=preset.base_url))
+        with suppress(WorkbenchError, TimeoutError):
+            async with asyncio.timeout(_PROBE_SECONDS):
+                if model := preferred(preset, await RemoteModel(dialect, "", http, {}).models()):
+                    return Find(preset, f"Running here, with {model.id}")
+        return None
+
+    keys = [
+        (preset, name)
+        for preset in presets().values()
+        for name in preset.key_variables
+        if os.environ.get(name)
+    ]
+    found = {preset.name: Find(preset, f"Its key is in {name}") for preset, name in keys}
+    return [*found.values(), *filter(None, await asyncio.gather(*map(probe, local_presets())))]
+
+
+def preferred(preset: Preset, models: list[ModelInfo]) -> ModelInfo | None:
+    """The newest that the preset prefers or, where it prefers none, the first that can talk."""
+    if not preset.prefer:
+        return next((model for model in models if "embed" not in model.id.lower()), None)
+    matching = [model for model in models if re.search(preset.prefer, model.id)]
+    return max(
+        matching,
+        key=lambda model: [int(n) for n in re.findall(r"(?<!\d)\d{1,3}(?!\d)", model.id)],
+        default=None,
+    )

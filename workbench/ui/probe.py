@@ -1,0 +1,9 @@
+"""Starts Qt and says which one it is, for `workbench doctor`."""
+
+import sys
+
+from PySide6 import __version__
+from PySide6.QtWidgets import QApplication
+
+if __name__ == "__main__":
+    print(f"PySide6 {__version__} on {QApplication(sys.argv).platformName()}")

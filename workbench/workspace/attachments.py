@@ -1,0 +1,81 @@
+"""Makes a file or a pasted picture fit to be sent to a model."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.core.errors import InvalidOperationError, ToolError, cause_of
+from workbench.core.words import size
+from workbench.workspace.files import file_status
+from workbench.workspace.media import UNKNOWN_MEDIA, media_type_of
+from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
+
+MOST_MEDIA_BYTES = 20_000_000
+_MOST_TEXT_BYTES = 200_000
+_MOST_IMAGE_BYTES = 3_500_000
+_LONGEST_EDGE = 2000
+TEXT = "text/plain"
+
+
+class Attachment(NamedTuple):
+    name: str
+    media_type: str
+    data: bytes
+
+
+def is_media(path: Path) -> bool:
+    with path.open("rb") as file:
+        return media_type_of(file.read(16)) != UNKNOWN_MEDIA
+
+
+def attachment_from(path: Path) -> Attachment:
+    try:
+        status = file_status(path)
+        if status is None:
+            raise ToolError("it does not exist")
+        if status.st_size > 5 * MOST_MEDIA_BYTES:  # An image that big may still shrink.
+            raise ToolError(f"it is {size(status.st_size)}, and the limit is {size(MOST_MEDIA_BYTES)}")
+        return attachment_of(path.name, path.read_bytes())
+    except (OSError, ToolError) as error:
+        raise InvalidOperationError(
+            f"{path.name} cannot be sent to a model: {cause_of(error).rstrip('.')}."
+        ) from None
+
+
+def attachment_of(name: str, data: bytes) -> Attachment:
+    kind, most = media_type_of(data), MOST_MEDIA_BYTES
+    if kind.startswith("image/"):
+        data = _scaled(data)
+        kind = media_type_of(data)
+    elif kind == UNKNOWN_MEDIA:
+        if (encoding := detect_encoding(data)) is None:
+            raise ToolError("it is no image, PDF, audio, video or text")
+        text = with_line_feeds("".join(TextFile.decode(data, encoding).lines))
+        kind, most, data = TEXT, _MOST_TEXT_BYTES, text.encode(errors="replace")
+    if len(data) > most:
+        raise ToolError(f"it is {size(len(data))}, and the limit is {size(most)}")
+    return Attachment(name, kind, data)
+
+
+def _scaled(data: bytes) -> bytes:
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
+            opened = Image.open(io.BytesIO(data))
+        with opened:
+            opened.load()  # One broken image would have every later request of the run rejected.
+            if max(opened.size) <= _LONGEST_EDGE and len(data) <= _MOST_IMAGE_BYTES:
+                return data
+            image = ImageOps.exif_transpose(opened).convert("RGBA")
+            image.thumbnail((_LONGEST_EDGE, _LONGEST_EDGE))
+            if opened.format != "JPEG":
+                image.save(lossless := io.BytesIO(), "PNG")
+                if lossless.tell() <= _MOST_IMAGE_BYTES:
+                    return lossless.getvalue()
+            flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+            flat.save(lossy := io.BytesIO(), "JPEG", quality=85)
+            return lossy.getvalue()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise ToolError("the image is damaged, or has too many pixels") from None
