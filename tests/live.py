@@ -32,7 +32,7 @@ for protocol, base in (("openai-chat", f"{url}/v1"), ("openai-responses", f"{url
         ]
         flags += ["--max-output-tokens", 200, "--max-turns", 4, "--json"]
         env = {"WORKBENCH_HOME": f"{scratch}/home", "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
-        done = workbench("run", "Read notes.txt", *flags, cwd=folder, env=env)
+        done = workbench("run", "Read the file notes.txt.", *flags, cwd=folder, env=env)
     events = [json.loads(line) for line in done.out.splitlines()]
     calls = [event["name"] for event in events if event["type"] == "tool.finished" and not event["is_error"]]
     replies = [event["message"]["blocks"] for event in events if event["type"] == "reply.finished"] or [[]]

@@ -74,7 +74,7 @@ class Theme(QObject):
         self._app.setPalette(palette)
         self._app.setStyleSheet(
             Template(resource_text("themes/style.qss")).substitute(
-                values, icons=(RESOURCES / "icons").as_posix()
+                values, name=name, icons=(RESOURCES / "icons").as_posix()
             )
         )
         self.changed.emit()

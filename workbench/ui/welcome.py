@@ -1,7 +1,7 @@
 """The first screen, and what stands in for a run that has not begun."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QFrame, QScrollArea
 
 from workbench.providers.discovery import Find
 from workbench.ui.actions import Actions
@@ -11,7 +11,6 @@ from workbench.ui.widgets import STRETCH, Button, ElidedLabel, Label, column, fr
 from workbench.workspace.paths import with_tilde
 
 _WIDTH = 480
-_MOST_FINDS = 4
 _NEW_RUN = (
     "What shall we work on?",
     "The agent reads your folder and proposes changes. Nothing is written until you approve it.",
@@ -23,7 +22,7 @@ _TOUR = (
 )
 
 
-class Welcome(QFrame):
+class Welcome(QScrollArea):
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
         self._desk = desk
@@ -49,7 +48,10 @@ class Welcome(QFrame):
         content.setMaximumWidth(_WIDTH)
         centred = row(STRETCH, content, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 0), spacing=0)
         centred.setStretch(1, 100)
-        self.setLayout(column(STRETCH, centred, STRETCH))
+        self.setWidget(frame(column(STRETCH, centred, STRETCH, margins=(0, GRID, 0, GRID))))
+        self.setWidgetResizable(True)
+        self.setObjectName("welcome")
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         desk.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -60,7 +62,7 @@ class Welcome(QFrame):
         self._title.setText(title)
         self._text.setText(text)
         self._cards.setVisible(not front.is_tour)
-        self._show_finds([] if front.has_model else self._desk.finds[:_MOST_FINDS])
+        self._show_finds([] if front.has_model else self._desk.finds)
         self._folder.setText(with_tilde(str(front.folder)) if front.folder else "Where the agent works.")
         self._choose_folder.show_as(
             "Change…" if front.folder else "Choose…", "" if front.folder else "primary"

@@ -47,7 +47,7 @@ class RunsPanel(QFrame):
         self._search = named(LineInput("Search all runs"), "search")
         self._filter = Button(actions["filter-runs"], "quiet", text="", icon="filter")
         self._message = Label(role="muted", wraps=True)
-        self._message.setContentsMargins(2 * GRID, 4, 2 * GRID, 4)
+        self._message.setContentsMargins(2 * GRID, GRID, 2 * GRID, 4)
         self._storage = Button(actions["storage"], "quiet")
         top = header(Label("Runs", "heading"), STRETCH, Button(actions["new-run"], "quiet", icon="plus"))
         tools = row(self._search, self._filter, margins=(GRID, GRID, GRID, 4), spacing=4)

@@ -92,6 +92,7 @@ class ModelDialog(QDialog):
                 ),
             )
         )
+        self.preset.setFocus()
         self.resize(68 * GRID, 72 * GRID)
 
     def _fill(self, options: Options) -> None:
