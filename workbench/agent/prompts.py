@@ -63,5 +63,6 @@ def changed_files(folder: Path, seen: Mapping[str, str]) -> tuple[str, str]:
             changed[name_in(folder, Path(path)) + " (gone)" * (data is None)] = data and digest(data)
     if not changed:
         return "", ""
-    text = f"These files have changed since you last read or wrote them:\n{listing(sorted(changed), _MOST_NAMED)}"
+    names = listing(sorted(changed), _MOST_NAMED)
+    text = f"These files have changed since you last read or wrote them:\n{names}"
     return text, f"files:{digest(ascii(changed).encode())[:12]}"
