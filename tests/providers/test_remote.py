@@ -14,6 +14,7 @@ from tests.support.waiting import until
 from workbench.core import presets
 from workbench.core.settings import save_settings
 from workbench.providers import remote
+from workbench.providers.keys import save_key
 from workbench.workspace.attachments import attachment_of
 
 
@@ -246,3 +247,108 @@ def test_doctor_checks_everything_without_asking_the_model(server, closed_url):
     assert (done.returncode, server.bodies) == (0, [])
     assert "65,536 tokens" in done.out
     assert workbench("doctor", "--base-url", closed_url, "--model", "m").returncode == 1
+
+
+async def test_every_key_is_hidden_and_no_ordinary_word(runs, home, folder, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_API_KEY", "lm-studio")
+    monkeypatch.setenv("GROQ_API_KEY", "gsk-in-a-file")
+    save_key(home, "https://other.example/v1", "sk-of-another", in_file=True)
+    headers = {"X-Env": "production", "Authorization": "Bearer tok-123456"}
+    settings = save_settings(
+        home, provider="p", profiles={"p": {"baseUrl": runs.server.url, "model": "m", "headers": headers}}
+    )
+    (folder / "a").write_text("production lm-studio tok-123456 sk-of-another gsk-in-a-file")
+    (result,) = await runs.complete(read("a"), **settings.options.model_dump(exclude={"mode"}))
+    assert "production lm-studio [key] [key] [key]" in result
+
+
+def test_a_change_of_profile_keeps_the_cost_limit(home):
+    settings = save_settings(home, profiles={"free": {"model": "m"}, "capped": {"model": "m", "maxCost": 2}})
+    limited = settings.options.changed(max_cost=1)
+    switched = [
+        limited.changed(**settings.resolved({"provider": name}, limited))
+        for name in ("free", "groq", "capped")
+    ]
+    assert [options.max_cost for options in switched] == [1, 1, 2]
+
+
+async def test_reasoning_is_not_replayed_to_another_server_with_the_same_model(runs):
+    signed = anthropic(
+        {"type": "thinking", "thinking": "Hm", "signature": "SIGNED"}, {"type": "text", "text": "So."}
+    )
+    run = await runs.start(signed, signed, signed, provider="anthropic")
+    await run.wait()
+    for url in (runs.server.url, runs.server.url.replace("127.0.0.1", "localhost")):
+        run.change_options(base_url=url)
+        await run.send("More")
+        await run.wait()
+    assert [b"SIGNED" in body for body in runs.server.bodies] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("answer", "kept"),
+    [
+        (refusal("Failed to provision a worker", 500), ["text", "image_url", "file"]),
+        (refusal("The image queue is full", 500), ["text", "image_url", "file"]),
+        (refusal("PDF input is not supported"), ["text", "image_url"]),
+        (refusal("image_url is only supported by certain models"), ["text", "file"]),
+    ],
+)
+async def test_only_the_kind_of_media_that_was_refused_is_left_out(runs, answer, kept):
+    runs.server.script(Refusal(answer.status, answer.body, headers={"retry-after": "0"}))
+    run = await runs.create()
+    await run.send("See", [attachment_of("a.png", picture()), attachment_of("b.pdf", b"%PDF-1.4")])
+    assert (await run.wait()).status == "completed"
+    assert [part["type"] for part in runs.server.messages[0]["content"]] == kept
+
+
+@pytest.mark.parametrize(
+    ("protocol", "model", "thinking", "sent"),
+    [
+        ("anthropic", "claude-haiku-4-5-20251001", "high", b'"budget_tokens":24576'),
+        ("anthropic", "claude-opus-4-20250514", "minimal", b'"budget_tokens":1024'),
+        ("anthropic", "claude-3-7-sonnet-latest", "medium", b'"budget_tokens":8192'),
+        ("anthropic", "claude-sonnet-4-6", 4000, b'"budget_tokens":4000'),
+        ("anthropic", "claude-opus-4-7", 1000, b'"effort":"low"'),
+        ("anthropic", "claude-opus-4-7", "minimal", b'"effort":"low"'),
+        ("gemini", "gemini-2.5-flash", "minimal", b'"thinkingBudget":512'),
+        ("gemini", "gemini-3-pro", "max", b'"thinkingLevel":"high"'),
+    ],
+)
+async def test_thinking_is_asked_for_in_the_form_that_the_model_takes(runs, protocol, model, thinking, sent):
+    await (await runs.start(Refusal(401), provider=protocol, model=model, thinking=thinking)).wait()
+    assert sent in runs.server.bodies[0]
+
+
+async def test_a_local_servers_context_is_asked_for_and_a_small_one_pointed_out(runs):
+    runs.server.pages["/v1/models"] = {"data": [{"id": "mock", "meta": {"n_ctx": 2048}}]}
+    await runs.complete(read("a"))
+    assert "2,048 tokens is too small" in runs.of_type("notice")[0].text
+    assert runs.of_type("reply.finished")[-1].context_window == 2048
+
+
+async def test_geminis_continuations_make_one_reply(runs):
+    def piece(text, **end):
+        usage = {"promptTokenCount": 10, "candidatesTokenCount": 2}
+        return events(
+            {"candidates": [{"content": {"parts": [{"text": text}]}, **end}], "usageMetadata": usage}
+        )
+
+    first = piece("One ", finishReason="CONTINUATION", continuationToken="dG9r")
+    run = await runs.start(first, piece("whole.", finishReason="STOP"), provider="gemini")
+    await run.wait()
+    (reply,) = runs.of_type("reply.finished")
+    assert (run.last_answer, reply.truncated, reply.usage.output_tokens) == ("One whole.", False, 4)
+    assert runs.server.requests[1] == runs.server.requests[0] | {"continuationToken": "dG9r"}
+
+
+def test_which_servers_count_as_local():
+    local = ["gpubox:11434", "host.docker.internal", "100.101.1.2", "192.168.1.9", "[::1]:80", "nas.lan"]
+    hosts = [*local, "api.openai.com", "8.8.8.8"]
+    assert [host for host in hosts if presets.is_local(f"http://{host}/v1")] == local
+
+
+def test_sixteen_bit_grey_stays_grey_when_scaled():
+    Image.new("I;16", (2500, 10), 32_896).save(data := io.BytesIO(), "PNG")
+    scaled = Image.open(io.BytesIO(attachment_of("a.png", data.getvalue()).data))
+    assert scaled.getpixel((5, 5)) == (128, 128, 128, 255)

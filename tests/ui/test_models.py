@@ -101,3 +101,28 @@ async def test_citations_are_links_and_usage_is_shown(open_window):
     await app.do("usage")
     (day,) = await until(lambda: app["inspect-days"].model().lines)
     assert (day.cells[1:5], day.cells[-1]) == (("1", "100", "40%", "10"), "unknown")
+
+
+async def test_another_server_gets_neither_a_profiles_headers_nor_its_name(
+    open_window, server, closed_url, home
+):
+    first = {"baseUrl": closed_url, "model": "m", "headers": {"api-key": "for-the-first"}}
+    save_settings(home, provider="m", profiles={"m": first})
+    app = await open_window(flags={})
+    await app.do("choose-model")
+    app["model-dialog"].base_url.setText(server.url)
+    app["model-dialog"].save.click()
+    await until(lambda: app.front.options.base_url == server.url)
+    assert {name: profile.headers for name, profile in load_settings(home).profiles.items()} == {
+        "m": first["headers"],
+        f"m on {server.url.split('/')[2]}": {},
+    }
+
+
+async def test_copied_cells_are_pasted_as_text(open_window):
+    app = await open_window()
+    cells = QMimeData()
+    cells.setImageData(QImage(4, 4, QImage.Format.Format_RGB32))
+    cells.setText("a\tb")
+    app["composer"].insertFromMimeData(cells)
+    assert app["composer"].toPlainText() == "a\tb"

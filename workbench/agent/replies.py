@@ -30,6 +30,7 @@ class Connection:
     # They load while the first reply streams.
     prices: Awaitable[Prices]
     has_advised: bool = False
+    context_window: int | None = None
 
 
 async def request_reply(parts: Parts, connection: Connection) -> ev.ReplyFinished:
@@ -66,8 +67,9 @@ async def request_reply(parts: Parts, connection: Connection) -> ev.ReplyFinishe
 async def _advise(journal: Journal, connection: Connection, reply: ev.ReplyFinished) -> None:
     if not connection.has_advised:
         connection.has_advised = True
-        if advice := await connection.provider.advice():
-            journal.emit(ev.Notice(text=advice))
+        connection.context_window, warning = await connection.provider.advice()
+        if warning:
+            journal.emit(ev.Notice(text=warning))
         if connection.options.max_cost and reply.cost is None:
             journal.emit(ev.Notice(text="This model's price is unknown, so the cost limit cannot stop it."))
 
@@ -162,7 +164,9 @@ async def _stream(journal: Journal, connection: Connection, body: bytes) -> ev.R
                     "thinking_seconds": round(thought[-1] - started, 1) if thought else None,
                     "first_token_seconds": round(first_token - started, 3),
                     "cost": prices.cost(event.usage),
-                    "context_window": connection.options.context_window or prices.context_window,
+                    "context_window": connection.options.context_window
+                    or connection.context_window
+                    or prices.context_window,
                 }
                 return journal.emit(event.model_copy(update=measured))
             journal.show(event)

@@ -46,6 +46,8 @@ def key_variables() -> set[str]:
 def is_local(base_url: str) -> bool:
     host = urlsplit(base_url).hostname or ""
     try:
-        return ipaddress.ip_address(host).is_private
+        return not ipaddress.ip_address(host).is_global
     except ValueError:
-        return host == "localhost" or host.endswith(".local")
+        return bool(host) and (
+            "." not in host or host.endswith((".local", ".localhost", ".internal", ".lan"))
+        )

@@ -36,6 +36,11 @@ def estimated_tokens(marked_body: bytes) -> TokenCount:
     return TokenCount(len(marked_body) // 4 + marked_body.count(MEDIA_MARK) // 2 * 1500, is_estimate=True)
 
 
+class Advice(NamedTuple):
+    context_window: int | None = None
+    warning: str = ""
+
+
 class Provider(Protocol):
     @property
     def url(self) -> str: ...
@@ -60,9 +65,9 @@ class Provider(Protocol):
         """None where the server cannot count."""
         return None
 
-    async def advice(self) -> str:
-        """What the user should know about this server, asked after its first reply."""
-        return ""
+    async def advice(self) -> Advice:
+        """What the server says of its model's context, asked after its first reply."""
+        return Advice()
 
     def redacted(self, text: str) -> str:
         """Without the key."""

@@ -53,6 +53,10 @@ class Profile(ModelOptions):
 
     headers: Annotated[dict[str, str], AfterValidator(_checked_headers)] = Field(default_factory=dict)
 
+    def changes(self) -> dict[str, object]:
+        """Of a switch to this profile, which never lifts a cost limit."""
+        return {name: value for name, value in self.model_part().items() if value or name != "max_cost"}
+
 
 class Settings(Frozen):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
@@ -83,18 +87,24 @@ class Settings(Frozen):
         if (name := changes.pop("provider", None)) is None:
             return changes
         if name in self.profiles:
-            return self.profiles[str(name)].model_part() | {"profile": name} | changes
+            return self.profiles[str(name)].changes() | {"profile": name} | changes
         if name in PROTOCOLS and (name == current.provider or name not in presets()):
             return {"provider": name} | changes
         if name in presets():
             preset = presets()[str(name)]
             return (
-                Profile(provider=preset.protocol, base_url=preset.base_url).model_part()
+                Profile(provider=preset.protocol, base_url=preset.base_url).changes()
                 | {"profile": ""}
                 | changes
             )
         known = ", ".join(dict.fromkeys([*self.profiles, *presets(), *PROTOCOLS]))
         raise SettingsError(f"There is no provider {name!r}; choose from {known}.")
+
+    def name_for(self, profile: Profile) -> str:
+        """Its model's, unless another server's profile has that."""
+        server = server_of(profile.base_url)
+        is_free = server_of(self.profiles.get(profile.model, profile).base_url) == server
+        return profile.model if is_free else f"{profile.model} on {server.partition('//')[2]}"
 
     def headers_for(self, options: Options) -> dict[str, str]:
         """Like a key, they go only to their own server."""

@@ -1,5 +1,6 @@
 """Anthropic's Messages."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from urllib.parse import quote
@@ -19,7 +20,7 @@ from workbench.core.tools import ToolDefinition
 from workbench.core.words import joined
 from workbench.providers.dialect import IMAGES, PDF, Dialect, base64_of, tool_name
 from workbench.providers.reply import Json, Kind, Part, Reply, number, stream_error
-from workbench.providers.wire import given, parsed_call
+from workbench.providers.wire import budget_for, effort_for, given, parsed_call
 
 # The field is required, and there is no default to leave it to.
 _OUTPUT_TOKENS = 16_000
@@ -56,8 +57,22 @@ class Anthropic(Dialect):
             else None
         )
 
+    @property
+    def _thinking(self) -> str | int | None:
+        """Claude before 4.6 takes only a budget, and after it only an effort."""
+        thinking = self.options.thinking
+        if thinking is None or thinking == "off":
+            return thinking
+        if named := re.search(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?", self.options.model):
+            version = int(named[1]), int(named[2] or 0)
+            if version < (4, 6):
+                return budget_for(thinking)
+            if version > (4, 6) and isinstance(thinking, int):
+                return effort_for(thinking)
+        return "low" if thinking == "minimal" else thinking
+
     def settings(self, system_prompt: str, messages: Sequence[Message]) -> Json:
-        options, thinking = self.options, self.options.thinking
+        options, thinking = self.options, self._thinking
         cache = {"none": None, "short": {"type": "ephemeral"}, "long": {"type": "ephemeral", "ttl": "1h"}}[
             options.cache
         ]

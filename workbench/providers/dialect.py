@@ -6,6 +6,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
+from urllib.parse import urlsplit
 
 from workbench.core.messages import MediaBlock, Message, ToolResult
 from workbench.core.options import Options
@@ -16,6 +17,13 @@ from workbench.providers.wire import encoded
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
+# What a refusal calls each kind of media, by the first half of its type.
+MEDIA_WORDS = {
+    "image": "images?|vision",
+    "audio": "audio",
+    "video": "video",
+    "application": "pdfs?|files?|documents?",
+}
 
 # Stands in for MEDIA_MARK until the JSON is written. No text can hold it by chance or design.
 _PLACEHOLDER = secrets.token_hex(16)
@@ -47,11 +55,17 @@ class Dialect(ABC):
     id_pattern: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
 
     def __init__(
-        self, options: Options, run_id: str = "", *, replays: bool = True, sends_media: bool = True
+        self,
+        options: Options,
+        run_id: str = "",
+        *,
+        replays: bool = True,
+        refused_media: frozenset[str] = frozenset(),
     ) -> None:
         self.options, self.run_id = options, run_id
-        self.origin = f"{self.name}/{options.model}"
-        self.replays, self.sends_media = replays, sends_media
+        # Two servers with one model do not accept each other's signatures.
+        self.origin = f"{self.name}/{options.model} {urlsplit(options.base_url).netloc}".rstrip()
+        self.replays, self.refused_media = replays, refused_media
         # Each message is encoded once: those done, their fragments, and the call ids given out.
         self._done: list[Message] = []
         self._fragments: list[bytes] = []
@@ -113,7 +127,10 @@ class Dialect(ABC):
             )
 
     def takes(self, media: MediaBlock) -> bool:
-        return self.sends_media and media.media_type in self.media_types
+        return (
+            media.media_type in self.media_types
+            and media.media_type.partition("/")[0] not in self.refused_media
+        )
 
     def wire_id(self, call_id: str) -> str:
         return self._ids.get(call_id, call_id)

@@ -21,11 +21,11 @@ from workbench.core.tools import ToolDefinition
 from workbench.core.words import one_line
 from workbench.providers.dialect import IMAGES, PDF, Dialect, ModelInfo, base64_of, tool_name
 from workbench.providers.reply import Json, Kind, Reply, number, stream_error
-from workbench.providers.wire import given
+from workbench.providers.wire import budget_for, encoded, given
 
 # What Gemini accepts on a call that it did not sign itself.
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
-_BUDGETS = {"low": 1024, "medium": 8192, "high": 24_576}
+_MOST_CONTINUATIONS = 20
 
 
 class Gemini(Dialect):
@@ -97,10 +97,13 @@ class Gemini(Dialect):
         elif isinstance(thinking, int) or (thinking and self._is_before_3):
             config = {
                 "includeThoughts": True,
-                "thinkingBudget": thinking if isinstance(thinking, int) else _BUDGETS.get(thinking, -1),
+                "thinkingBudget": budget_for(thinking),
             }
         elif thinking:
-            config = {"includeThoughts": True, "thinkingLevel": thinking}
+            config = {
+                "includeThoughts": True,
+                "thinkingLevel": "high" if thinking in ("xhigh", "max") else thinking,
+            }
         body = given(
             systemInstruction={"parts": [{"text": system_prompt}]} if system_prompt else None,
             generationConfig=given(
@@ -179,7 +182,17 @@ def _inline(media: MediaBlock) -> Json:
 class GeminiReply(Reply):
     def __init__(self, origin: str) -> None:
         super().__init__(origin)
-        self._usage: Json = {}
+        # One for each request that the reply took.
+        self._usages: list[Json] = [{}]
+        self._token, self._continues = "", False
+
+    def continued(self, body: bytes) -> bytes | None:
+        if not (self._continues and self._token) or len(self._usages) > _MOST_CONTINUATIONS:
+            return None
+        token, self._token = self._token, ""
+        self._continues = self.has_ended = self.is_done = False
+        self._usages.append({})
+        return body.removesuffix(b"}") + b',"continuationToken":' + encoded(token) + b"}"
 
     def take_whole(self, response: Json) -> None:
         self.take_event(response)
@@ -191,7 +204,7 @@ class GeminiReply(Reply):
             raise stream_error(error)
         if reason := (event.get("promptFeedback") or {}).get("blockReason"):
             raise ProviderError("blocked", f"Gemini blocked the request ({reason}); reword it or rewind.")
-        self._usage = event.get("usageMetadata") or self._usage
+        self._usages[-1] = event.get("usageMetadata") or self._usages[-1]
         for candidate in (event.get("candidates") or ())[:1]:
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._take_part(part)
@@ -199,6 +212,7 @@ class GeminiReply(Reply):
             self.searched(*(grounding.get("webSearchQueries") or ()))
             for chunk in grounding.get("groundingChunks") or ():
                 self.cite(*map((chunk.get("web") or {}).get, ("uri", "title")))
+            self._token = candidate.get("continuationToken") or self._token
             if reason := candidate.get("finishReason"):
                 self._end(reason, candidate.get("finishMessage") or "")
 
@@ -224,12 +238,14 @@ class GeminiReply(Reply):
         if reason in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"):
             message = f"Gemini rejected a malformed call ({one_line(detail or reason, 200)}); try again."
             raise ProviderError("bad_generation", message)
-        self.has_ended, self.truncated = True, reason != "STOP"
+        self.has_ended, self.truncated, self._continues = True, reason != "STOP", reason == "CONTINUATION"
 
     def usage(self) -> Usage:
+        def total(*fields: str) -> int:
+            return sum(number(usage, field) for usage in self._usages for field in fields)
+
         return Usage(
-            input_tokens=number(self._usage, "promptTokenCount"),
-            output_tokens=number(self._usage, "candidatesTokenCount")
-            + number(self._usage, "thoughtsTokenCount"),
-            cache_read_tokens=number(self._usage, "cachedContentTokenCount"),
+            input_tokens=total("promptTokenCount"),
+            output_tokens=total("candidatesTokenCount", "thoughtsTokenCount"),
+            cache_read_tokens=total("cachedContentTokenCount"),
         )

@@ -2,13 +2,17 @@
 
 import contextlib
 import os
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from workbench.core.errors import SettingsError, cause_of
-from workbench.core.presets import preset_at, server_of
+from workbench.core.presets import key_variables, preset_at, server_of
 from workbench.core.settings import Home, read_object, write_object
 
 _SERVICE = "workbench"
+# What the manuals of local servers give as a key.
+_PLACEHOLDERS = {"lm-studio", "lmstudio", "not-needed", "placeholder", "anything", "sk-no-key-required"}
 
 
 def key_file(home: Home) -> Path:
@@ -25,6 +29,25 @@ def find_key(home: Home, base_url: str) -> str:
         or next(filter(None, map(os.environ.get, preset.key_variables if preset else ())), None)
     )
     return checked_key(str(key or ""))
+
+
+def known_keys(home: Home) -> list[str]:
+    """Of every server: a command can print any of these."""
+    return [
+        *map(str, read_object(key_file(home)).values()),
+        *(os.environ.get(name, "") for name in key_variables()),
+    ]
+
+
+def secrets_among(keys: Iterable[str], headers: Mapping[str, str]) -> list[str]:
+    """Longest first. A common word is none: hiding it would falsify the files that the model reads."""
+    credentials = [
+        re.sub(r"(?i)^(bearer|basic|token) +", "", value)
+        for name, value in headers.items()
+        if re.search("(?i)auth|key|token|secret|cookie|password|credential", name)
+    ]
+    found = {each.strip() for each in (*keys, *credentials)} - _PLACEHOLDERS
+    return sorted((each for each in found if len(each) >= 8), key=len, reverse=True)
 
 
 def checked_key(key: str) -> str:

@@ -9,13 +9,13 @@ from workbench.core.presets import preset_at
 from workbench.core.tools import ToolDefinition
 from workbench.providers.dialect import IMAGES, PDF, Dialect, base64_of, data_url, tool_name
 from workbench.providers.reply import Json, Part, Reply, number, stream_error
-from workbench.providers.wire import encoded, given, parsed_call
+from workbench.providers.wire import effort_for, encoded, given, parsed_call
 
 
 def effort_of(options: Options) -> str | None:
     """For servers that take no budget in tokens."""
     if isinstance(options.thinking, int):
-        return "low" if options.thinking <= 2048 else "medium" if options.thinking <= 12_000 else "high"
+        return effort_for(options.thinking)
     return "none" if options.thinking == "off" else options.thinking
 
 

@@ -10,7 +10,7 @@ from workbench.providers.anthropic import Anthropic
 from workbench.providers.dialect import Dialect
 from workbench.providers.gemini import Gemini
 from workbench.providers.http import Http
-from workbench.providers.keys import find_key
+from workbench.providers.keys import find_key, known_keys
 from workbench.providers.openai_chat import OpenAIChat
 from workbench.providers.openai_responses import OpenAIResponses
 from workbench.providers.remote import RemoteModel
@@ -44,7 +44,11 @@ def remote_model(
     if headers is None:
         headers = load_settings(home).headers_for(options) if options.profile else {}
     return RemoteModel(
-        DIALECTS[options.provider](options, run_id), key or find_key(home, options.base_url), http, headers
+        DIALECTS[options.provider](options, run_id),
+        key or find_key(home, options.base_url),
+        http,
+        headers,
+        known_keys(home),
     )
 
 

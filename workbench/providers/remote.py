@@ -4,18 +4,20 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from workbench.core.errors import ProviderError
 from workbench.core.messages import MediaBlock, Message
-from workbench.core.presets import is_local, preset_at, server_of
-from workbench.core.provider import MEDIA_MARK, Provider, StreamEvent
+from workbench.core.presets import is_local, presets, server_of
+from workbench.core.provider import MEDIA_MARK, Advice, Provider, StreamEvent
 from workbench.core.tools import ToolDefinition
 from workbench.core.words import size
-from workbench.providers.dialect import Dialect, ModelInfo
+from workbench.providers.dialect import MEDIA_WORDS, Dialect, ModelInfo
 from workbench.providers.http import Http, WholeBody
+from workbench.providers.keys import secrets_among
 from workbench.providers.reply import Reply, number
 from workbench.providers.wire import encoded
 
@@ -33,14 +35,22 @@ SMALL_CONTEXT = 16_000
 # Reading to the end keeps the connection for the next request, but is not worth a wait.
 _DRAIN_SECONDS = 0.2
 _MOST_PAGES = 20
-_REFUSED = "support|not allowed|not available|must be verified|unknown|unrecognized|invalid"
+_REFUSED = "support|not allowed|not available|must be verified|unknown|unrecognized|invalid|missing"
+_ADVICE_SECONDS = 2
 
 
 class RemoteModel(Provider):
-    def __init__(self, dialect: Dialect, key: str, http: Http, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        dialect: Dialect,
+        key: str,
+        http: Http,
+        headers: Mapping[str, str],
+        other_keys: Iterable[str] = (),
+    ) -> None:
         self._dialect, self._http = dialect, http
         self._headers = dialect.headers(key) | {name.lower(): value for name, value in headers.items()}
-        self._secrets = [secret for secret in (key, *headers.values()) if len(secret) >= 8]
+        self._secrets = secrets_among((key, *other_keys), headers)
         self._fragments: list[bytes] = []
 
     @property
@@ -74,14 +84,15 @@ class RemoteModel(Provider):
         old, said = self._dialect, str(error).lower()
         if error.kind not in ("bad_request", "server"):
             return None
-        options, replays, sends_media = old.options, old.replays, old.sends_media
+        options, replays, refused = old.options, old.replays, old.refused_media
         is_refusal, has_media = re.search(_REFUSED, said), any(MEDIA_MARK in each for each in self._fragments)
+        named = {kind for kind, words in MEDIA_WORDS.items() if re.search(rf"\b({words})(\b|_)", said)}
+        blames_media = named or re.search("multi-?modal|must be a string", said)
         if replays and re.search(r"signature|encrypted.content|thinking.{0,30} block", said):
             replays, change = False, "The server rejected its own earlier reasoning, so that is now left out."
-        elif has_media and re.search(
-            r"image|vision|audio|video|multi-?modal|pdf|file|must be a string", said
-        ):
-            sends_media, change = False, "This model takes no attachments, so it is only told their names."
+        elif has_media and blames_media and (is_refusal or error.kind == "bad_request"):
+            refused = refused | named if named - refused else frozenset(MEDIA_WORDS)
+            change = "This model refused an attachment, so it is only told the names of that kind."
         elif options.stream and is_refusal and re.search(r"\bstream", said):
             options, change = (
                 options.changed(stream=False),
@@ -89,16 +100,19 @@ class RemoteModel(Provider):
             )
         else:
             return None
-        self._dialect = type(old)(options, old.run_id, replays=replays, sends_media=sends_media)
+        self._dialect = type(old)(options, old.run_id, replays=replays, refused_media=refused)
         return change
 
     async def stream(self, body: bytes) -> AsyncGenerator[StreamEvent, None]:
         reply = self._dialect.new_reply()
         with self._without_key():
             try:
-                async with aclosing(self._deltas(reply, body)) as deltas:
-                    async for delta in deltas:
-                        yield delta
+                request: bytes | None = body
+                while request:
+                    async with aclosing(self._deltas(reply, request)) as deltas:
+                        async for delta in deltas:
+                            yield delta
+                    request = reply.continued(body)
             except ProviderError:
                 for delta in reply.deltas():
                     yield delta
@@ -174,10 +188,13 @@ class RemoteModel(Provider):
             ) from None
         return found
 
-    async def context_window(self, listed: int | None) -> tuple[int | None, str]:
+    @property
+    def _is_ollama(self) -> bool:
+        return is_local(self.url) and urlsplit(self.url).port == urlsplit(presets()["ollama"].base_url).port
+
+    async def context_window(self, listed: int | None) -> Advice:
         """The model's context, given what the server's list says, and a warning if a local one is small."""
-        options, preset = self._dialect.options, preset_at(self.url)
-        is_ollama = preset is not None and preset.name == "ollama"
+        options, is_ollama = self._dialect.options, self._is_ollama
         if is_ollama:
             with suppress(ProviderError, AttributeError, TypeError):
                 loaded = (await self._fetch(f"{server_of(self.url)}/api/ps")).get("models") or ()
@@ -192,15 +209,23 @@ class RemoteModel(Provider):
             else "Load it with a larger one."
         )
         if is_ollama and listed is None:
-            return (
+            return Advice(
                 None,
                 f"Ollama's context may be as small as 4,096 tokens, and it drops the rest in silence. {cure}",
             )
         if listed and listed < SMALL_CONTEXT and is_local(self.url):
-            return listed, f"This model's context of {listed:,} tokens is too small for most tasks. {cure}"
-        return listed, ""
+            return Advice(
+                listed, f"This model's context of {listed:,} tokens is too small for most tasks. {cure}"
+            )
+        return Advice(listed)
 
-    async def advice(self) -> str:
-        # Every other server says so when a request is too long.
-        preset = preset_at(self.url)
-        return (await self.context_window(None))[1] if preset and preset.name == "ollama" else ""
+    async def advice(self) -> Advice:
+        # A vendor says so when a request is too long, and the price data knows its models.
+        options = self._dialect.options
+        with suppress(ProviderError, TimeoutError):
+            async with asyncio.timeout(_ADVICE_SECONDS):
+                if self._is_ollama:
+                    return await self.context_window(None)
+                if is_local(self.url) and not options.context_window:
+                    return await self.context_window(dict(await self.models()).get(options.model))
+        return Advice()

@@ -72,6 +72,10 @@ class Reply(ABC):
     @abstractmethod
     def usage(self) -> Usage: ...
 
+    def continued(self, body: bytes) -> bytes | None:
+        """The request that gets the rest of this reply, for a server that sends one in several."""
+        return None
+
     def feed(self, data: bytes) -> None:
         if data.startswith(b"[DONE]"):
             self.has_ended = self.is_done = True

@@ -13,6 +13,7 @@ from workbench.core.options import Options
 from workbench.core.provider import Provider, StreamEvent
 from workbench.core.resources import resource_text
 from workbench.core.tools import ToolDefinition
+from workbench.providers.dialect import MEDIA_WORDS
 from workbench.providers.openai_chat import OpenAIChat
 from workbench.providers.wire import new_call_id
 
@@ -28,7 +29,7 @@ class _Step(NamedTuple):
 
 class TourModel(Provider):
     def __init__(self, options: Options) -> None:
-        self._encoder = OpenAIChat(options, sends_media=False)
+        self._encoder = OpenAIChat(options, refused_media=frozenset(MEDIA_WORDS))
 
     @property
     def url(self) -> str:

@@ -49,3 +49,13 @@ def _depth_within(value: object, levels: int) -> bool:
         return True
     children = value.values() if isinstance(value, dict) else value
     return levels > 0 and all(_depth_within(child, levels - 1) for child in children)
+
+
+def budget_for(thinking: str | int) -> int:
+    """The highest is the most that every model with a budget takes."""
+    budgets = {"minimal": 512, "low": 1024, "medium": 8192}
+    return thinking if isinstance(thinking, int) else budgets.get(thinking, 24_576)
+
+
+def effort_for(budget: int) -> str:
+    return "low" if budget <= 2048 else "medium" if budget <= 12_000 else "high"

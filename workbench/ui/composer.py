@@ -1,5 +1,6 @@
 """Where the user types, with the run's model, mode and state around it."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -68,7 +69,8 @@ class PromptEdit(QPlainTextEdit):
         if paths := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
             for path in paths:
                 self.attached.emit(partial(attachment_from, path))
-        elif source.hasImage():
+        # Spreadsheets offer a picture of their text, and browsers the address of their picture.
+        elif source.hasImage() and re.fullmatch(r"\s*((https?|data|blob):\S+\s*)?", source.text()):
             self.attached.emit(partial(_pasted, QImage(source.imageData())))
         else:
             super().insertFromMimeData(source)

@@ -238,7 +238,8 @@ class Desk(QObject):
         )
         window, warning = await server.context_window(model.context_window)
         chosen = {"model": model.id, "context_window": window, "compact": bool(window and warning)}
-        await self.use_profile(model.id, Profile.model_validate(options.model_part() | chosen))
+        profile = Profile.model_validate(options.model_part() | chosen)
+        await self.use_profile(self.settings.name_for(profile), profile)
         self.front.report(warning)
 
     async def aclose(self) -> None:

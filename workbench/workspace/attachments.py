@@ -68,7 +68,10 @@ def _scaled(data: bytes) -> bytes:
             opened.load()  # One broken image would have every later request of the run rejected.
             if max(opened.size) <= _LONGEST_EDGE and len(data) <= _MOST_IMAGE_BYTES:
                 return data
-            image = ImageOps.exif_transpose(opened).convert("RGBA")
+            image = ImageOps.exif_transpose(opened)
+            if image.mode.startswith("I"):  # Converting would clip 16-bit grey to white.
+                image = image.convert("I").point(lambda level: level / 257)
+            image = image.convert("RGBA")
             image.thumbnail((_LONGEST_EDGE, _LONGEST_EDGE))
             if opened.format != "JPEG":
                 image.save(lossless := io.BytesIO(), "PNG")

@@ -11,7 +11,7 @@ from shiboken6 import isValid
 from workbench.core.errors import SettingsError, WorkbenchError
 from workbench.core.model import problems_in
 from workbench.core.options import Options
-from workbench.core.presets import PROTOCOLS, is_local, preset_at, presets
+from workbench.core.presets import PROTOCOLS, is_local, preset_at, presets, server_of
 from workbench.core.settings import Profile
 from workbench.core.words import count
 from workbench.providers.discovery import preferred
@@ -102,13 +102,15 @@ class ModelDialog(QDialog):
         self.base_url.setText(options.base_url)
         self.model.setEditText(options.model)
         self.name.setText(options.profile if options.profile != options.model else "")
-        self.options.fill(options, self._desk.settings.headers_for(options))
+        self._filled, self._saved_headers = options, self._desk.settings.headers_for(options)
+        self.options.fill(options, self._saved_headers)
 
     def _choose_preset(self) -> None:
         if preset := presets().get(self.preset.currentData()):
             self.model.clear()
             self.key.clear()  # It was meant for another server.
-            self._fill(Options(provider=preset.protocol, base_url=preset.base_url))
+            limit = self._filled.max_cost
+            self._fill(Options(provider=preset.protocol, base_url=preset.base_url, max_cost=limit))
             (self.test if is_local(preset.base_url) else self.key).setFocus()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
@@ -130,6 +132,10 @@ class ModelDialog(QDialog):
             raise SettingsError(f"Correct {problems_in(error)}.") from None
         if not profile.base_url:
             raise SettingsError("Give a base URL, or pick a provider.")
+        if self._saved_headers and server_of(profile.base_url) != server_of(self._filled.base_url):
+            saved, self._saved_headers = self._saved_headers.items(), {}  # They are another server's.
+            self.options.set_headers(dict(pair for pair in profile.headers.items() if pair not in saved))
+            return self._profile()
         return profile
 
     async def _server(self) -> RemoteModel:
@@ -164,7 +170,9 @@ class ModelDialog(QDialog):
         listed = self._windows.get(self.model.currentText().strip())
         window, warning = await (await self._server()).context_window(listed)
         if isValid(self):
-            self.options.set_context_window(window)
+            described = self.base_url.text(), self.model.currentText().strip()
+            if window or described != (self._filled.base_url, self._filled.model):
+                self.options.set_context_window(window)
             self._say(
                 warning or f"The server answers, with {count(len(self._windows), 'model')}.",
                 "warning" if warning else "muted",
@@ -172,7 +180,7 @@ class ModelDialog(QDialog):
 
     async def _save(self) -> None:
         profile, key, in_file = self._profile(), self.key.text().strip(), self.in_file.isChecked()
-        name = self.name.text().strip() or profile.model
+        name = self.name.text().strip() or self._desk.settings.name_for(profile)
         if not profile.model:
             raise SettingsError("Choose a model. The test lists those that the server has.")
         if key and not in_file and not self.in_file.isHidden():
@@ -187,5 +195,7 @@ class ModelDialog(QDialog):
                 self.in_file.show()
             raise
         await self._desk.use_profile(name, profile)
+        if not self._desk.front.is_tour:
+            self._desk.front.change_options(max_cost=profile.max_cost)  # Here a limit can be lifted.
         if isValid(self):
             self.accept()

@@ -55,6 +55,9 @@ class OptionsPage(QFrame):
         for name, switch in self._switches.items():
             switch.setChecked(getattr(options, name))
         self._cache.setCurrentText(options.cache)
+        self.set_headers(headers)
+
+    def set_headers(self, headers: dict[str, str]) -> None:
         self._headers.setPlainText("\n".join(f"{name}: {value}" for name, value in headers.items()))
 
     def set_context_window(self, tokens: int | None) -> None:
