@@ -81,15 +81,20 @@ class Stalls:
 
 
 class FirstPaint(QObject):
-    """`at` is when the widget had finished painting for the first time."""
+    """`at` is when the first frame that shows the widget was wholly drawn."""
 
     def __init__(self, widget):
         super().__init__()
-        self.at = None
+        self.at, self._widget, self._was_painted = None, widget, False
         widget.installEventFilter(self)
+        widget.window().installEventFilter(self)
 
     def eventFilter(self, watched, event):
-        if event.type() == QEvent.Type.Paint:
-            watched.removeEventFilter(self)
-            QTimer.singleShot(0, lambda: setattr(self, "at", time.time()))
+        if watched is self._widget:
+            self._was_painted |= event.type() == QEvent.Type.Paint
+        elif event.type() == QEvent.Type.UpdateRequest and not self.at:
+            # The frame is drawn from here, since a timer would also wait for the work that follows it.
+            watched.event(event)
+            self.at = time.time() if self._was_painted else None
+            return True
         return False
