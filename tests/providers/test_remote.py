@@ -4,6 +4,7 @@ import asyncio
 import base64
 import io
 import json
+from contextlib import aclosing
 
 import pytest
 from PIL import Image
@@ -12,6 +13,7 @@ from tests.support.model_server import Refusal, bash, chunk, read
 from tests.support.runs import workbench
 from tests.support.waiting import until
 from workbench.core import presets
+from workbench.core.proposals import Answer
 from workbench.core.settings import save_settings
 from workbench.providers import remote
 from workbench.providers.keys import save_key
@@ -352,3 +354,17 @@ def test_sixteen_bit_grey_stays_grey_when_scaled():
     Image.new("I;16", (2500, 10), 32_896).save(data := io.BytesIO(), "PNG")
     scaled = Image.open(io.BytesIO(attachment_of("a.png", data.getvalue()).data))
     assert scaled.getpixel((5, 5)) == (128, 128, 128, 255)
+
+
+async def test_a_key_is_hidden_from_a_command_that_was_waiting_before_a_restart(runs, folder, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_API_KEY", "sk-very-secret")
+    (folder / "a").write_text("sk-very-secret")
+    run = await runs.start(bash("cat a"), mode="ask")
+    await until(lambda: run.question)
+    await run.aclose()
+    again = await runs.engine.open_run(run.log.id)
+    async with aclosing(again):
+        await again.resume()
+        again.answer(await until(lambda: again.question), Answer(approved=True))
+        await again.wait()
+    assert runs.server.results == ["[key]"]

@@ -22,9 +22,18 @@ async def work(
     parts: Parts, calls: CallPath, connect: Callable[[], Awaitable[Connection]], prompts: list[str]
 ) -> ev.Ending:
     """One exchange. `prompts` are already in the log. Stop is a cancellation of this."""
+
+    async def connected() -> Connection:
+        """No call runs before this, since only the provider knows the keys to hide."""
+        connection = await connect()
+        parts.redactors.add(connection.provider.redacted)
+        return connection
+
     journal, hooks = parts.journal, parts.hooks
     await parts.checkpoints.close_late()
-    await calls.run_open_calls()  # Only on resuming a run in which an approval was waiting.
+    if journal.transcript.open_calls:  # Only on resuming a run in which an approval was waiting.
+        await connected()
+        await calls.run_open_calls()
     was_empty = False
     for turn in count(1):
         await hooks.settle()
@@ -45,9 +54,7 @@ async def work(
         if turn == 1:
             await _tell_of_changed_files(parts)
 
-        connection = await connect()
-        parts.redactors.add(connection.provider.redacted)
-        reply = await request_reply(parts, connection)
+        reply = await request_reply(parts, await connected())
         _report_trouble(journal, reply, was_empty)
         was_empty = reply.message.is_empty
         await calls.run_open_calls()
