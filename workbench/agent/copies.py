@@ -15,7 +15,7 @@ from workbench.core.summary import summary_of
 from workbench.core.words import one_line
 from workbench.store.arrivals import Arrival
 from workbench.store.importing import readers_at
-from workbench.store.log import RunLog
+from workbench.store.log import RunLog, last_fragment_of
 from workbench.store.ownership import blobs_steady
 from workbench.store.store import Store, new_run_id
 from workbench.workspace.files import digest
@@ -78,8 +78,9 @@ def fork(store: Store, log: RunLog, at: int | None, into: Path | None) -> RunLog
             added.append(ev.FolderChanged(folder=str(folder), system_prompt=system_prompt(folder)))
         if summary.options != then.options:
             added.append(ev.OptionsChanged(options=summary.options))
-        named = [end for each in events if isinstance(each, ev.RequestStarted) for _, end in each.fragments]
-        return store.create(_as_run(run_id, events, *added), log.fragments(1, max(named, default=0)), furnish)
+        return store.create(
+            _as_run(run_id, events, *added), log.fragments(1, last_fragment_of(events)), furnish
+        )
 
 
 class ImportReport(NamedTuple):

@@ -18,7 +18,7 @@ from workbench.core.settings import Home, load_settings
 from workbench.providers.registry import check_options
 from workbench.workspace.attachments import Attachment, attachment_from
 from workbench.workspace.paths import existing_folder
-from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
+from workbench.workspace.text import text_in
 
 _EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 3, "stopped": 130, "interrupted": 130}
 
@@ -35,10 +35,9 @@ def run_headless(arguments: argparse.Namespace) -> int:
 
 def _read_prompt() -> str:
     data = sys.stdin.buffer.read() if sys.stdin else b""
-    encoding = detect_encoding(data)
-    if encoding is None:
+    if (text := text_in(data)) is None:
         raise InvalidOperationError("Standard input is not text, so it cannot be a prompt.")
-    return with_line_feeds("".join(TextFile.decode(data, encoding).lines)).rstrip("\n")
+    return text.rstrip("\n")
 
 
 async def _run(arguments: argparse.Namespace, prompt: str | None, attachments: list[Attachment]) -> int:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,12 @@ def stamp_of(directory: str) -> tuple[str, int]:
         except OSError:
             continue
     return stamp, size
+
+
+def last_fragment_of(events: Iterable[ev.Event]) -> int:
+    """The highest id that their requests name."""
+    named = (last for each in events if isinstance(each, ev.RequestStarted) for _, last in each.fragments)
+    return max(named, default=0)
 
 
 class RunLog:

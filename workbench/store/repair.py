@@ -13,7 +13,7 @@ from typing import Any
 from workbench.core import events as ev
 from workbench.core.errors import StorageError
 from workbench.store.database import storing
-from workbench.store.log import DAMAGE_MARK, LOG_FILE
+from workbench.store.log import DAMAGE_MARK, LOG_FILE, last_fragment_of
 from workbench.store.ownership import Ownership
 from workbench.store.writer import create_log
 
@@ -44,8 +44,7 @@ def _repair(directory: Path, aside: Path) -> None:
     kept = Path(tempfile.mkdtemp(dir=directory, prefix=f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-"))
     events.append(ev.Repaired(run=directory.name, time=time.time(), seq=len(events) + 1, kept_in=str(kept)))
     # Ids that requests name but that are lost stay taken, or a later request's bytes would stand in for them.
-    named = [last for each in events if isinstance(each, ev.RequestStarted) for _, last in each.fragments]
-    create_log(aside, events, fragments + [b""] * (max(named, default=0) - len(fragments)))
+    create_log(aside, events, fragments + [b""] * (last_fragment_of(events) - len(fragments)))
     for name in _FILES:
         with suppress(FileNotFoundError):
             shutil.copy2(directory / name, kept / name)

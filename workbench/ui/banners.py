@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame
 
 from workbench.core.words import one_line
@@ -29,11 +28,12 @@ class Banners(QFrame):
         actions.bind("locate-folder", self._locate, lambda: desk.front.run and desk.front.is_idle)
         actions.bind("resume-twin", self._resume_twin, lambda: desk.front.twin)
 
-        def local(text: str, act: Callable[[], object]) -> QAction:
-            return actions.local(text, act)
-
-        dismiss = Button(local("Dismiss", lambda: desk.front.report("")), "quiet", text="", icon="close")
-        back = Button(local("Back to the run", lambda: desk.front.tasks.start(desk.front.go_to(None))))
+        dismiss = Button(
+            actions.local("Dismiss", lambda: desk.front.report("")), "quiet", text="", icon="close"
+        )
+        back = Button(
+            actions.local("Back to the run", lambda: desk.front.tasks.start(desk.front.go_to(None)))
+        )
         self._undo_rewind = Button(actions["undo-rewind"], icon="rewind", text="Undo…")
         self._resume = Button(actions["resume"], icon="play")
         self._add("problem", lambda: desk.front.problem, dismiss)

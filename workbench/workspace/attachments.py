@@ -9,7 +9,7 @@ from workbench.core.errors import InvalidOperationError, ToolError, cause_of
 from workbench.core.words import size
 from workbench.workspace.files import file_status
 from workbench.workspace.media import UNKNOWN_MEDIA, media_type_of
-from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
+from workbench.workspace.text import text_in
 
 MOST_MEDIA_BYTES = 20_000_000
 _MOST_TEXT_BYTES = 200_000
@@ -49,9 +49,8 @@ def attachment_of(name: str, data: bytes) -> Attachment:
         data = _scaled(data)
         kind = media_type_of(data)
     elif kind == UNKNOWN_MEDIA:
-        if (encoding := detect_encoding(data)) is None:
+        if (text := text_in(data)) is None:
             raise ToolError("it is no image, PDF, audio, video or text")
-        text = with_line_feeds("".join(TextFile.decode(data, encoding).lines))
         kind, most, data = TEXT, _MOST_TEXT_BYTES, text.encode(errors="replace")
     if len(data) > most:
         raise ToolError(f"it is {size(len(data))}, and the limit is {size(most)}")

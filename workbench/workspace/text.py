@@ -181,6 +181,12 @@ class TextFile:
         return next(filter(None, map(ending_of, nearby)), "\n")
 
 
+def text_in(data: bytes) -> str | None:
+    """For reading only: in whatever encoding it has, with line feeds. None for a binary file."""
+    encoding = detect_encoding(data)
+    return with_line_feeds("".join(TextFile.decode(data, encoding).lines)) if encoding else None
+
+
 def rewrite(old: Sequence[str], text: str, newline: str) -> list[str]:
     """`text` as the lines that replace `old`.
 

@@ -26,7 +26,7 @@ from workbench.ui.runs.table_page import TablePage
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import CodeView, ElidedLabel, Label, column, frame
 from workbench.workspace.media import media_type_of
-from workbench.workspace.text import TextFile, detect_encoding, with_line_feeds
+from workbench.workspace.text import text_in
 from workbench.workspace.trees import all_entries
 
 _MOST_SHOWN = 60_000
@@ -223,9 +223,5 @@ def _readable(data: bytes) -> str | QImage:
                 480, 200, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
             )
         )
-    encoding = detect_encoding(data)
-    return (
-        with_line_feeds("".join(TextFile.decode(data, encoding).lines))
-        if encoding
-        else f"Binary, {size(len(data))}."
-    )
+    text = text_in(data)
+    return f"Binary, {size(len(data))}." if text is None else text
