@@ -32,6 +32,7 @@ X11_LIBRARIES = {
     "libxkbcommon-x11.so.0": ("libxkbcommon-x11-0", "libxkbcommon-x11", "libxkbcommon-x11"),
 }
 WAYLAND_LIBRARIES = {"libwayland-cursor.so.0": ("libwayland-cursor0", "libwayland-cursor", "wayland")}
+TEST_PROGRAMS = {"bwrap": ("bubblewrap",) * 3, "git": ("git",) * 3}
 INSTALLERS = (
     ("apt-get", "apt-get update -qq && apt-get install -y -qq --no-install-recommends"),
     ("dnf", "dnf install -y"),
@@ -42,7 +43,7 @@ CHECKS = (
     ("ruff", "format", "--check", "."),
     ("mypy",),
     ("lint-imports",),
-    ("pytest",),
+    ("pytest", "--numprocesses=auto", "--maxprocesses=4"),
 )
 
 
@@ -52,6 +53,8 @@ def fail(message: str) -> NoReturn:
 
 
 def is_missing(library: str) -> bool:
+    if ".so" not in library:
+        return shutil.which(library) is None
     try:
         ctypes.CDLL(library)
     except OSError:
@@ -119,7 +122,7 @@ def run(arguments: list[str]) -> NoReturn:
 
 
 def test(arguments: list[str]) -> NoReturn:
-    ensure_system(QT_LIBRARIES)
+    ensure_system(QT_LIBRARIES | TEST_PROGRAMS)
     ensure_venv("requirements-dev.txt")
     failed = [
         " ".join(check)
