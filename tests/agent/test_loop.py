@@ -20,7 +20,7 @@ class Probe(ActionTool):
     params = Params
 
     def __init__(self, name, work, read_only=True):
-        self.name, self.work, self.read_only = name, work, read_only
+        self.name, self.work, self.read_only, self.is_parallel = name, work, read_only, read_only
         self.definition = ToolDefinition(name=name, description="", parameters={"properties": {}})
 
     def targets(self, args, folder):

@@ -7,7 +7,7 @@ CALLS = {
     "read": read("a"),
     "search": call("Grep", pattern="x"),
     "edit": write("new", "x"),
-    "command": bash("true"),
+    "command": bash("touch made"),
     "read outside": read("../secret"),
     "read through a link": read("link"),
     "glob outside": call("Glob", pattern="../sec*"),

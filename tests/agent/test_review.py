@@ -58,7 +58,7 @@ async def test_neighbouring_edits_share_a_review_and_each_gets_its_own_truth(run
 
 
 async def test_a_command_between_edits_parts_their_reviews(runs):
-    run = await runs.start([write("a", "1"), bash("true"), write("b", "2")])
+    run = await runs.start([write("a", "1"), bash("touch made"), write("b", "2")])
     assert [(await answer(run)).proposal.kind for _ in range(3)] == ["edit", "action", "edit"]
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support.model_server import Refusal, bash, read, write
+from tests.support.model_server import KILL_WORKBENCH, Refusal, bash, read, write
 from tests.support.runs import command_line, workbench
 from tests.support.waiting import wait_until
 from workbench.store.store import Store
@@ -123,7 +123,7 @@ def test_ctrl_c_stops_it_and_exits_130(server, flags):
 
 
 def test_r1_a_kill_during_a_call_resumes_and_runs_nothing_twice(server, folder, flags):
-    server.script([bash("echo 1 >> log"), bash("echo 2 >> log; kill -9 $PPID"), bash("echo 3 >> log")])
+    server.script([bash("echo 1 >> log"), bash(f"echo 2 >> log; {KILL_WORKBENCH}"), bash("echo 3 >> log")])
     assert workbench("run", "Go", "--mode", "bypass", *flags).returncode == -signal.SIGKILL
     run = only_run()
     assert run["status"] == "interrupted"

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.model_server import Call, bash, edit, read, write
+from tests.support.model_server import KILL_WORKBENCH, Call, bash, edit, read, write
 from tests.support.runs import command_line, workbench
 from tests.support.waiting import wait_until
 from workbench.store.store import Store
@@ -102,7 +102,7 @@ def test_c1_a_kill_in_the_middle_of_a_checkpoint_harms_nothing(server, folder, h
 
 
 def test_what_changed_after_a_crash_is_not_rewound_unasked(server, folder, flags):
-    server.script(bash("kill -9 $PPID"))
+    server.script(bash(KILL_WORKBENCH))
     run_id = lines("run", "Go", *flags)[0]["run"]
     (folder / "days of work").write_text("mine")
     done = workbench("runs", "rewind", run_id)

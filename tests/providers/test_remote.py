@@ -244,6 +244,7 @@ def test_doctor_checks_everything_without_asking_the_model(server, closed_url):
         ["ok", "Settings"],
         ["ok", "Store"],
         ["note", "Keyring"],
+        ["ok", "Sandbox"],
         ["ok", "Provider"],
     ]
     assert (done.returncode, server.bodies) == (0, [])
@@ -359,7 +360,7 @@ def test_sixteen_bit_grey_stays_grey_when_scaled():
 async def test_a_key_is_hidden_from_a_command_that_was_waiting_before_a_restart(runs, folder, monkeypatch):
     monkeypatch.setenv("WORKBENCH_API_KEY", "sk-very-secret")
     (folder / "a").write_text("sk-very-secret")
-    run = await runs.start(bash("cat a"), mode="ask")
+    run = await runs.start(bash("cat a; touch b"), mode="ask")
     await until(lambda: run.question)
     await run.aclose()
     again = await runs.engine.open_run(run.log.id)

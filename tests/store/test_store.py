@@ -9,6 +9,7 @@ from tests.support.model_server import bash, read, write
 from tests.support.stored import store_conversation
 from tests.support.waiting import until
 from workbench.core.errors import InvalidOperationError, NewerFormatError, RunExistsError, StorageError
+from workbench.store.database import FORMAT_VERSION
 from workbench.store.log import LOG_FILE
 from workbench.store.space import reclaim, space_used
 from workbench.store.store import Store
@@ -121,7 +122,7 @@ def test_h2_a_wiped_index_is_set_aside_and_rebuilt(store, home, folder, name):
 
 def test_what_a_newer_release_stored_is_refused_untouched(store, home, folder):
     run_id = store_conversation(home, folder, 2)
-    sql(store, run_id, "PRAGMA user_version = 2")
+    sql(store, run_id, f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = all_files(store.runs)
     assert [run.title for run in store.summaries()] == ["A run of a newer Workbench"]
     for attempt in (lambda: store.open(run_id), lambda: reclaim(store)):
@@ -129,7 +130,7 @@ def test_what_a_newer_release_stored_is_refused_untouched(store, home, folder):
             attempt()
     assert all_files(store.runs) == before
 
-    (store.root / "format").write_text("2\n")
+    (store.root / "format").write_text(f"{FORMAT_VERSION + 1}\n")
     before = all_files(store.root)
     for attempt in (store.summaries, store.update_search, lambda: store.delete(run_id), store.prepare):
         with pytest.raises(NewerFormatError):

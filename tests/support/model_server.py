@@ -39,6 +39,10 @@ def bash(command, **more):
     return call("Bash", command=command, **more)
 
 
+# A command's parent is its keeper, whose parent is Workbench.
+KILL_WORKBENCH = "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat)"
+
+
 @dataclass
 class Thinking:
     text: str

@@ -63,6 +63,13 @@ async def answer(run, *files, approved=True, note=""):
     return asked
 
 
+async def reply(run, approved=True, **fields):
+    """Answers a question that is not a review."""
+    asked = await question(run)
+    run.answer(asked, Answer(approved=approved, **fields))
+    return asked
+
+
 def command_line(*arguments):
     return [sys.executable, "-P", "-W", "error", "-m", "workbench", *map(str, arguments)]
 

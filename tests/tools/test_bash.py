@@ -1,5 +1,14 @@
-from tests.support.model_server import bash
-from tests.support.waiting import is_running, until
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.model_server import KILL_WORKBENCH, bash, call
+from tests.support.runs import command_line, workbench
+from tests.support.waiting import is_running, until, wait_until
+from workbench.workspace import login
+from workbench.workspace.terminal import Styled, plain_output, styled_lines
 
 
 async def test_output_and_exit_code(runs, folder):
@@ -25,11 +34,6 @@ async def test_the_time_limit_ends_it_and_keeps_its_output(runs):
     assert result.startswith("begun\n[Ended at the time limit of 0.5 s")
 
 
-async def test_a_background_child_neither_holds_it_up_nor_outlives_it(runs):
-    (result,) = await runs.complete(bash("sleep 300 & echo $!"))
-    await until(lambda: not is_running(int(result)))
-
-
 async def test_long_output_keeps_its_start_and_end(runs):
     (result,) = await runs.complete(bash("seq 2000000"))
     assert result.startswith("1\n2\n")
@@ -48,3 +52,150 @@ async def test_a_command_never_gets_the_key(runs, monkeypatch):
     assert "PATH=" in result
     assert "sk-very-secret" not in result
     assert runs.server.headers[0]["authorization"] == "Bearer sk-very-secret"
+
+
+def test_colours_are_kept_for_people_and_other_escapes_dropped():
+    text = "\x1b[1;31mFAIL\x1b[0m a\x1b]0;title\x07\x1b[2J\n\x1b[38;5;2m1%\r9%\x1b[K\r\x1b[2Kok\nab\bc\x1b[3"
+    assert styled_lines(text) == [
+        [Styled("FAIL", "danger", True), Styled(" a")],
+        [Styled("ok", "success")],
+        [Styled("ac", "success")],
+    ]
+    assert plain_output(text) == "FAIL a\nok\nac"
+
+
+async def test_the_directory_carries_over_also_across_a_restart(runs, folder):
+    (folder / "sub").mkdir()
+    run = await runs.start([bash("cd sub; exit 1"), bash("pwd")], "Done.", mode="bypass")
+    await run.wait()
+    assert runs.server.results == ["[Exit code 1]\n[The working directory is now sub]", str(folder / "sub")]
+    again = await runs.reopen(run.log.id)
+    runs.server.script([bash("rmdir ../sub"), bash("touch wrong"), bash("pwd")])
+    await again.send("Go on.")
+    await again.wait()
+    assert runs.server.results[3].startswith(f"Not run: {folder / 'sub'} is gone")
+    assert (runs.server.results[4], list(folder.iterdir())) == (str(folder), [])
+
+
+async def test_nothing_waits_for_a_person(runs):
+    commands = ["read -r x </dev/tty", "git init -q; git -c user.name=a -c user.email=b commit --allow-empty"]
+    results = await runs.complete([bash(each) for each in commands])
+    assert "No such device" in results[0]
+    assert "empty commit message" in results[1]
+
+
+# A daemon's way of leaving its parent: a new session, and a second fork.
+ESCAPING = "(setsid sh -c 'trap \"\" TERM HUP; echo $$ > pid; exec sleep 300' >/dev/null 2>&1 &)"
+
+
+async def escaped_pid(folder):
+    return int(await until(lambda: (folder / "pid").exists() and (folder / "pid").read_text()))
+
+
+@pytest.mark.parametrize("by", ["stop", "limit"])
+async def test_stop_and_the_time_limit_end_the_whole_tree(runs, folder, by):
+    run = await runs.start(
+        bash(f"{ESCAPING}; sleep 300", timeout=700 if by == "limit" else None), mode="bypass"
+    )
+    pid = await escaped_pid(folder)
+    if by == "stop":
+        run.stop()
+    await run.wait()
+    assert not is_running(pid)
+
+
+async def test_t1_a_background_child_does_not_hold_the_command_up_and_can_be_stopped(runs, folder):
+    loop = "(while true; do echo tick; sleep 0.01; done) & echo ok"
+    run = await runs.start([bash("sleep 300 & echo $! > pid; echo ok"), bash(loop)], mode="bypass")
+    await run.wait()
+    assert runs.server.results[0] == "ok\n[What it left running is job 1.]"
+    assert "ok" in runs.server.results[1].split("\n")
+    assert [job.id for job in run.jobs.running] == ["1", "2"]
+    await until(lambda: "tick" in run.jobs.all["2"].shown)
+    pid = await escaped_pid(folder)
+    assert is_running(pid)
+    await run.jobs.stop("1", "stopped by the user")
+    assert not is_running(pid)
+    await until(lambda: runs.of_type("job.finished"))
+
+    await run.send("And now?")
+    await run.wait()
+    assert "Job 1 (sleep 300 & echo $! > pid; echo ok) is over: stopped by the user." in str(
+        runs.server.messages[-1]
+    )
+
+
+async def test_a_job_is_read_stopped_and_heard_of_when_it_ends(runs, folder):
+    read_on, go_on = runs.server.gate(), runs.server.gate()
+    waiting = "echo begun; until [ -e go ]; do sleep 0.01; done; echo last; exit 4"
+    run = await runs.start(
+        [bash(waiting, run_in_background=True), bash("sleep 300", run_in_background=True)],
+        [
+            read_on,
+            call("BashOutput", id="1"),
+            call("BashOutput", id=1),
+            call("KillShell", id="2"),
+            call("KillShell", id="7"),
+        ],
+        [go_on, bash("true")],
+        mode="bypass",
+    )
+    await until(lambda: "1" in run.jobs.all and run.jobs.all["1"].shown)
+    read_on.set()
+    await until(lambda: len(runs.server.bodies) == 3)
+    (folder / "go").touch()
+    await until(lambda: len(runs.of_type("job.finished")) == 2)
+    go_on.set()
+    await run.wait()
+    assert runs.server.results[2:5] == [
+        "begun\n[Job 1 is still running.]",
+        "[No new output.]\n[Job 1 is still running.]",
+        "[No new output.]\n[Job 2 is over: stopped by the model.]",
+    ]
+    assert "There is no job '7'" in runs.server.results[5]
+    (told,) = runs.of_type("reminder.added")
+    assert told.text.endswith("is over: exit code 4. Its last output:\nlast")
+
+
+@pytest.mark.parametrize("ending", ["true", KILL_WORKBENCH])
+def test_no_job_outlives_workbench_and_a_resumed_run_is_told(server, folder, ending):
+    server.script([bash(ESCAPING), bash(f"until [ -s pid ]; do sleep 0.01; done; {ending}")])
+    flags = ["--base-url", server.url, "--model", "mock", "--mode", "bypass", "--json"]
+    done = workbench("run", "Go", "--folder", folder, *flags)
+    wait_until(lambda: not is_running(int((folder / "pid").read_text())))
+    workbench("run", "More", "--resume", json.loads(done.out.splitlines()[0])["run"])
+    assert "is over: " in server.messages[-1]["content"]
+
+
+def test_memory_stays_bounded_whatever_is_printed(server, folder):
+    server.script(bash("head -c 600000000 /dev/zero"))
+    flags = ["--base-url", server.url, "--model", "mock", "--mode", "bypass", "--folder", folder]
+    with subprocess.Popen(command_line("run", "Go", *flags), stdout=subprocess.DEVNULL) as process:
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert "600 MB of output left out" in server.results[0]
+    assert usage.ru_maxrss < 400_000
+
+
+@pytest.fixture
+def profile(tmp_path, monkeypatch):
+    """As a desktop starts programs: a minimal PATH and no terminal."""
+    tool = tmp_path / "user" / "my bin" / "my-tool"
+    tool.parent.mkdir()
+    tool.write_text("#!/bin/sh\necho found\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    monkeypatch.setenv("SHELL", "/bin/bash")
+    monkeypatch.setattr(os, "isatty", lambda fd: False)
+    return tmp_path / "user" / ".profile"
+
+
+async def test_t3_commands_get_the_login_path_and_not_its_banner(runs, profile):
+    profile.write_text('echo "PATH=/banner"; printf Welcome; PATH="$HOME/my bin:$PATH"\n')
+    assert await runs.complete(bash("my-tool")) == ["found"]
+
+
+async def test_t3_a_profile_that_hangs_is_given_up(runs, profile, monkeypatch):
+    monkeypatch.setattr(login, "_SECONDS", 0.3)
+    profile.write_text("sleep 300\n")
+    assert await runs.complete([bash("echo $PATH"), bash("echo again")]) == ["/usr/bin:/bin", "again"]
+    assert ["login shell" in notice.text for notice in runs.of_type("notice")] == [True]

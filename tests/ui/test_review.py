@@ -169,7 +169,7 @@ async def test_a_past_edit_opens_with_what_was_kept_and_goes_to_its_line(review,
 
 
 async def test_allow_edits_applies_this_review_and_later_edits(review, folder):
-    app = await review(write("later", "x"), bash("true"))
+    app = await review(write("later", "x"), bash("touch made"))
     app.click("Allow edits for this run")
     await until(lambda: app["command"].isVisible())
     assert (folder / "later").exists()
@@ -219,7 +219,7 @@ def test_what_changed_in_a_line_is_marked_and_nothing_is_invisible(line, partner
 
 @pytest.mark.parametrize("box", ["composer", "note"])
 async def test_g3_the_enter_that_confirms_an_input_method_sends_nothing(open_window, server, box):
-    app = await open_window(bash("true"), prompt="Go")
+    app = await open_window(bash("touch made"), prompt="Go")
     await app.asked()
     app[box].setFocus()
     app.type("a")

@@ -6,6 +6,7 @@ from workbench.core.tools import Draft
 from workbench.tools import Write
 from workbench.workspace.changes import FileChange
 from workbench.workspace.diffs import changed_spans, spans_by_step
+from workbench.workspace.files import digest
 from workbench.workspace.text import detect_encoding
 
 WORDS = {
@@ -41,7 +42,7 @@ def test_any_subset_of_hunks_changes_exactly_those_hunks(file, data):
     after = Write().prepare(Write.params(file_path="f", content=content), Draft("f", before, encoding)).data
     assume(after != before)
     proposed = FileChange.propose("/f", "f", None, encoding, before, {"call": after})
-    change = FileChange.restore(proposed.proposal, before, after)
+    change = FileChange.stored(proposed.proposal, {digest(data): data for data in (before, after)})
     hunks = change.proposal.hunks
 
     assert after.decode(encoding).replace("\r\n", "\n").replace("\r", "\n") == mark + content

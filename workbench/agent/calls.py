@@ -2,56 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 from pydantic import ValidationError
 
+from workbench.agent.approvals import approve, judge, refusal_of
+from workbench.agent.context import CallContext
 from workbench.agent.edits import review_and_write
 from workbench.agent.parts import Admitted, Parts
-from workbench.agent.reports import denial, failure_text, note_line
+from workbench.agent.reports import failure_text
 from workbench.core.errors import StorageError, ToolError
-from workbench.core.events import ApprovalRequested, ApprovalWithdrawn, ReminderAdded, ToolOutputDelta
+from workbench.core.events import ApprovalRequested, ApprovalWithdrawn
 from workbench.core.messages import ToolCall, subject_of
 from workbench.core.model import problems_in
 from workbench.core.tasks import together
 from workbench.core.tools import ActionTool, EditTool, Output
 from workbench.core.words import one_line
 from workbench.hooks import HookEvent
-from workbench.policy.permissions import Decision, decide
-from workbench.workspace.capture import plain_output
-
-_KEPT_OUTPUT = 8000
-
-
-@dataclass
-class _Context:
-    folder: Path
-    parts: Parts
-    call_id: str
-    shown: str = ""
-
-    def show(self, text: str) -> None:
-        self.shown = (self.shown + text)[-_KEPT_OUTPUT:]
-        self.parts.journal.show(ToolOutputDelta(call_id=self.call_id, text=self.parts.redacted(text)))
-
-    def keep(self, data: bytes) -> str:
-        return self.parts.blobs.put(data)
+from workbench.policy.decisions import Decision
+from workbench.policy.permissions import denial_of_tool
+from workbench.workspace.terminal import plain_output
 
 
 class CallPath:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._running: dict[str, _Context] = {}
+        self._running: dict[str, CallContext] = {}
 
-    async def run_open_calls(self) -> None:
+    async def run_open_calls(self, left_waiting: ApprovalRequested | None = None) -> None:
+        """A question that was left waiting is asked again, whatever the rules now say."""
         for group in self._groups(list(self._parts.journal.transcript.open_calls.values())):
-            admitted = [each for call in group if (each := await self._admit(call))]
+            admitted = [each for call in group if (each := await self._admit(call, left_waiting))]
             if admitted and isinstance(admitted[0].tool, EditTool):
                 await review_and_write(self._parts, admitted)
                 continue
-            approved = [each for call in admitted if (each := await self._approve(call))]
+            approved = [each for call in admitted if (each := await approve(self._parts, call))]
             await together(*map(self._apply, approved))
 
     def _groups(self, calls: Sequence[ToolCall]) -> Iterator[list[ToolCall]]:
@@ -61,12 +47,15 @@ class CallPath:
             tool = self._parts.tools.get(call.name)
             if isinstance(tool, EditTool):
                 return "edit"
-            return "read" if isinstance(tool, ActionTool) and tool.read_only else object()
+            return "read" if isinstance(tool, ActionTool) and tool.is_parallel else object()
 
         return (list(group) for _, group in groupby(calls, kind))
 
-    async def _admit(self, call: ToolCall) -> Admitted | None:
+    async def _admit(self, call: ToolCall, left_waiting: ApprovalRequested | None) -> Admitted | None:
         parts = self._parts
+        if denied := denial_of_tool(await parts.places(), call.name):
+            self._refuse(call, denied)
+            return None
         request = parts.journal.transcript.last_request
         offered = [name for name in (request.tools if request else ()) if name in parts.tools]
         try:
@@ -90,6 +79,7 @@ class CallPath:
             call = call.model_copy(update={"args": hooked.tool_args})
             args = tool.params.model_validate(call.args)
             targets = tool.targets(args, parts.folder)
+            decision = await judge(parts, call.name, targets)
         except ValidationError as error:
             takes = ", ".join(tool.definition.parameters["properties"])
             parts.refuse(
@@ -102,59 +92,38 @@ class CallPath:
             parts.refuse(call, failure_text(call, error), "validation")
             return None
 
-        mode = parts.journal.summary.options.mode
-        decision = decide(targets, mode, parts.folder, (parts.home.config, parts.home.data))
-        if hooked.ask:
-            decision = Decision("ask", f"hook:{hook}", hooked.ask)
-        if decision.verdict == "ask" and not parts.questions.attended:
-            text = (
-                f"Denied: this needs the user's approval, and nobody is there to give it. {decision.reason}"
-            )
-            advice = "Go on without it if you can, and say in your answer what could not be done."
-            parts.refuse(call, f"{text.strip()} {advice}", decision.by, "denied, nobody to ask")
-            return None
-        return Admitted(call, tool, args, targets, decision)
+        was_waiting = left_waiting and call.id in left_waiting.call_ids and parts.questions.attended
+        if hooked.ask and decision.verdict != "deny":
+            decision = replace(decision, verdict="ask", by=f"hook:{hook}", reason=hooked.ask, rules=None)
+        elif was_waiting and decision.verdict == "allow":
+            decision = replace(decision, verdict="ask", reason="This was waiting for you.", rules=None)
+        return None if self._refuse(call, decision) else Admitted(call, tool, args, targets, decision)
 
-    async def _approve(self, admitted: Admitted) -> Admitted | None:
-        call, tool = admitted.call, admitted.tool
-        assert isinstance(tool, ActionTool)
-        if admitted.decision.verdict == "allow":
-            return admitted
-        try:
-            proposal = tool.prepare(admitted.args, admitted.targets)
-        except Exception as error:
-            self._parts.refuse(call, failure_text(call, error), "validation")
-            return None
-        question = ApprovalRequested(call_ids=(call.id,), reason=admitted.decision.reason, proposal=proposal)
-        if not tool.read_only:
-            self._parts.checkpoints.warm_up()
-        answer = await self._parts.questions.ask(question)
-        if not answer.approved:
-            self._parts.refuse(
-                call, denial("The user denied this call, so it was not run.", answer.note), "user", "denied"
-            )
-            return None
-        if answer.note:
-            self._parts.journal.emit(
-                ReminderAdded(source="note", text=f"{note_line(answer.note)} (on {call.name})")
-            )
-        return replace(admitted, decision=Decision("allow", "user"))
+    def _refuse(self, call: ToolCall, decision: Decision) -> bool:
+        """Whether the decision did refuse it."""
+        if refusal := refusal_of(decision, self._parts.questions.attended):
+            self._parts.refuse(call, refusal[0], decision.by, refusal[1])
+        return refusal is not None
 
     async def _apply(self, admitted: Admitted) -> None:
-        parts, call, tool = self._parts, admitted.call, admitted.tool
+        parts, call, tool, decision = self._parts, admitted.call, admitted.tool, admitted.decision
         assert isinstance(tool, ActionTool)
-        command = one_line(subject_of(call.args) or call.name, 200)
-        async with nullcontext() if tool.read_only else parts.checkpoints.around((call.id,), command):
-            parts.begin(call, admitted.decision.by)
-            if not tool.read_only:
+        command, only_reads = (
+            one_line(subject_of(call.args) or call.name, 200),
+            tool.read_only or decision.read_only,
+        )
+        async with nullcontext() if only_reads else parts.checkpoints.around((call.id,), command):
+            context = CallContext(parts, admitted, await parts.places(), decision.by)
+            parts.begin(call, decision)
+            if not only_reads:
                 await parts.journal.sync()
-            context = self._running[call.id] = _Context(parts.folder, parts, call.id)
+            self._running[call.id] = context
             try:
                 output = await tool.apply(admitted.args, admitted.targets, context)
             except Exception as error:
                 output = Output(failure_text(call, error), "failed", is_error=True)
             del self._running[call.id]
-            parts.finish(call, output, admitted.decision.by)
+            parts.finish(call, replace(output, text=admitted.preface + output.text), context.decided_by)
 
     def close_open_calls(self, why: str, decided_by: str) -> None:
         """Gives a result to every call that lacks one, without running any."""

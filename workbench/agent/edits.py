@@ -12,6 +12,7 @@ from workbench.core.events import ApprovalRequested, EditsSettled
 from workbench.core.proposals import Answer, Choice, EditProposal
 from workbench.core.tasks import together, uninterrupted
 from workbench.core.tools import Output
+from workbench.policy.decisions import Decision, strictest
 from workbench.workspace.changes import FileChange
 from workbench.workspace.files import holds, write_file
 from workbench.workspace.worker import in_worker
@@ -27,14 +28,16 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
             return
         proposal = EditProposal(files=tuple(change.proposal for change in staged.changes))
         call_ids = tuple(edit.call.id for edit in edits)
-        reasons = [edit.decision.reason for edit in edits if edit.decision.verdict == "ask"]
-        if not reasons:
+        asking = [edit.decision for edit in edits if edit.decision.verdict == "ask"]
+        if not asking:
             answer = Answer(approved=True)
             break
-        reason = " ".join(dict.fromkeys(filter(None, reasons)))
+        why = strictest(asking)
         parts.checkpoints.warm_up()
         answer = await parts.questions.ask(
-            ApprovalRequested(call_ids=call_ids, reason=reason, proposal=proposal, stale=stale),
+            ApprovalRequested(
+                call_ids=call_ids, reason=why.reason, proposal=proposal, stale=stale, asked_by=why.by
+            ),
             staged.changes,
         )
         stale = await asyncio.to_thread(_stale_names, parts, edits, staged, answer)
@@ -44,7 +47,7 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
         preface = "\n".join([preface, *wishes_in(answer, staged.changes), ""])
     async with parts.checkpoints.around(call_ids, None) if answer.approved else nullcontext():
         # Once the first byte may have been written, Stop waits for the truthful result.
-        await uninterrupted(_settle(parts, edits, staged, proposal, answer, asked=bool(reasons)))
+        await uninterrupted(_settle(parts, edits, staged, proposal, answer, asked=bool(asking)))
 
 
 async def _stage_and_keep(parts: Parts, edits: list[Admitted]) -> Staged:
@@ -89,7 +92,7 @@ async def _settle(
     parts: Parts, edits: list[Admitted], staged: Staged, proposal: EditProposal, answer: Answer, asked: bool
 ) -> None:
     choices = {file.path: answer.choices_for(index, file) for index, file in enumerate(proposal.files)}
-    decided_by = {edit.call.id: "user" if asked else edit.decision.by for edit in edits}
+    decisions = {edit.call.id: Decision("allow", "user") if asked else edit.decision for edit in edits}
     written: dict[str, str] = {}
     failed: dict[str, str] = {}
 
@@ -118,17 +121,17 @@ async def _settle(
 
     if answer.approved:
         for edit in edits:
-            parts.begin(edit.call, decided_by[edit.call.id])
+            parts.begin(edit.call, decisions[edit.call.id])
         await parts.journal.sync()
         await asyncio.to_thread(write_all)
     outputs = await asyncio.to_thread(lambda: [output_of(edit) for edit in edits])
     parts.journal.emit(
         EditsSettled(
-            call_ids=tuple(decided_by), proposal=proposal, answer=answer, written=written, failed=failed
+            call_ids=tuple(decisions), proposal=proposal, answer=answer, written=written, failed=failed
         )
     )
     for edit, output in zip(edits, outputs, strict=True):
-        parts.finish(edit.call, output, decided_by[edit.call.id])
+        parts.finish(edit.call, output, decisions[edit.call.id].by)
 
 
 def _write(parts: Parts, change: FileChange, choices: list[Choice]) -> str | None:

@@ -54,7 +54,7 @@ class Engine:
         self.services = Services(home, self.store, attended)
 
     async def aclose(self) -> None:
-        await self.services.http.aclose()
+        await self.services.aclose()
 
     async def create_run(self, folder: Path, options: Options, first_prompt: str) -> Run:
         """The run is stored, with a title from the prompt, but nothing is sent yet."""
@@ -95,7 +95,9 @@ class Engine:
         return await self._run(forked)
 
     async def import_runs(self, path: Path, options: Options) -> ImportReport:
-        return await asyncio.to_thread(import_runs, self.store, path, options.changed(mode="ask"))
+        return await asyncio.to_thread(
+            import_runs, self.store, path, options.changed(mode="ask", allow=(), added_folders=(), trusted="")
+        )
 
     async def _run(self, open_log: Callable[[], RunLog]) -> Run:
         def opened() -> Run:

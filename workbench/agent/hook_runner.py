@@ -5,8 +5,10 @@ from typing import Any
 
 from workbench.agent.journal import Journal
 from workbench.core.events import Notice, ReminderAdded
+from workbench.hooks.loading import load_hooks
 from workbench.hooks.manager import HookManager, fire, has_hooks
 from workbench.hooks.payload import HookEvent, HookPayload
+from workbench.workspace.folder_setup import FolderSetup
 
 _SETTLE_SECONDS = 5
 
@@ -16,6 +18,9 @@ class HookRunner:
         self._manager = manager
         self._journal = journal
         self._observers: list[asyncio.Task[object]] = []
+
+    async def load(self, setup: FolderSetup) -> None:
+        await load_hooks(setup.python_in("hooks"), self._manager)
 
     def _payload(self, event: HookEvent, fields: dict[str, Any]) -> HookPayload:
         summary = self._journal.summary

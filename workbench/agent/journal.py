@@ -94,6 +94,11 @@ class Journal:
         self._publish(event)
         return event
 
+    def change_options(self, **changes: object) -> bool:
+        """Whether that changed any."""
+        options = self.summary.options.changed(**changes)
+        return options != self.summary.options and bool(self.emit(ev.OptionsChanged(options=options)))
+
     def show(self, event: ev.Delta) -> None:
         event = self._stamped(event, None)
         if isinstance(event, ev.TextDelta | ev.ThinkingDelta):

@@ -1,14 +1,14 @@
 """The loop: ask the model, run its calls, and repeat until it answers without any."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from itertools import count
 
 from workbench.agent.calls import CallPath
 from workbench.agent.journal import Journal
 from workbench.agent.parts import Parts
-from workbench.agent.prompts import changed_files
+from workbench.agent.reminders import remind
 from workbench.agent.replies import Connection, hook_fields, request_reply
+from workbench.agent.trust import load_folder_setup
 from workbench.core import events as ev
 from workbench.core.errors import ProviderError
 from workbench.core.words import cost_text
@@ -19,7 +19,11 @@ _TURNS_BETWEEN_SYNCS = 50
 
 
 async def work(
-    parts: Parts, calls: CallPath, connect: Callable[[], Awaitable[Connection]], prompts: list[str]
+    parts: Parts,
+    calls: CallPath,
+    connect: Callable[[], Awaitable[Connection]],
+    prompts: list[str],
+    chosen: Collection[str],
 ) -> ev.Ending:
     """One exchange. `prompts` are already in the log. Stop is a cancellation of this."""
 
@@ -31,9 +35,11 @@ async def work(
 
     journal, hooks = parts.journal, parts.hooks
     await parts.checkpoints.close_late()
+    left_waiting = journal.transcript.question
+    await load_folder_setup(parts, chosen)
     if journal.transcript.open_calls:  # Only on resuming a run in which an approval was waiting.
         await connected()
-        await calls.run_open_calls()
+        await calls.run_open_calls(left_waiting)
     was_empty = False
     for turn in count(1):
         await hooks.settle()
@@ -51,9 +57,7 @@ async def work(
                 ev.ReminderAdded(source="resume", text="Your reply was interrupted. Go on from there.")
             )
 
-        if turn == 1:
-            await _tell_of_changed_files(parts)
-
+        await remind(parts, is_first_turn=turn == 1)
         reply = await request_reply(parts, await connected())
         _report_trouble(journal, reply, was_empty)
         was_empty = reply.message.is_empty
@@ -82,13 +86,6 @@ def pick_up_queued(journal: Journal) -> list[str]:
     for message in queued:
         journal.emit(ev.UserMessage(message=message, queued=True))
     return [message.text for message in queued]
-
-
-async def _tell_of_changed_files(parts: Parts) -> None:
-    transcript = parts.journal.transcript
-    text, source = await asyncio.to_thread(changed_files, parts.folder, transcript.seen)
-    if text and source not in transcript.reminded:
-        parts.journal.emit(ev.ReminderAdded(source=source, text=text))
 
 
 def _report_trouble(journal: Journal, reply: ev.ReplyFinished, was_empty: bool) -> None:

@@ -9,13 +9,17 @@ from workbench.agent.checkpoints import Checkpoints
 from workbench.agent.hook_runner import HookRunner
 from workbench.agent.journal import Journal
 from workbench.agent.questions import Questions
+from workbench.agent.rulebook import Rulebook
+from workbench.agent.services import Services
+from workbench.agent.shell import Shell
 from workbench.core.events import ToolFinished, ToolStarted
 from workbench.core.messages import ToolCall, subject_of
 from workbench.core.settings import Home
 from workbench.core.tools import Output, Params, Targets, Tool
 from workbench.core.words import one_line
 from workbench.hooks import HookEvent
-from workbench.policy.permissions import Decision
+from workbench.policy.decisions import Decision
+from workbench.policy.places import Places
 from workbench.store.blobs import Blobs
 
 
@@ -28,41 +32,63 @@ class Admitted:
     args: Params
     targets: Targets
     decision: Decision
+    # What the model reads before the result, and why a preview that was tried is not offered again.
+    preface: str = ""
+    no_preview: str = ""
 
 
 @dataclass(frozen=True)
 class Parts:
     folder: Path
-    home: Home
+    services: Services
     journal: Journal
     questions: Questions
     hooks: HookRunner
-    tools: dict[str, Tool[Any]]
-    blobs: Blobs
     checkpoints: Checkpoints
+    rulebook: Rulebook
+    shell: Shell
     # Each takes a key out of a text, should a file or a command give it away.
     redactors: set[Callable[[str], str]] = field(default_factory=set)
+
+    @property
+    def home(self) -> Home:
+        return self.services.home
+
+    @property
+    def tools(self) -> dict[str, Tool[Any]]:
+        return self.services.tools
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.services.store.blobs
+
+    async def places(self) -> Places:
+        return await self.rulebook.places(self.journal.summary.options)
 
     def redacted(self, text: str) -> str:
         for redact in self.redactors:
             text = redact(text)
         return text
 
-    def begin(self, call: ToolCall, decided_by: str) -> None:
+    def begin(self, call: ToolCall, decision: Decision) -> None:
         replaced = call.args != self.journal.transcript.open_calls[call.id].args
         self.journal.emit(
             ToolStarted(
                 call_id=call.id,
                 name=call.name,
                 subject=one_line(subject_of(call.args), 200),
-                decided_by=decided_by,
+                decided_by=decision.by,
+                reason=decision.reason,
+                sandboxed=decision.sandboxed,
                 replaced_args=call.args if replaced else None,
             )
         )
 
     def finish(self, call: ToolCall, output: Output, decided_by: str) -> None:
         """The one way in which a call gets its result."""
-        output = replace(output, text=self.redacted(output.text))
+        text = self.redacted(output.text)
+        # A key could hide from the search for it among the colours.
+        output = replace(output, text=text, coloured=output.coloured if text == output.text else None)
         self.journal.emit(
             ToolFinished(call_id=call.id, name=call.name, decided_by=decided_by, **vars(output))
         )

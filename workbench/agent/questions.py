@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from workbench.agent.journal import Journal
 from workbench.core.errors import InvalidOperationError
 from workbench.core.events import ApprovalAnswered, ApprovalRequested
-from workbench.core.proposals import Answer, EditProposal
+from workbench.core.proposals import ActionProposal, Answer, EditProposal
 from workbench.workspace.changes import FileChange
 
 
@@ -40,6 +40,13 @@ class Questions:
         files = question.proposal.files if isinstance(question.proposal, EditProposal) else ()
         if answer.choices and list(map(len, answer.choices)) != [len(file.hunks) for file in files]:
             raise InvalidOperationError("An answer needs one choice for each hunk of each file.")
+        action = question.proposal if isinstance(question.proposal, ActionProposal) else None
+        if answer.preview and (answer.approved or not action or action.no_preview != ""):
+            raise InvalidOperationError((action and action.no_preview) or "This cannot be previewed.")
+        if answer.altered is not None and not (action and action.alterable and answer.altered.strip()):
+            raise InvalidOperationError("Only a command can be altered, and not to nothing.")
+        if answer.always and not (action and action.rules and answer.altered is None):
+            raise InvalidOperationError("No rule was offered for this.")
         try:
             self._journal.emit(ApprovalAnswered(call_ids=question.call_ids, answer=answer))
         except Exception as error:  # An answer that was not stored must not take effect.

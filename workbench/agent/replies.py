@@ -18,6 +18,8 @@ from workbench.core.options import Options
 from workbench.core.provider import MEDIA_MARK, Provider, estimated_tokens, with_media
 from workbench.core.tools import Tool, ToolDefinition
 from workbench.hooks import HookEvent
+from workbench.policy.permissions import denial_of_tool
+from workbench.policy.places import Places
 from workbench.providers.prices import Prices
 from workbench.providers.retry import retry_delay
 from workbench.store.blobs import Blobs
@@ -84,8 +86,14 @@ def hook_fields(reply: ev.ReplyFinished) -> dict[str, object]:
     }
 
 
-def offered(tools: Iterable[Tool[Any]], options: Options) -> list[ToolDefinition]:
-    return [tool.definition for tool in tools if tool.is_core or not options.compact]
+def offered(tools: Iterable[Tool[Any]], options: Options, places: Places) -> list[ToolDefinition]:
+    return [
+        tool.definition
+        for tool in tools
+        if (tool.is_core or not options.compact)
+        and tool.only_in_mode in (None, options.mode)
+        and not denial_of_tool(places, tool.name)
+    ]
 
 
 def system_prompt_of(journal: Journal, options: Options) -> str:
@@ -104,7 +112,7 @@ async def _log_request(parts: Parts, provider: Provider, turn: int) -> bytes:
     """Lets hooks shape the request, stores it, and returns its body."""
     journal, transcript, options = parts.journal, parts.journal.transcript, parts.journal.summary.options
     number = journal.summary.requests + 1
-    tools, messages = offered(parts.tools.values(), options), list(transcript.messages)
+    tools, messages = offered(parts.tools.values(), options, await parts.places()), list(transcript.messages)
     for event in (HookEvent.PRE_TURN, HookEvent.TOOL_DEFINITION, HookEvent.BEFORE_PROVIDER_REQUEST):
         known = len(transcript.messages)
         hooked, _ = await parts.hooks.consult(

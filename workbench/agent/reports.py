@@ -1,19 +1,23 @@
 """What the model is told about a call that failed, was denied, or was only partly applied."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from workbench.core.errors import ToolError, cause_of
+from workbench.core.file_states import Transition
 from workbench.core.messages import ToolCall
-from workbench.core.proposals import Answer, Choice
+from workbench.core.proposals import Answer, Choice, Rehearsal
 from workbench.core.tools import Output
 from workbench.core.words import count, well_formed
 from workbench.workspace.changes import FileChange
 from workbench.workspace.notebooks import HEADER
+from workbench.workspace.terminal import plain_output
+from workbench.workspace.walking import listing
 
 _MOST_DECLINED_LINES = 12
 _MOST_ALTERED_LINES = 300
 _MOST_CHARACTERS = 20_000
 _MOST_PLACES = 12
+_MOST_LISTED = 60
 
 
 def failure_text(call: ToolCall, error: Exception) -> str:
@@ -134,6 +138,43 @@ def edit_output(
         is_error=not kept,
         metadata={"added": added, "removed": removed, "hunks": len(own), "kept": kept},
         seen={change.proposal.path: written} if written and not unfamiliar else {},
+    )
+
+
+def rehearsal_output(
+    rehearsal: Rehearsal,
+    changes: Sequence[FileChange],
+    choices: Mapping[str, Sequence[Choice]],
+    made: Mapping[str, Transition],
+    failed: Mapping[str, str],
+    answer: Answer,
+) -> Output:
+    """It quotes no line of a file, since the model may not have been allowed to read it."""
+    groups: dict[str, list[str]] = {"Applied": [], "Partly applied or altered; read it": [], "Dropped": []}
+    applied, partly, dropped = groups.values()
+    notes = []
+    for name in (change.proposal.name for change in changes):
+        if name not in made:
+            dropped.append(f"{name} ({failed.get(name, 'the user declined it')})")
+        else:
+            is_whole = made[name] == rehearsal.files[name]
+            (applied if is_whole else partly).append(name + " (deleted)" * (made[name].after is None))
+        notes += [f"{note_line(choice.note)} (on {name})" for choice in choices[name] if choice.note]
+    dropped += [f"{name} ({why})" for name, why in rehearsal.dropped.items()]
+    dropped += ["its changes to folders"] * (bool(rehearsal.folders) and not answer.approved)
+    lines = [
+        plain_output(rehearsal.output) or "[No output. Exit code 0.]",
+        "[The user previewed this: it ran once, in a sandbox without network, on a copy of the folder.]",
+        *(f"{title}:\n{listing(names, _MOST_LISTED)}" for title, names in groups.items() if names),
+        "It changed no file." * (not any(groups.values())),
+        *notes,
+        answer.note and note_line(answer.note),
+    ]
+    return Output(
+        well_formed("\n".join(filter(None, lines))),
+        f"previewed, {len(made)} of {count(len(changes), 'file')} applied",
+        is_error=rehearsal.exit_code != 0 or not answer.approved,
+        metadata={} if rehearsal.exit_code is None else {"exit_code": rehearsal.exit_code},
     )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from workbench.agent.calls import CallPath
 from workbench.agent.checkpoints import Checkpoints
 from workbench.agent.copies import checked_seq
 from workbench.agent.hook_runner import HookRunner
+from workbench.agent.jobs import Jobs
 from workbench.agent.journal import Journal, Listener
 from workbench.agent.loop import pick_up_queued, work
 from workbench.agent.parts import Parts
@@ -17,7 +18,9 @@ from workbench.agent.prompts import prompt_with, system_prompt
 from workbench.agent.questions import Questions
 from workbench.agent.replies import Connection, keep_partial_reply, offered, sendable, system_prompt_of
 from workbench.agent.rewinding import Rewind, StalePlanError, Targets, carry_out
+from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
+from workbench.agent.shell import Shell
 from workbench.agent.steps import steps_after
 from workbench.core import events as ev
 from workbench.core.errors import FolderGoneError, InvalidOperationError, StorageError, WorkbenchError
@@ -28,8 +31,8 @@ from workbench.core.provider import Provider, TokenCount, estimated_tokens
 from workbench.core.summary import Summary
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
-from workbench.hooks import HookEvent
-from workbench.hooks.loading import load_hooks
+from workbench.hooks import HookEvent, HookManager
+from workbench.hooks.loading import load_hooks, python_files
 from workbench.providers.prices import prices_for
 from workbench.providers.registry import check_options, connect_provider
 from workbench.store.log import RunLog
@@ -53,6 +56,14 @@ class Run:
         self._work: asyncio.Task[ev.Ending] | None = None
         self._exchange: asyncio.Task[ev.RunFinished] | None = None
         self._leave_question = False
+        self._shell = Shell(self._journal, services, self._job_ended)
+        self._logging_jobs: set[asyncio.Task[None]] = set()
+        # The options that the user has set for a new run, which its folder's settings do not override.
+        self.chosen: set[str] = set()
+
+    @property
+    def jobs(self) -> Jobs:
+        return self._shell.jobs
 
     @property
     def summary(self) -> Summary:
@@ -135,6 +146,7 @@ class Run:
         if self._is_working:
             check_options(changed)
         self.option_changes |= changes
+        self.chosen.update(changes)
         self._connection = None  # The key may have changed, which no option shows.
         if self._is_working:
             self._store_options()
@@ -156,19 +168,39 @@ class Run:
                 self._leave_question = self.question is not None
                 self.stop()
                 await self.wait()
+            await self._shell.aclose()
+            await self._log_job_endings()
             await asyncio.to_thread(self.log.close)
+        await asyncio.gather(*self._logging_jobs)
+
+    def _job_ended(self) -> None:
+        async def log() -> None:
+            async with self._gate:
+                await self._log_job_endings()
+
+        self._logging_jobs.add(task := asyncio.create_task(log()))
+        task.add_done_callback(self._logging_jobs.discard)
+
+    async def _log_job_endings(self) -> None:
+        with suppress(WorkbenchError):  # The next exchange does it, if another process has the run now.
+            if self.jobs.has_news:
+                async with nullcontext() if self._is_working else self._owned():
+                    self.jobs.log_endings()
 
     def _store_options(self) -> None:
-        if (options := self.options) != self.summary.options:
-            self._journal.emit(ev.OptionsChanged(options=options))
+        self._journal.change_options(**self.option_changes)
         self.option_changes = {}
 
     async def count_tokens(self) -> TokenCount:
         """Of the next request, before any hook. The server counts them where it can."""
         options, services = self.options, self._services
         provider = await self._provider_for(options)
+        places = await Rulebook(services.home, Path(self.summary.folder)).places(options)
         async with self._gate, self._owned():
-            messages, tools = self._journal.transcript.messages, offered(services.tools.values(), options)
+            messages, tools = (
+                self._journal.transcript.messages,
+                offered(services.tools.values(), options, places),
+            )
             marked = b"".join(provider.encode(system_prompt_of(self._journal, options), messages, tools))
         exact = await provider.count_tokens(await sendable(marked, services.store.blobs))
         return TokenCount(exact, is_estimate=False) if exact else estimated_tokens(marked)
@@ -250,29 +282,24 @@ class Run:
         if self.is_busy:
             await self.wait()
         journal, services = self._journal, self._services
-        hooks = HookRunner(await load_hooks(services.home.config / "hooks"), journal)
+        sources = await asyncio.to_thread(python_files, services.home.config / "hooks")
+        hooks = HookRunner(await load_hooks(sources, HookManager()), journal)
         self._connection = None
         try:
             await journal.take_over()
             check_options(self.options)
             folder = await self._folder()
             checkpoints = Checkpoints(journal, services.memory_of(folder))
+            rulebook = Rulebook(services.home, folder)
             parts = Parts(
-                folder,
-                services.home,
-                journal,
-                self._questions,
-                hooks,
-                services.tools,
-                services.store.blobs,
-                checkpoints,
+                folder, services, journal, self._questions, hooks, checkpoints, rulebook, self._shell
             )
             calls = CallPath(parts)
             prompts = self._open_exchange(calls, prompt)
         except BaseException:
             await journal.release()
             raise
-        self._work = asyncio.create_task(work(parts, calls, self._connect, prompts))
+        self._work = asyncio.create_task(work(parts, calls, self._connect, prompts, self.chosen))
         self._exchange = asyncio.create_task(self._see_through(self._work, calls, parts))
 
     def _open_exchange(self, calls: CallPath, prompt: Message | None) -> list[str]:
@@ -323,6 +350,9 @@ class Run:
                 calls.close_open_calls("the user pressed Stop", "stop")
             elif ending.status == "failed":
                 calls.close_open_calls("the run failed", "failure")
+            if not self._services.attended:  # The process is about to end.
+                await self._shell.aclose()
+            self.jobs.log_endings()
             hooks.notify(HookEvent.SESSION_END, status=ending.status)
             await hooks.settle()
             ending = journal.emit(ending)

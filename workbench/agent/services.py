@@ -1,8 +1,10 @@
 """What all the runs of one process share."""
 
+import asyncio
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from workbench.core.settings import Home
 from workbench.core.tools import Tool
@@ -10,6 +12,10 @@ from workbench.providers.http import Http
 from workbench.store.folder_memory import FolderMemory
 from workbench.store.store import Store
 from workbench.tools import BUILT_IN
+from workbench.workspace.login import login_path
+from workbench.workspace.sandbox import SandboxState, probe
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,24 @@ class Services:
     http: Http = field(default_factory=Http)
     tools: dict[str, Tool[Any]] = field(default_factory=lambda: {tool.name: tool for tool in BUILT_IN})
     _folders: dict[Path, FolderMemory] = field(default_factory=dict)
+    _found: dict[object, asyncio.Task[object]] = field(default_factory=dict)
+
+    async def _once(self, find: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if find not in self._found:
+            self._found[find] = asyncio.create_task(find())
+        return cast(T, await asyncio.shield(self._found[find]))
+
+    async def sandbox(self) -> SandboxState:
+        return await self._once(probe)
+
+    async def login_path(self) -> tuple[str, str]:
+        return await self._once(login_path)
+
+    async def aclose(self) -> None:
+        for task in self._found.values():
+            task.cancel()
+        await asyncio.gather(*self._found.values(), return_exceptions=True)
+        await self.http.aclose()
 
     def memory_of(self, folder: Path) -> FolderMemory:
         if folder not in self._folders:

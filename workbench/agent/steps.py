@@ -27,12 +27,14 @@ def steps_after(log: RunLog, seq: int, contents: Contents) -> list[Step]:
                 before, settled = event, None
             case ev.EditsSettled() if before:
                 settled = event
-                steps.append(Step(before.seq or 0, _written(event)))
+                steps.append(Step(before.seq or 0, _written(event) if event.made is None else event.made))
             case ev.CheckpointTaken(moment="after") if before:
                 if not settled:
                     steps.append(_compared(before, event, contents))
                 elif not event.late:
-                    steps[-1].folders.update(_folders_made_for(steps[-1], _compared(before, event, contents)))
+                    steps[-1].folders.update(
+                        _folders_of(settled, steps[-1], _compared(before, event, contents))
+                    )
                 before = None
             case ev.FilesRestored():
                 steps.append(Step(event.seq or 0, event.files, event.folders))
@@ -55,12 +57,13 @@ def _written(event: ev.EditsSettled) -> dict[str, Transition]:
     }
 
 
-def _folders_made_for(edits: Step, all_changes: Step) -> dict[str, FolderTransition]:
+def _folders_of(settled: ev.EditsSettled, edits: Step, all_changes: Step) -> dict[str, FolderTransition]:
     parents = {parent.as_posix() for path in edits.files for parent in PurePath(path).parents}
+    rehearsed = settled.proposal.rehearsal.folders if settled.proposal.rehearsal else {}
     return {
         path: change
         for path, change in all_changes.folders.items()
-        if path in parents and change.before is None
+        if path in rehearsed or (path in parents and change.before is None)
     }
 
 

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from workbench.core import events as ev
 from workbench.core.messages import Message, ToolCall, ToolResult
+from workbench.core.proposals import EditProposal
 
 
 class Transcript:
@@ -24,6 +25,11 @@ class Transcript:
         # The last prompt, for as long as the model has not begun to answer it.
         self.unanswered: str | None = None
         self.is_complete, self.is_paused = True, False
+        # Where the next command starts, if not in the folder.
+        self.directory = ""
+        # By call: what a preview would change. And the jobs whose end the model has not heard of.
+        self.rehearsed: dict[str, EditProposal] = {}
+        self.untold_jobs: list[ev.JobFinished] = []
         self._results: dict[str, Message | None] = {}
         self._held: list[Message] = []
 
@@ -40,6 +46,9 @@ class Transcript:
             case ev.ReminderAdded():
                 self._append(Message.of("reminder", event.text))
                 self.reminded[event.source] = event.text
+                self.untold_jobs = [] if event.source == "jobs" else self.untold_jobs
+            case ev.JobFinished(is_told=False):
+                self.untold_jobs.append(event)
             case ev.RequestStarted():
                 self.last_request = event
             case ev.ReplyFinished() if event.paused or not event.message.is_empty:
@@ -51,6 +60,13 @@ class Transcript:
                     not (self.open_calls or event.partial or event.paused),
                 )
                 self.is_paused = event.paused
+            case _:
+                self._fold_call(event)
+
+    def _fold_call(self, event: ev.Event) -> None:
+        match event:
+            case ev.Rehearsed():
+                self.rehearsed[event.call_id] = event.proposal
             case ev.ApprovalRequested():
                 self.question = event
             case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
@@ -70,7 +86,8 @@ class Transcript:
             before = f", not {old}" if self.folder else ""
             text = f"The folder is now {new}{before}. Use the tools that you are offered now."
             self._append(Message.of("reminder", text))
-        self.folder, self.system_prompt = event.folder, event.system_prompt
+        self.folder, self.system_prompt, self.directory = event.folder, event.system_prompt, ""
+        self.rehearsed.clear()  # Those were changes to another folder.
 
     def _append(self, message: Message) -> None:
         # Nothing may stand between calls and their results.
@@ -79,6 +96,8 @@ class Transcript:
     def _finish_call(self, event: ev.ToolFinished) -> None:
         self.seen |= event.seen
         self.started.pop(event.call_id, None)
+        self.rehearsed.pop(event.call_id, None)
+        self.directory = self.directory if event.directory is None else event.directory
         del self.open_calls[event.call_id]
         result = ToolResult(
             call_id=event.call_id,

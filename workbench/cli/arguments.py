@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 import argparse
+import os
 from collections.abc import Sequence
 
 from workbench import __version__
@@ -120,6 +121,12 @@ def _runs() -> argparse.ArgumentParser:
     return parser
 
 
+def _folder(text: str) -> str:
+    if not os.path.isdir(path := os.path.realpath(os.path.expanduser(text))):
+        raise argparse.ArgumentTypeError(f"{path} is not a folder")
+    return path
+
+
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument_group("run options").add_argument, argparse.BooleanOptionalAction
     added = [
@@ -134,9 +141,24 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         add("--stream", action=switch),
         add("--web-search", action=switch, help="let the model use its vendor's search"),
         add("--compact", action=switch, help="a short prompt and the core tools, for small models"),
-        add("--mode", choices=["ask", "edits", "bypass"], help="what runs unasked (default: ask)"),
+        add(
+            "--mode",
+            choices=["ask", "edits", "plan", "auto", "bypass"],
+            help="what runs unasked (default: ask)",
+        ),
+        add("--allow", metavar="RULE", action="append", help="such as 'Bash(make test)'"),
+        add("--deny", metavar="RULE", action="append", help="such as 'Read(secrets/)'"),
+        add(
+            "--add-dir",
+            metavar="DIR",
+            action="append",
+            dest="added_folders",
+            type=_folder,
+            help="treat this folder as the run's own too",
+        ),
         add("--max-turns", metavar="N", type=int, help="stop after this many requests"),
         add("--max-cost", metavar="USD", type=float, help="stop once the run has cost this much"),
         add("--retries", metavar="N", type=int, help="after a failed request (default: 2)"),
     ]
+    add("--trust", action="store_true", help="load the folder's own settings, hooks, skills and MCP servers")
     parser.set_defaults(option_names=[action.dest for action in added])

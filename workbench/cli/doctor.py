@@ -21,6 +21,7 @@ from workbench.providers.registry import check_options, remote_model
 from workbench.store.database import storing
 from workbench.store.space import space_used
 from workbench.store.store import Store
+from workbench.workspace.sandbox import probe
 
 # Whether all is well, and what was found. A check that fails raises instead.
 Finding = tuple[bool, str]
@@ -33,6 +34,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         "Settings": lambda: _settings(home),
         "Store": lambda: _store(home),
         "Keyring": lambda: _keyring(home),
+        "Sandbox": _sandbox,
         "Provider": lambda: asyncio.run(
             _provider(home, load_settings(home).options_with(given_options(arguments)))
         ),
@@ -94,6 +96,11 @@ def _keyring(home: Home) -> Finding:
     if has_keyring():
         return True, "The system keyring is there."
     return False, f"There is none. Keys can be kept in {key_file(home)} or in the environment."
+
+
+def _sandbox() -> Finding:
+    state = asyncio.run(probe())
+    return not state.problem, state.problem or f"{state.program} works."
 
 
 async def _provider(home: Home, options: Options) -> Finding:

@@ -17,6 +17,7 @@ from workbench.core.errors import InvalidOperationError
 from workbench.core.settings import Home, load_settings
 from workbench.providers.registry import check_options
 from workbench.workspace.attachments import Attachment, attachment_from
+from workbench.workspace.folder_setup import read_setup
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.text import text_in
 
@@ -78,13 +79,19 @@ async def _open(engine: Engine, arguments: argparse.Namespace, prompt: str | Non
         )
         check_options(options)
         _point_out_others(engine, folder, prompt or "")
-        return await engine.create_run(folder, options, prompt or "")
+        if arguments.trust:
+            options = options.changed(trusted=read_setup(folder, engine.home.config).digest)
+        run = await engine.create_run(folder, options, prompt or "")
+        run.chosen.update(given_options(arguments))
+        return run
     run = await engine.open_run(arguments.resume, check_all=True)
     try:
         if arguments.folder:
             await run.move_to(Path(arguments.folder))
         run.change_options(**settings.options.model_for(run.options))
         run.change_options(**settings.resolved(given_options(arguments), run.options))
+        if arguments.trust:
+            run.change_options(trusted=read_setup(Path(run.summary.folder), engine.home.config).digest)
     except BaseException:
         await run.aclose()
         raise

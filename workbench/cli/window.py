@@ -33,7 +33,9 @@ def open_window(arguments: argparse.Namespace) -> int:
     except ImportError as error:
         message = f"Qt cannot be loaded ({error}); install that library, or use `workbench run`."
         raise InvalidOperationError(message) from None
-    return run_app(home, Start(folder, options, arguments.prompt, arguments.resume, arguments.tour))
+    return run_app(
+        home, Start(folder, options, arguments.prompt, arguments.resume, arguments.tour, arguments.trust)
+    )
 
 
 def has_display() -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench.core import events as ev
 from workbench.core.proposals import EditProposal
+from workbench.core.rules import SCOPES
 from workbench.core.words import count, one_line, size
 
 # What a reader of the conversation should know of, beside the messages.
@@ -17,6 +18,7 @@ NOTED = (
     | ev.Forked
     | ev.Imported
     | ev.Repaired
+    | ev.JobFinished
 )
 
 
@@ -29,20 +31,26 @@ def _reply(event: ev.ReplyFinished) -> str:
 
 def _question(event: ev.ApprovalRequested) -> str:
     if isinstance(event.proposal, EditProposal):
-        return "Edit " + ", ".join(file.name for file in event.proposal.files)
+        return ("Apply to " if event.proposal.rehearsal else "Edit ") + ", ".join(
+            file.name for file in event.proposal.files
+        )
     return f"{event.proposal.title} {event.proposal.text}"
 
 
 def _answer(event: ev.ApprovalAnswered) -> str:
     choices = [choice for file in event.answer.choices for choice in file]
-    line = "Approved" if event.answer.approved else "Denied"
+    line = (
+        "Preview the changes" if event.answer.preview else "Approved" if event.answer.approved else "Denied"
+    )
+    line += f", and always {SCOPES[event.answer.always]}" if event.answer.always else ""
+    line += f", altered to {event.answer.altered}" if event.answer.altered else ""
     if event.answer.approved and choices:
         line += f" {sum(choice.keep for choice in choices)} of {count(len(choices), 'change')}"
     return f"{line}: {event.answer.note}" if event.answer.note else line
 
 
 def _settled(event: ev.EditsSettled) -> str:
-    return f"Wrote {len(event.written)} of {count(len(event.proposal.files), 'file')}"
+    return f"Changed {len(event.made or event.written)} of {count(len(event.proposal.files), 'file')}"
 
 
 def _rewound(event: ev.Rewound) -> str:
@@ -70,7 +78,10 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.ApprovalAnswered: _answer,
     ev.ApprovalWithdrawn: lambda e: "No longer waiting",
     ev.EditsSettled: _settled,
-    ev.ToolStarted: lambda e: f"{e.name} {e.subject}",
+    ev.Rehearsed: lambda e: f"It would change {count(len(e.proposal.files), 'file')}",
+    ev.JobStarted: lambda e: f"Job {e.job} goes on in the background: {e.command}",
+    ev.JobFinished: lambda e: f"Job {e.job} is over ({e.ending}): {e.command}",
+    ev.ToolStarted: lambda e: f"{e.name} {e.subject}{' (in the sandbox)' * e.sandboxed}",
     ev.ToolFinished: lambda e: f"{e.name}: {e.summary or e.text} ({e.decided_by})",
     ev.HookFinished: lambda e: f"{e.name} on {e.event}: {e.outcome} {e.detail}",
     ev.CheckpointTaken: lambda e: (

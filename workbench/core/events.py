@@ -169,6 +169,8 @@ class ApprovalRequested(Event):
     proposal: Proposal
     # Files that changed on disk under the previous review of these calls.
     stale: tuple[str, ...] = ()
+    # The rule, hook or mode that asks.
+    asked_by: str = ""
 
 
 class ApprovalAnswered(Event):
@@ -192,6 +194,36 @@ class EditsSettled(Event):
     # By path: the digest of what was written, or why nothing was.
     written: dict[str, str]
     failed: dict[str, str]
+    # Of a rehearsal, by name: all that was done, which is more than writing bytes.
+    made: dict[str, Transition] | None = optional()
+
+
+class Rehearsed(Event):
+    """A command has run over an overlay. It is never run again; its changes wait for a review."""
+
+    type: Literal["command.rehearsed"] = "command.rehearsed"
+    call_id: str
+    proposal: EditProposal
+
+
+class JobStarted(Event):
+    """A command goes on in the background, or has left a process behind."""
+
+    type: Literal["job.started"] = "job.started"
+    job: str
+    call_id: str
+    command: str
+
+
+class JobFinished(Event):
+    type: Literal["job.finished"] = "job.finished"
+    job: str
+    command: str
+    ending: str
+    # What the model had not read of it.
+    output: str = ""
+    # Whether the model knows already.
+    is_told: bool = False
 
 
 class ToolStarted(Event):
@@ -200,7 +232,9 @@ class ToolStarted(Event):
     name: str
     subject: str
     decided_by: str
-    # Only when a hook changed them; the model's own are in its reply.
+    reason: str = ""
+    sandboxed: bool = False
+    # Only when a hook or the user changed them; the model's own are in its reply.
     replaced_args: dict[str, Any] | None = optional()
 
 
@@ -217,6 +251,9 @@ class ToolFinished(Event):
     media: tuple[MediaBlock, ...] = ()
     # By path, the digest of each file as the model now knows it.
     seen: dict[str, str] = Field(default_factory=dict)
+    coloured: str | None = optional()
+    # Where commands start from now on; "" stands for the folder.
+    directory: str | None = optional()
 
 
 class HookFinished(Event):
@@ -336,6 +373,9 @@ StoredEvent = (
     | ApprovalAnswered
     | ApprovalWithdrawn
     | EditsSettled
+    | Rehearsed
+    | JobStarted
+    | JobFinished
     | ToolStarted
     | ToolFinished
     | HookFinished

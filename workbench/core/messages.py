@@ -7,7 +7,7 @@ from pydantic import Field
 from workbench.core.model import Frozen, optional
 
 # The arguments that say what a call is about, the most telling first.
-SUBJECT_ARGUMENTS = ("file_path", "notebook_path", "command", "pattern", "path")
+SUBJECT_ARGUMENTS = ("file_path", "notebook_path", "command", "pattern", "path", "url", "id")
 
 
 class TextBlock(Frozen):

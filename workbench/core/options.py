@@ -1,14 +1,21 @@
 """The choices that a run is made with. They are stored in its log."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 
 from workbench.core.errors import SettingsError
 from workbench.core.model import Frozen, problems_in
+from workbench.core.rules import Permissions, RuleText
 
-Mode = Literal["ask", "edits", "bypass"]
+Mode = Literal["ask", "edits", "plan", "auto", "bypass"]
+# As settings name a default mode, Claude Code's names included.
+MODE_NAMES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)} | {
+    "default": "ask",
+    "acceptEdits": "edits",
+    "bypassPermissions": "bypass",
+}
 
 TOUR_PROVIDER = "tour"
 
@@ -59,6 +66,19 @@ class Options(ModelOptions):
     mode: Mode = "ask"
     max_turns: int | None = Field(default=None, ge=1)
     retries: int = Field(default=2, ge=0)
+    # The rules and added folders of this run alone.
+    allow: tuple[RuleText, ...] = ()
+    ask: tuple[RuleText, ...] = ()
+    deny: tuple[RuleText, ...] = ()
+    added_folders: tuple[str, ...] = ()
+    # The digest of the folder's own set-up, where it is trusted for this run alone.
+    trusted: str = ""
+
+    @property
+    def permissions(self) -> Permissions:
+        return Permissions(
+            allow=self.allow, ask=self.ask, deny=self.deny, additional_directories=self.added_folders
+        )
 
     def model_for(self, other: "Options") -> dict[str, object]:
         """The changes that give `other` this model, if it has none, as an imported run may not."""

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from workbench.core.file_states import FolderTransition, Transition
 from workbench.core.model import Frozen, optional
+from workbench.core.rules import Scope
 
 
 class Hunk(Frozen):
@@ -30,11 +32,28 @@ class FileProposal(Frozen):
     # Whether hunks count lines of the file or lines of a notebook's cells.
     view: Literal["text", "cells"] = "text"
     hunks: tuple[Hunk, ...]
+    # Where the lines only describe what has none, such as a link or a binary file.
+    is_described: bool = False
+
+
+class Rehearsal(Frozen):
+    """What a command did over an overlay of the folder. Paths are relative to the folder."""
+
+    command: str
+    output: str
+    # None when it reached its time limit.
+    exit_code: int | None
+    directory: str
+    files: dict[str, Transition]
+    folders: dict[str, FolderTransition]
+    # By path, why what it did there cannot be applied.
+    dropped: dict[str, str]
 
 
 class EditProposal(Frozen):
     kind: Literal["edit"] = "edit"
     files: tuple[FileProposal, ...]
+    rehearsal: Rehearsal | None = optional()
 
 
 class ActionProposal(Frozen):
@@ -46,6 +65,16 @@ class ActionProposal(Frozen):
     text: str
     details: dict[str, str] = Field(default_factory=dict)
     verb: str = "Allow"
+    # The argument that `text` is, if the user may alter it.
+    alterable: str | None = optional()
+    # The stretches of `text` that need an answer, and the rules that "always allow" would save.
+    marks: tuple[tuple[int, int], ...] = ()
+    rules: tuple[str, ...] = ()
+    # For a command: where it starts, and why it cannot be rehearsed, or "" if it can.
+    directory: str | None = optional()
+    no_preview: str | None = optional()
+    # A plan is Markdown. Like trust, it is about more than one call.
+    about: Literal["call", "plan", "trust"] = "call"
 
 
 Proposal = Annotated[EditProposal | ActionProposal, Field(discriminator="kind")]
@@ -65,6 +94,12 @@ class Answer(Frozen):
     note: str = ""
     # By file, then by hunk. Left empty, every hunk is kept.
     choices: tuple[tuple[Choice, ...], ...] = ()
+    # Replaces the text of an action.
+    altered: str | None = optional()
+    # Where to save the rules that were offered.
+    always: Scope | None = optional()
+    # Instead of an approval or a denial: rehearse the command, then ask again.
+    preview: bool = False
 
     def choices_for(self, index: int, file: FileProposal) -> list[Choice]:
         """One choice a hunk of that file. A denial keeps none."""

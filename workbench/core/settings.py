@@ -15,10 +15,12 @@ import platformdirs
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
+from workbench.core import loose_json
 from workbench.core.errors import SettingsError, cause_of
 from workbench.core.model import Frozen, problems_in
-from workbench.core.options import BaseUrl, ModelOptions, Options
+from workbench.core.options import MODE_NAMES, BaseUrl, ModelOptions, Options
 from workbench.core.presets import PROTOCOLS, presets, server_of
+from workbench.core.rules import Permissions
 
 Appearance = Literal["system", "light", "dark"]
 
@@ -39,6 +41,10 @@ class Home:
     @property
     def settings_file(self) -> Path:
         return self.config / "settings.json"
+
+    @property
+    def folders_file(self) -> Path:
+        return self.config / "folders.json"
 
 
 def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
@@ -68,15 +74,22 @@ class Settings(Frozen):
     profiles: dict[str, Profile] = Field(default_factory=dict)
     theme: Appearance = "system"
     editor: str = ""
+    permissions: Permissions = Permissions()
+    # Whether the offer to take over Claude Code's settings has been answered.
+    takeover_offered: bool = False
 
     @property
     def options(self) -> Options:
         """For a new run."""
         named = {name: value for name in ("provider", "base_url", "model") if (value := getattr(self, name))}
-        return Options().changed(**self.resolved(named, Options()))
+        return self._unset.changed(**self.resolved(named, Options()))
+
+    @property
+    def _unset(self) -> Options:
+        return Options(mode=MODE_NAMES.get(self.permissions.default_mode, "ask"))
 
     def options_with(self, flags: Mapping[str, object]) -> Options:
-        base = Options() if flags.get("provider") not in (None, *PROTOCOLS) else self.options
+        base = self._unset if flags.get("provider") not in (None, *PROTOCOLS) else self.options
         return base.changed(**self.resolved(flags, base))
 
     def resolved(self, flags: Mapping[str, object], current: Options) -> dict[str, object]:
@@ -115,7 +128,8 @@ class Settings(Frozen):
 
     @property
     def notice(self) -> str:
-        unknown = ", ".join(self.model_extra or ())
+        within = (f"permissions.{name}" for name in self.permissions.model_extra or ())
+        unknown = ", ".join([*(name for name in self.model_extra or () if name != "$schema"), *within])
         return f"Workbench does not know these settings and ignores them: {unknown}." if unknown else ""
 
 
@@ -125,9 +139,9 @@ def load_settings(home: Home) -> Settings:
 
 def save_settings(home: Home, **changes: object) -> Settings:
     """Changes the named settings and keeps all else in the file."""
-    content = read_object(home.settings_file) | {to_camel(name): value for name, value in changes.items()}
-    settings = _validated(content, home)
-    write_object(home.settings_file, content)
+    values = {to_camel(name): value for name, value in changes.items()}
+    settings = _validated(read_object(home.settings_file) | values, home)
+    save_values(home.settings_file, values)
     return settings
 
 
@@ -160,17 +174,42 @@ def set_aside_if_wiped(path: Path) -> str:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    return object_in(_read(path), path)
+
+
+def _read(path: Path) -> bytes:
     try:
-        content = json.loads(path.read_bytes().strip() or b"{}")
+        return path.read_bytes()
     except FileNotFoundError:
-        return {}
+        return b""
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {cause_of(error)}.") from None
+
+
+def object_in(data: bytes, path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(loose_json.strict(loose_json.decoded(data)).rstrip() or "{}")
     except json.JSONDecodeError as error:
         raise SettingsError(f"Correct {path}, line {error.lineno}: {error.msg}.") from None
-    except (OSError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise SettingsError(f"Cannot read {path}: {cause_of(error)}.") from None
     if not isinstance(content, dict):
         raise SettingsError(f"Correct {path}: it must hold one JSON object.")
     return content
+
+
+def save_values(path: Path, values: dict[str, Any]) -> None:
+    """Sets these keys of a file that people may have edited, and keeps their comments."""
+    content, text = object_in(data := _read(path), path), loose_json.decoded(data)
+    if loose_json.without_comments(text) == text:
+        write_object(path, content | values)
+        return
+    try:
+        text += "\n{}\n" * (not loose_json.strict(text).strip())
+        write_private(path.resolve(), loose_json.with_values(text, values).encode())
+    except (ValueError, OSError) as error:
+        cause = str(error) if isinstance(error, ValueError) else cause_of(error)
+        raise SettingsError(f"Cannot save {path}: {cause}.") from None
 
 
 def write_object(path: Path, content: dict[str, Any]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from pydantic import Field
+
 from workbench.core import events as ev
 from workbench.core.messages import Message, Usage
 from workbench.core.model import Frozen
@@ -66,6 +68,9 @@ class Summary(Frozen):
     branches: int = 0
     # Bytes of the copies that its checkpoints made. A listing adds those of the log.
     size: int = 0
+    # How many background jobs there have been, and by id the command of each that has not ended.
+    jobs: int = 0
+    open_jobs: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, event: ev.RunCreated) -> "Summary":
@@ -140,6 +145,10 @@ class Summary(Frozen):
                     "branches": self.branches + event.conversation,
                     "queued": () if event.conversation else self.queued,
                 }
+            case ev.JobStarted():
+                return {"jobs": self.jobs + 1, "open_jobs": self.open_jobs | {event.job: event.command}}
+            case ev.JobFinished():
+                return {"open_jobs": {job: each for job, each in self.open_jobs.items() if job != event.job}}
             case ev.FilesRestored():
                 return {"open_checkpoint": event.seq}
             case ev.RestoreFinished():

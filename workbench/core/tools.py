@@ -1,10 +1,11 @@
 """The seam between the call path and a tool."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -28,12 +29,25 @@ class Params(BaseModel):
 
 
 @dataclass(frozen=True)
+class Command:
+    text: str
+    stdin: str | None = None
+    seconds: float = 120
+    in_background: bool = False
+    leaves_sandbox: bool = False
+
+
+@dataclass(frozen=True)
 class Targets:
     """What a call would touch: all that rules see. Paths are absolute, with links resolved."""
 
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
-    commands: tuple[str, ...] = ()
+    # The paths as the call wrote them, which differ where a link led on.
+    named: tuple[Path, ...] = ()
+    command: Command | None = None
+    domains: tuple[str, ...] = ()
+    leaves_plan: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,17 @@ class Output:
     metadata: dict[str, Any] = field(default_factory=dict)
     seen: dict[str, str] = field(default_factory=dict)
     media: tuple[MediaBlock, ...] = ()
+    # For people, where it differs from the text by its colours.
+    coloured: str | None = None
+    directory: str | None = None
+
+
+class WebResponse(NamedTuple):
+    status: int
+    content_type: str
+    location: str | None
+    body: bytes
+    is_cut: bool
 
 
 @dataclass(frozen=True)
@@ -74,6 +99,29 @@ class Context(Protocol):
     def keep(self, data: bytes) -> str:
         """Stores media for a result, and returns its digest. Touches the disk."""
 
+    @property
+    def is_unreadable(self) -> Callable[[str], bool]:
+        """Whether a search must leave out the content of this absolute path. A worker can be given it."""
+
+    @property
+    def is_unlisted(self) -> Callable[[str], bool]:
+        """The same, for its name."""
+
+    async def permit(self, targets: Targets, proposal: ActionProposal) -> None:
+        """For what a call meets on its way. Asks if the rules say so, and raises ToolError on a denial."""
+
+    async def get(self, url: str, most_bytes: int) -> WebResponse:
+        """Follows no redirect."""
+
+    async def run(self, command: Command) -> Output: ...
+
+    def job_output(self, job: str) -> Output: ...
+
+    async def stop_job(self, job: str) -> Output: ...
+
+    def leave_plan(self) -> str:
+        """Returns the mode that now holds."""
+
 
 P = TypeVar("P", bound=Params)
 
@@ -83,6 +131,7 @@ class Tool(ABC, Generic[P]):
     params: type[P]
     # Whether a small model is offered it too.
     is_core: ClassVar[bool] = True
+    only_in_mode: ClassVar[str | None] = None
 
     @cached_property
     def definition(self) -> ToolDefinition:
@@ -94,7 +143,9 @@ class Tool(ABC, Generic[P]):
 
 
 class ActionTool(Tool[P]):
+    # Whether it leaves the folder as it is, and whether it may then run beside its neighbours.
     read_only: ClassVar[bool] = False
+    is_parallel: ClassVar[bool] = False
 
     @abstractmethod
     def prepare(self, args: P, targets: Targets) -> ActionProposal: ...

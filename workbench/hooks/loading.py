@@ -1,24 +1,32 @@
 """Loads the user's `hooks/*.py`."""
 
-import asyncio
 import sys
 import types
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from workbench.core.errors import SettingsError
+from workbench.core.errors import SettingsError, cause_of
 from workbench.hooks.manager import HookManager
 from workbench.hooks.threads import run_apart
 
 _LOAD_SECONDS = 10
 
 
-async def load_hooks(folder: Path) -> HookManager:
+def python_files(folder: Path) -> dict[Path, bytes]:
+    try:
+        return {path: path.read_bytes() for path in sorted(folder.glob("[!._]*.py"))}
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot load the hook file {error.filename} ({cause_of(error)}); correct or remove it."
+        ) from None
+
+
+async def load_hooks(sources: Mapping[Path, bytes], manager: HookManager) -> HookManager:
     """A file that cannot be loaded is an error, since it may hold a guard."""
-    manager = HookManager()
-    for path in await asyncio.to_thread(lambda: sorted(folder.glob("[!._]*.py"))):
+    for path, source in sources.items():
         try:
-            problem = await run_apart(partial(_load, path, manager), _LOAD_SECONDS)
+            problem = await run_apart(partial(_load, path, source, manager), _LOAD_SECONDS)
         except TimeoutError:
             problem = f"it took over {_LOAD_SECONDS} s"
         if problem is not None:
@@ -26,11 +34,11 @@ async def load_hooks(folder: Path) -> HookManager:
     return manager
 
 
-def _load(path: Path, manager: HookManager) -> object:
+def _load(path: Path, source: bytes, manager: HookManager) -> object:
     module = types.ModuleType(f"workbench_hook_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    exec(compile(source, path, "exec"), module.__dict__)
     if not hasattr(module, "register"):
         raise SettingsError("it has no function register(hooks)")
     return module.register(manager)

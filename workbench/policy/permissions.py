@@ -1,39 +1,57 @@
-"""Which calls run unasked, by mode and by what they touch."""
+"""Which calls run unasked, by rules, by mode and by what they touch."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from dataclasses import replace
 
-from workbench.core.options import Mode
+from workbench.core.rules import VERDICTS
 from workbench.core.tools import Targets
-
-# What is written here gets run later, by git or by an agent, with nobody asked.
-_PROTECTED_FOLDERS = frozenset({".git", ".workbench", ".claude", ".agents"})
-
-
-@dataclass(frozen=True)
-class Decision:
-    verdict: Literal["allow", "ask", "deny"]
-    # What decided, as a result records it: "mode:edits", "hook:NAME", "user".
-    by: str
-    reason: str = ""
+from workbench.policy.commands import Start, on_command
+from workbench.policy.decisions import Decision, strictest
+from workbench.policy.places import Places
 
 
-def decide(targets: Targets, mode: Mode, folder: Path, own_folders: tuple[Path, ...]) -> Decision:
-    """`own_folders` hold Workbench's settings and data."""
-    by = f"mode:{mode}"
-    if mode == "bypass":
-        return Decision("allow", by)
-    if targets.commands:
-        return Decision("ask", by, "Commands run with your permissions.")
-    for path in (*targets.reads, *targets.writes):
-        if not path.is_relative_to(folder):
-            return Decision("ask", by, f"{path} is outside the folder.")
-        if any(path.is_relative_to(own) and own.is_relative_to(folder) for own in own_folders):
-            return Decision("ask", by, f"{path} holds Workbench's own settings or data.")
-    for path in targets.writes:
-        if protected := _PROTECTED_FOLDERS.intersection(map(str.lower, path.relative_to(folder).parts)):
-            return Decision("ask", by, f"Changes in {min(protected)} can run programs later.")
-    if targets.writes and mode == "ask":
-        return Decision("ask", by)
-    return Decision("allow", by)
+def denial_of_tool(places: Places, tool: str) -> Decision | None:
+    """A tool that is denied whatever its arguments is not offered to the model."""
+    rule = next((each for each in places.rules("deny", tool) if each.pattern is None), None)
+    return Decision("deny", rule.by, rule.reason) if rule else None
+
+
+def decide(places: Places, tool: str, targets: Targets, start: Start | None = None) -> Decision:
+    """Reads the disk, and for a command perhaps much of it."""
+    if denial := denial_of_tool(places, tool):
+        return denial
+    if targets.command:
+        assert start, "a command starts somewhere"
+        return on_command(places, targets.command, start)
+    if targets.leaves_plan:
+        return Decision("ask" if places.mode == "plan" else "allow", places.by_mode)
+    decisions = [places.on_reading(tool, path, targets.named) for path in targets.reads]
+    decisions += [_on_edit(places, places.on_writing(tool, path, targets.named)) for path in targets.writes]
+    decisions += [_on_domain(places, tool, domain) for domain in targets.domains]
+    return strictest(decisions or [_on_tool(places, tool)])
+
+
+def _on_tool(places: Places, tool: str) -> Decision:
+    """For a call that touches nothing."""
+    rule = next(places.rules("ask", tool), None) if places.mode != "bypass" else None
+    return Decision("ask", rule.by, rule.reason) if rule else Decision("allow", places.by_mode)
+
+
+def _on_edit(places: Places, decision: Decision) -> Decision:
+    if places.mode == "plan" and decision.verdict != "deny":
+        return Decision(
+            "deny", places.by_mode, "In plan mode nothing is edited; propose it with ExitPlanMode."
+        )
+    if decision.verdict == "ask" and decision.rules and places.mode != "ask":
+        return Decision("allow", places.by_mode)
+    return replace(decision, rules=None)
+
+
+def _on_domain(places: Places, tool: str, domain: str) -> Decision:
+    for verdict in VERDICTS[:1] if places.mode == "bypass" else VERDICTS:
+        if rule := next((each for each in places.rules(verdict, tool) if each.matches(domain)), None):
+            return Decision(verdict, rule.by, rule.reason)
+    if places.mode == "bypass":
+        return Decision("allow", places.by_mode)
+    return Decision(
+        "ask", places.by_mode, f"It sends this address to {domain}.", (f"{tool}(domain:{domain})",)
+    )

@@ -8,7 +8,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from workbench import __version__
-from workbench.core.errors import ProviderError, SettingsError, cause_of
+from workbench.core.errors import ProviderError, SettingsError, ToolError, cause_of
+from workbench.core.tools import WebResponse
 from workbench.core.words import one_line
 from workbench.providers.failures import failure
 from workbench.providers.sse import SseDecoder
@@ -52,18 +53,41 @@ class Http:
         if self._client:
             await self._client.aclose()
 
+    async def _ready(self) -> "httpx.AsyncClient":
+        if self._client is None:
+            client = await asyncio.to_thread(_new_client)
+            self._client = self._client or client
+        return self._client
+
+    async def get_page(self, url: str, most_bytes: int) -> WebResponse:
+        """Sends no key and no cookie."""
+        client = await self._ready()
+        import httpx
+
+        headers = {
+            "user-agent": client.headers["user-agent"],
+            "accept": "text/markdown, text/html, */*;q=0.5",
+        }
+        try:
+            request = httpx.Request("GET", url, headers=headers | {"accept-encoding": "identity"})
+            async with contextlib.aclosing(await client.send(request, stream=True)) as response:
+                location = response.headers["location"] if response.has_redirect_location else None
+                body = b"" if location else await _start_of(response, most_bytes)
+        except (httpx.RequestError, httpx.InvalidURL, ssl.SSLError) as error:
+            raise ToolError(f"Cannot fetch {url} ({cause_of(error)}).") from None
+        kind = response.headers.get("content-type", "")
+        return WebResponse(response.status_code, kind, location, body[:most_bytes], len(body) > most_bytes)
+
     @contextlib.asynccontextmanager
     async def _response(
         self, url: str, headers: Mapping[str, str], body: bytes | None
     ) -> AsyncIterator["httpx.Response"]:
-        if self._client is None:
-            client = await asyncio.to_thread(_new_client)
-            self._client = self._client or client
+        client = await self._ready()
         import httpx
 
         headers = {"content-type": "application/json", **headers}
         try:
-            async with self._client.stream(
+            async with client.stream(
                 "GET" if body is None else "POST", url, headers=headers, content=body
             ) as response:
                 if not response.is_success:

@@ -8,7 +8,7 @@ from pathlib import Path
 from workbench.core.errors import StorageError, cause_of
 from workbench.core.settings import set_aside
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from workbench.core import events as ev
+from workbench.core.file_states import Transition
 from workbench.core.proposals import EditProposal
 from workbench.workspace.trees import Contents, add_blobs_of
 
@@ -12,6 +13,7 @@ TYPES_WITH_BLOBS = (
     "context.compacted",
     "approval.requested",
     "edits.settled",
+    "command.rehearsed",
     "tool.finished",
     "checkpoint.taken",
     "files.restored",
@@ -26,12 +28,21 @@ def _named_by(event: ev.Event) -> Iterator[str | None]:
             yield from (media.blob for media in event.media)
         case ev.Compacted():
             yield from (media.blob for message in event.messages for media in message.media)
-        case ev.ApprovalRequested(proposal=EditProposal() as edit) | ev.EditsSettled(proposal=edit):
+        case (
+            ev.ApprovalRequested(proposal=EditProposal() as edit)
+            | ev.EditsSettled(proposal=edit)
+            | ev.Rehearsed(proposal=edit)
+        ):
             yield from (name for file in edit.files for name in (file.before, file.after))
             yield from event.written.values() if isinstance(event, ev.EditsSettled) else ()
+            yield from _contents_of(edit.rehearsal.files) if edit.rehearsal else ()
         case ev.FilesRestored():
-            states = (state for each in event.files.values() for state in (each.before, each.after))
-            yield from (state.ref for state in states if state and state.kind == "file")
+            yield from _contents_of(event.files)
+
+
+def _contents_of(files: dict[str, Transition]) -> Iterator[str]:
+    states = (state for each in files.values() for state in (each.before, each.after))
+    return (state.ref for state in states if state and state.kind == "file")
 
 
 class References:

@@ -80,8 +80,8 @@ class Store:
         with storing("set up the store", self.root):
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.runs.mkdir(mode=0o700, exist_ok=True)
-            if not (self.root / "format").exists():
-                write_private(self.root / "format", f"{FORMAT_VERSION}\n".encode())
+            if not (path := self.root / "format").exists() or int(path.read_bytes()) < FORMAT_VERSION:
+                write_private(path, f"{FORMAT_VERSION}\n".encode())
 
     def create(
         self,

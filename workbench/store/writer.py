@@ -58,6 +58,10 @@ class LogWriter:
                 self._connection = connect(directory / LOG_FILE)
                 # Else an append would now and then wait for the disk. `sync` does that work instead.
                 self._connection.execute("PRAGMA wal_autocheckpoint=0")
+                if self._connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+                    # Else an older release would take what is appended now for damage.
+                    self._connection.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+                    self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
             except BaseException:
                 self._ownership.release()
                 raise

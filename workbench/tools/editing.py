@@ -4,13 +4,15 @@ from pathlib import Path
 
 from workbench.core.errors import ToolError
 from workbench.core.tools import Draft, EditTool, P, Targets
-from workbench.workspace.paths import resolve
+from workbench.workspace.paths import resolve, written_as
 from workbench.workspace.text import TextFile
 
 
 class FileTool(EditTool[P]):
     def targets(self, args: P, folder: Path) -> Targets:
-        return Targets(writes=(resolve(self.path(args), folder),))
+        return Targets(
+            writes=(resolve(self.path(args), folder),), named=(written_as(self.path(args), folder),)
+        )
 
 
 def existing_text(draft: Draft) -> TextFile:

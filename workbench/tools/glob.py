@@ -23,7 +23,7 @@ class GlobParams(Params):
 class Glob(ActionTool[GlobParams]):
     name = "Glob"
     params = GlobParams
-    read_only = True
+    read_only = is_parallel = True
 
     def targets(self, args: GlobParams, folder: Path) -> Targets:
         start, _ = _split(args.pattern)
@@ -39,7 +39,9 @@ class Glob(ActionTool[GlobParams]):
         root = targets.reads[0]
         if not await asyncio.to_thread(root.is_dir):
             raise ToolError(f"There is no folder {name_in(context.folder, root)}.")
-        found, total = await in_worker(find_files, root, _split(args.pattern)[1], _MOST_FILES)
+        found, total = await in_worker(
+            find_files, root, _split(args.pattern)[1], _MOST_FILES, context.is_unlisted
+        )
         lines = [name_in(context.folder, root / path) for path in found]
         if total > len(found):
             lines.append(f"[The first {len(found)} of {total:,} files. Narrow the pattern or the path.]")

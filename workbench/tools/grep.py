@@ -9,7 +9,7 @@ from workbench.core.proposals import ActionProposal
 from workbench.core.tools import ActionTool, Context, Output, Params, Targets
 from workbench.core.words import count
 from workbench.workspace.files import file_status
-from workbench.workspace.paths import name_in, resolve
+from workbench.workspace.paths import name_in, resolve, written_as
 from workbench.workspace.searching import Line, Query, count_matches, search
 from workbench.workspace.worker import in_worker
 
@@ -33,10 +33,12 @@ class GrepParams(Params):
 class Grep(ActionTool[GrepParams]):
     name = "Grep"
     params = GrepParams
-    read_only = True
+    read_only = is_parallel = True
 
     def targets(self, args: GrepParams, folder: Path) -> Targets:
-        return Targets(reads=(resolve(args.path or ".", folder),))
+        return Targets(
+            reads=(resolve(args.path or ".", folder),), named=(written_as(args.path or ".", folder),)
+        )
 
     def prepare(self, args: GrepParams, targets: Targets) -> ActionProposal:
         details = {"Pattern": args.pattern}
@@ -47,7 +49,7 @@ class Grep(ActionTool[GrepParams]):
         if not await asyncio.to_thread(lambda: root.is_dir() or file_status(root)):
             raise ToolError(f"{name_in(context.folder, root)} does not exist.")
         most = min(args.head_limit or _MOST_LINES, _MOST_LINES)
-        query = Query(args.pattern, root, args.glob, bool(args.ignore_case))
+        query = Query(args.pattern, root, args.glob, bool(args.ignore_case), left_out=context.is_unreadable)
 
         def name(path: str) -> str:
             return name_in(context.folder, root / path)

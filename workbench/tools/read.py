@@ -14,7 +14,7 @@ from workbench.workspace.attachments import attachment_from, is_media
 from workbench.workspace.files import MOST_EDITABLE_BYTES, digest, file_status, read_file
 from workbench.workspace.notebooks import HEADER, Notebook
 from workbench.workspace.paging import Page, page_of, page_of_big_file
-from workbench.workspace.paths import name_in, resolve
+from workbench.workspace.paths import name_in, resolve, written_as
 from workbench.workspace.text import TextFile, detect_encoding, split_lines
 from workbench.workspace.walking import entries_of, listing
 from workbench.workspace.worker import in_worker
@@ -31,10 +31,10 @@ class ReadParams(Params):
 class Read(ActionTool[ReadParams]):
     name = "Read"
     params = ReadParams
-    read_only = True
+    read_only = is_parallel = True
 
     def targets(self, args: ReadParams, folder: Path) -> Targets:
-        return Targets(reads=(resolve(args.file_path, folder),))
+        return Targets(reads=(resolve(args.file_path, folder),), named=(written_as(args.file_path, folder),))
 
     def prepare(self, args: ReadParams, targets: Targets) -> ActionProposal:
         return ActionProposal(title="Read this file?", text=str(targets.reads[0]))
@@ -43,7 +43,7 @@ class Read(ActionTool[ReadParams]):
         path, offset, limit = targets.reads[0], args.offset or 1, args.limit or 2000
         name = name_in(context.folder, path)
         if output := await asyncio.to_thread(
-            lambda: _read_media(path, name, context) or _read_whole(path, name, offset, limit)
+            lambda: _read_media(path, name, context) or _read_whole(path, name, offset, limit, context)
         ):
             return output
         page = await in_worker(page_of_big_file, path, offset, limit)
@@ -65,10 +65,10 @@ def _read_media(path: Path, name: str, context: Context) -> Output | None:
     )
 
 
-def _read_whole(path: Path, name: str, offset: int, limit: int) -> Output | None:
+def _read_whole(path: Path, name: str, offset: int, limit: int, context: Context) -> Output | None:
     """None when the file is too big to hold in memory."""
     if path.is_dir():
-        entries = entries_of(path)
+        entries = [each for each in entries_of(path) if not context.is_unlisted(str(path / each))]
         return Output(
             f"A folder, which holds:\n{listing(entries, 300)}", count(len(entries), "entry", "entries")
         )

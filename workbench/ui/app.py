@@ -16,6 +16,7 @@ from workbench.ui.conversation.markdown import parser
 from workbench.ui.desk import Desk
 from workbench.ui.loop import new_loop
 from workbench.ui.window import MainWindow
+from workbench.workspace.folder_setup import read_setup
 
 # A thread that runs Python then makes the window wait this long at a time, not the usual 5 ms.
 SWITCH_SECONDS = 0.0005
@@ -30,6 +31,7 @@ class Start:
     prompt: str | None = None
     resume: str | None = None
     tour: bool = False
+    trust: bool = False
 
 
 def run_app(home: Home, start: Start) -> int:
@@ -74,7 +76,11 @@ async def _begin(window: MainWindow, start: Start) -> None:
         desk.front.change_options(**desk.settings.resolved(start.flags, desk.front.options))
         desk.front.keeps_tab = True
     front = desk.front
+    if start.trust and front.folder:
+        setup = await asyncio.to_thread(read_setup, front.folder, desk.engine.home.config)
+        front.change_options(trusted=setup.digest)
     desk.look_for_models()
+    desk.tasks.start(desk.look_around())
     if start.prompt:
         front.draft = start.prompt
         desk.changed.emit()

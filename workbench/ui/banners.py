@@ -18,12 +18,13 @@ _PAUSES = {
     "failed": "This run failed. Resume to try again.",
     "interrupted": "This run was interrupted. Resume to go on where it was.",
 }
+_BYPASS = "Nothing asks: edits and commands run with your permissions and no sandbox. Deny rules still hold."
 
 
 class Banners(QFrame):
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
-        self._desk = desk
+        self._desk, self._actions = desk, actions
         self._banners: list[tuple[QFrame, Label, Callable[[], str]]] = []
         actions.bind("locate-folder", self._locate, lambda: desk.front.run and desk.front.is_idle)
         actions.bind("resume-twin", self._resume_twin, lambda: desk.front.twin)
@@ -51,6 +52,8 @@ class Banners(QFrame):
         )
         self._add("note", self._pause, self._undo_rewind, self._resume)
         self._add("note", self._neighbour)
+        self._add("note", self._takeover, self._answer("No thanks", False), self._answer("Take over", True))
+        self._add("problem", lambda: _BYPASS * (desk.front.options.mode == "bypass"))
         self.setLayout(column(*(banner for banner, _, _ in self._banners)))
         desk.changed.connect(self._refresh)
         desk.tab_changed.connect(self._refresh)
@@ -84,6 +87,17 @@ class Banners(QFrame):
     def _neighbour(self) -> str:
         other = self._desk.neighbour
         return f"Another run is at work in this folder: {one_line(other.title, 50)}" if other else ""
+
+    def _takeover(self) -> str:
+        front = self._desk.front
+        is_shown = self._desk.offers_takeover and not front.run and not front.is_tour
+        return "Take over your rules, hooks and instructions from ~/.claude? They are copied." * is_shown
+
+    def _answer(self, text: str, accepts: bool) -> Button:
+        desk = self._desk
+        return Button(
+            self._actions.local(text, lambda: desk.tasks.start(desk.answer_takeover(accepts=accepts)))
+        )
 
     def _locate(self) -> None:
         choose_folder(self, "Where is the run's folder now?", self._desk.front.set_folder)

@@ -35,7 +35,7 @@ _MOST_LINES = 10
 _ATTACHABLE = (
     "Media (*.png *.jpg *.jpeg *.gif *.webp *.pdf *.wav *.mp3 *.ogg *.flac *.m4a *.mp4 *.mov *.webm)"
 )
-_MODES = {"ask": "Ask", "edits": "Apply edits", "bypass": "Never ask"}
+_MODES = {"ask": "Ask", "edits": "Apply edits", "plan": "Plan", "auto": "Auto", "bypass": "Never ask"}
 
 
 def _pasted(image: QImage) -> Attachment:
@@ -140,6 +140,8 @@ class Composer(QFrame):
 
         for mode in get_args(Mode):
             bind(mode)
+        menu.addSeparator()
+        menu.addActions([self._actions["add-folder"], self._actions["permissions"]])
         button: Button = Button(
             self._actions.local("What runs unasked", lambda: _pop_up_above(button, menu)),
             "quiet",

@@ -16,6 +16,7 @@ from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.proposals import Answer
+from workbench.core.rules import Scope
 from workbench.core.summary import Listed
 from workbench.store.log import END
 from workbench.ui.conversation.sections import Sections
@@ -32,12 +33,15 @@ class RunController(QObject):
     changed = Signal()
     conversation_changed = Signal()
     happened = Signal(object)
+    jobs_changed = Signal()
 
     def __init__(self, engine: Engine, folder: Path | None, options: Options) -> None:
         """There is no run until the first prompt is sent."""
         super().__init__()
         self._engine = engine
         self._options, self._folder = options, folder
+        # The options that the user has set for a run that has not begun.
+        self.chosen: set[str] = set()
         self.run: Run | None = None
         self.sections = Sections()
         self.history = History(self, engine.store.blobs)
@@ -66,6 +70,7 @@ class RunController(QObject):
         await self.sections.load(run.log, run.seq)
         self.sections.show_draft(await asyncio.to_thread(run.log.draft))
         run.subscribe(self._on_event)
+        run.jobs.watchers.append(self.jobs_changed.emit)
 
     async def aclose(self) -> None:
         await self.tasks.finish()
@@ -128,9 +133,13 @@ class RunController(QObject):
                 self.run.change_options(**changes)
             else:
                 self._options = self._options.changed(**changes)
+                self.chosen.update(changes)
         except WorkbenchError as error:
             self.problem = str(error)
         self.changed.emit()
+
+    def add_folder(self, folder: Path) -> None:
+        self.change_options(added_folders=tuple(dict.fromkeys([*self.options.added_folders, str(folder)])))
 
     def set_folder(self, folder: Path) -> None:
         async def move(run: Run) -> None:
@@ -202,6 +211,7 @@ class RunController(QObject):
         else:
             assert self.folder, "the composer asks for a folder first"
             run = await self._engine.create_run(self.folder, self._options, prompt)
+        run.chosen = self.chosen
         await self.attach(run)
         self.changed.emit()
         return run
@@ -223,14 +233,19 @@ class RunController(QObject):
         if self.run:
             self.run.stop()
 
-    def answer(self, approved: bool) -> None:
+    def answer(self, approved: bool, *, preview: bool = False, always: Scope | None = None) -> None:
         review = self._live_review
         if self.run and review and self.run.question:
             self._answered, self._answered_at = review, time.monotonic()
-            choices = tuple(map(tuple, review.choices))
-            self.run.answer(
-                self.run.question, Answer(approved=approved, note=review.note.strip(), choices=choices)
+            answer = Answer(
+                approved=approved,
+                note=review.note.strip(),
+                choices=tuple(map(tuple, review.choices)),
+                altered=review.altered if approved or preview else None,
+                always=always,
+                preview=preview,
             )
+            self.run.answer(self.run.question, answer)
 
     def page(self, *, later: bool) -> None:
         async def load(run: Run) -> None:
@@ -274,7 +289,7 @@ class RunController(QObject):
             self.changed.emit()
 
     def _offer(self, review: Review, is_again: bool) -> None:
-        if is_again and self._answered:
+        if is_again and self._answered and not review.rehearsal:
             review.inherit(self._answered)
         self._live_review, self.history.review, self._answered = review, None, None
         # A doubled click or key press was meant for the question before.

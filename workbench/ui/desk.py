@@ -15,11 +15,13 @@ from workbench.core.events import Event, RunFinished, RunStarted
 from workbench.core.options import Options
 from workbench.core.settings import Profile, Settings, load_settings, save_settings, set_aside_if_wiped
 from workbench.core.summary import Listed
+from workbench.core.takeover import can_take_over, take_over
 from workbench.providers.discovery import Find, discover, preferred
 from workbench.providers.keys import key_file
 from workbench.providers.registry import remote_model
 from workbench.ui.controller import RunController
 from workbench.ui.loop import Tasks
+from workbench.workspace.sandbox import SandboxState
 
 
 class Desk(QObject):
@@ -49,6 +51,9 @@ class Desk(QObject):
             self.settings = Settings()
             notices.append(str(error))
         self.finds: list[Find] = []
+        # None until it has been probed.
+        self.sandbox: SandboxState | None = None
+        self.offers_takeover = False
         self.tabs: list[RunController] = []
         self._stored: list[Listed] = []
         self._opening = asyncio.Lock()
@@ -98,6 +103,7 @@ class Desk(QObject):
 
     def _new_tab(self, folder: Path | None, options: Options) -> RunController:
         tab = RunController(self.engine, folder, options)
+        tab.chosen.update(self._flags)
 
         def changed() -> None:
             self.tab_changed.emit(tab)
@@ -214,6 +220,20 @@ class Desk(QObject):
             if not tab.is_tour and (tab is self.front or not tab.run):
                 tab.problem = ""
                 tab.change_options(**model)
+
+    async def look_around(self) -> None:
+        """Finds out what the status bar and the first banners say."""
+        self.offers_takeover = await asyncio.to_thread(can_take_over, self.settings)
+        self.sandbox = await self.engine.services.sandbox()
+        self.changed.emit()
+
+    async def answer_takeover(self, *, accepts: bool) -> None:
+        if accepts:
+            self.settings = await asyncio.to_thread(take_over, self.engine.home)
+        else:
+            await self.save(takeover_offered=True)
+        self.offers_takeover = False
+        self.changed.emit()
 
     def look_for_models(self) -> None:
         """Only for the first screen, while there is no model."""

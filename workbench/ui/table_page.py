@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtWidgets import QFrame, QPushButton
 
+from workbench.ui.lines import Line
 from workbench.ui.plain import visible
-from workbench.ui.runs.inspection import Line
-from workbench.ui.runs.model import Index
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import STRETCH, Label, column, row, table_view
+from workbench.ui.widgets import STRETCH, Index, Label, column, row, table_view
 
 
 class _Lines(QAbstractTableModel):
@@ -48,16 +47,22 @@ class _Lines(QAbstractTableModel):
 
 class TablePage(QFrame):
     def __init__(
-        self, name: str, titles: Sequence[str], empty: str, on_select: Callable[[Line], object]
+        self,
+        name: str,
+        titles: Sequence[str],
+        empty: str,
+        on_select: Callable[[Line], object],
+        object_name: str = "",
     ) -> None:
         super().__init__()
         self._model = _Lines(titles)
-        self._table = table_view(self._model, f"inspect-{name.lower()}", name)
+        self._table = table_view(self._model, object_name or f"inspect-{name.lower()}", name)
         self._empty = Label(empty, "muted", wraps=True)
         self._empty.setContentsMargins(2 * GRID, 2 * GRID, 2 * GRID, 0)
         self._buttons = row(STRETCH, margins=(2 * GRID, GRID, 2 * GRID, GRID))
         self.setLayout(column(self._empty, self._table, self._buttons, spacing=0))
         self._on_select = on_select
+        self._conditions: dict[QPushButton, Callable[[Line], object]] = {}
         self._table.selectionModel().currentRowChanged.connect(self.announce)
 
     @property
@@ -66,15 +71,18 @@ class TablePage(QFrame):
         return self._model.lines[index.row()] if index.isValid() else None
 
     def announce(self) -> None:
-        for button in self.findChildren(QPushButton):
-            button.setEnabled(self.line is not None)
+        for button, when in self._conditions.items():
+            button.setEnabled(bool(self.line and when(self.line)))
         if self.line:
             self._on_select(self.line)
 
-    def add_button(self, text: str, act: Callable[[Line], object]) -> None:
+    def add_button(
+        self, text: str, act: Callable[[Line], object], when: Callable[[Line], object] = bool
+    ) -> None:
         button = QPushButton(text, autoDefault=False)
         button.clicked.connect(lambda: self.line and act(self.line))
         self._buttons.addWidget(button)
+        self._conditions[button] = when
 
     def fill(self, lines: list[Line]) -> None:
         self._model.replace(lines)
@@ -82,4 +90,14 @@ class TablePage(QFrame):
         self._table.horizontalHeader().setVisible(bool(lines))
         for index in range(self._model.columnCount() - 1):
             self._table.resizeColumnToContents(index)
+        self.announce()
+
+    def refill(self, lines: list[Line]) -> None:
+        """Keeps the selection on the line of the same `seq`, or puts it on the first."""
+        if lines != self._model.lines or not lines:
+            chosen = self.line
+            self.fill(lines)
+            self._table.selectRow(
+                next((i for i, line in enumerate(lines) if chosen and line.seq == chosen.seq), 0)
+            )
         self.announce()

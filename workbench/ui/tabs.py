@@ -53,6 +53,8 @@ class RunTabs(QTabBar):
                 "Stop and close",
                 close,
             )
+        elif tab.run and tab.run.jobs.running:
+            confirm(self, "Close this run?", "Closing stops its background jobs.", "Stop and close", close)
         elif tab.draft.strip() and not tab.is_tour:
             confirm(
                 self, "Close this tab?", "The message that you have not sent will be lost.", "Close", close

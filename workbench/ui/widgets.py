@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from PySide6.QtCore import QAbstractItemModel, QSize, Qt, Signal
+from PySide6.QtCore import QAbstractItemModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QInputMethodEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractScrollArea,
@@ -28,6 +28,7 @@ HEADER_HEIGHT = 5 * GRID
 # In a row or column: takes up the spare room.
 STRETCH = None
 
+Index = QModelIndex | QPersistentModelIndex
 Item = QWidget | QBoxLayout | None
 Margins = tuple[int, int, int, int]
 W = TypeVar("W", bound=QWidget)

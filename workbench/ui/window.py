@@ -14,6 +14,7 @@ from workbench.ui.conversation.view import ConversationView
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_folder
 from workbench.ui.events.panel import EventsPanel
+from workbench.ui.jobs_dialog import JobsDialog
 from workbench.ui.plain import visible
 from workbench.ui.review.panel import ApprovalPanel
 from workbench.ui.runs.commands import RunCommands
@@ -21,6 +22,7 @@ from workbench.ui.runs.inspector import Inspector
 from workbench.ui.runs.panel import RunsPanel
 from workbench.ui.runs.storage_dialog import StorageDialog
 from workbench.ui.runs.usage_dialog import UsageDialog
+from workbench.ui.settings.dialog import SettingsDialog
 from workbench.ui.settings.model_dialog import ModelDialog
 from workbench.ui.status import StatusBar
 from workbench.ui.tabs import RunTabs
@@ -62,7 +64,7 @@ class MainWindow(QMainWindow):
         center.setObjectName("center")
         center.setMinimumWidth(_NARROWEST_CONVERSATION)
         self.setCentralWidget(center)
-        self.setStatusBar(StatusBar(desk))
+        self.setStatusBar(StatusBar(desk, actions))
 
         self._runs, self._approval = RunsPanel(desk, actions), ApprovalPanel(desk, actions)
         self._runs_dock = self._dock("Runs", self._runs, Qt.DockWidgetArea.LeftDockWidgetArea)
@@ -109,6 +111,11 @@ class MainWindow(QMainWindow):
         actions.bind("tour", desk.start_tour)
         actions.bind("choose-folder", self._choose_folder)
         actions.bind("choose-model", lambda: ModelDialog(desk, self).open())
+        actions.bind("permissions", lambda: SettingsDialog(desk, self, "Permissions").open())
+        actions.bind(
+            "add-folder", lambda: choose_folder(self, "Add a folder to this run", desk.front.add_folder)
+        )
+        actions.bind("jobs", self._show_jobs, lambda: desk.front.run)
         actions.bind("inspect", self._inspect, lambda: desk.front.run)
         actions.bind("usage", lambda: UsageDialog(desk, self).show())
         actions.bind("storage", lambda: StorageDialog(desk, actions, self).show())
@@ -122,6 +129,10 @@ class MainWindow(QMainWindow):
     def _choose_folder(self) -> None:
         front = self.desk.front
         choose_folder(self, "Choose a folder", self.desk.new_run, None if front.is_tour else front.folder)
+
+    def _show_jobs(self) -> None:
+        if run := self.desk.front.run:
+            JobsDialog(self.desk.front, run.jobs, self).show()
 
     def _inspect(self) -> None:
         if run := self.desk.front.run:

@@ -2,23 +2,16 @@
 
 import asyncio
 import codecs
-import re
 from collections.abc import Callable
 from typing import Self
 
 from workbench.core.words import size
+from workbench.workspace.terminal import plain_output
 
 _HEAD_BYTES = 8_000
 _TAIL_BYTES = 16_000
 _LIVE_BYTES = 4_000
 _LIVE_SECONDS = 0.1
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
-
-
-def plain_output(text: str) -> str:
-    """As a terminal would leave it: no escapes, and only the last state of a progress line."""
-    lines = _ESCAPE.sub("", text).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 class Capture:
@@ -53,7 +46,16 @@ class Capture:
             self._show(text)
 
     @property
-    def text(self) -> str:
+    def raw(self) -> str:
         missing = self._total - len(self._head) - len(self._tail)
         gap = f"\n[… {size(missing)} of output left out …]\n".encode() if missing else b""
-        return plain_output((self._head + gap + self._tail).decode(errors="replace")).rstrip("\n")
+        return (self._head + gap + self._tail).decode(errors="replace")
+
+    @property
+    def text(self) -> str:
+        return plain_output(self.raw).rstrip("\n")
+
+    def take(self) -> str:
+        """The text, which is then forgotten."""
+        text, self._head, self._tail, self._total = self.text, b"", b"", 0
+        return text

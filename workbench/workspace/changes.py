@@ -10,6 +10,7 @@ from workbench.workspace.diffs import spans_by_step
 from workbench.workspace.files import check_editable_size, digest
 from workbench.workspace.notebooks import HEADER, Notebook
 from workbench.workspace.text import TextFile, ending_of, rewrite
+from workbench.workspace.trees import Contents
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ class FileChange:
         return cls(proposal, before, after, versions[0], versions[-1], file)
 
     @classmethod
-    def restore(cls, proposal: FileProposal, before: bytes | None, after: bytes) -> "FileChange":
+    def stored(cls, proposal: FileProposal, contents: Contents) -> "FileChange":
+        before = None if proposal.before is None else contents.get(proposal.before)
+        after = contents.get(proposal.after)
         file = TextFile.decode(before or b"", proposal.encoding)
         old, new = file.lines, file.lines_in(after)
         if proposal.view == "cells":

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 from workbench.core.errors import InvalidOperationError, SettingsError, cause_of
-from workbench.workspace.processes import command_environment
+from workbench.workspace.processes import user_environment
 
 # The desktop's "open" is never used: it would run a script that the agent wrote, not show it.
 _KNOWN = {
@@ -43,7 +43,7 @@ def open_in_editor(path: Path, line: int, configured: str) -> None:
     quiet = subprocess.DEVNULL
     try:
         editor = subprocess.Popen(
-            argv, stdin=quiet, stdout=quiet, stderr=quiet, env=command_environment(), start_new_session=True
+            argv, stdin=quiet, stdout=quiet, stderr=quiet, env=user_environment(), start_new_session=True
         )
     except OSError as error:
         raise SettingsError(

@@ -18,9 +18,14 @@ def name_in(folder: Path, path: Path) -> str:
     return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
 
 
+def written_as(path: str, folder: Path) -> Path:
+    """Absolute, but with no link followed."""
+    return Path(os.path.normpath(folder / os.path.expanduser(path)))
+
+
 def link_to(path: str, folder: Path) -> str | None:
     """The name that was written, if a link leads from it to somewhere else."""
-    written = Path(os.path.normpath(folder / os.path.expanduser(path)))
+    written = written_as(path, folder)
     return None if written == resolve(path, folder) else name_in(folder, written)
 
 

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from workbench.core.presets import key_variables
@@ -21,17 +20,27 @@ _UNATTENDED = {
     "GIT_PAGER": "cat",
     "GIT_EDITOR": "true",
     "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "EDITOR": "true",
+    "VISUAL": "true",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_NO_INPUT": "1",
+    "PYTHONUNBUFFERED": "1",
     "TERM": "dumb",
 }
 
 
-def shell_command(command: str) -> list[str]:
-    return [shutil.which("bash") or "sh", "-c", command]
-
-
-def command_environment() -> dict[str, str]:
+def user_environment() -> dict[str, str]:
     hidden = key_variables()
     return {name: value for name, value in os.environ.items() if name not in hidden}
+
+
+def command_environment(more: Mapping[str, str]) -> dict[str, str]:
+    # With CDPATH, `cd` could lead elsewhere than the rules think.
+    kept = {name: value for name, value in user_environment().items() if name != "CDPATH"}
+    return kept | _UNATTENDED | dict(more)
 
 
 class _Listener(asyncio.SubprocessProtocol):
@@ -60,6 +69,7 @@ async def run_process(
     folder: Path | None = None,
     stdin: bytes | None = None,
     with_stderr: bool = True,
+    more: Mapping[str, str] | None = None,
 ) -> int:
     """Returns the exit code. Whether it ends or is cancelled, its whole process group ends with it."""
     listener = _Listener(on_output)
@@ -69,7 +79,7 @@ async def run_process(
             lambda: listener,
             *argv,
             cwd=folder,
-            env=command_environment() | _UNATTENDED,
+            env=command_environment(more or {}),
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
             stderr=subprocess.STDOUT if with_stderr else subprocess.DEVNULL,
             start_new_session=True,

@@ -7,8 +7,9 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,8 @@ class Query(NamedTuple):
     before: int = 0
     after: int = 0
     first_only: bool = False
+    # Takes the absolute path of a file under the root.
+    left_out: Callable[[str], bool] | None = None
 
 
 class Line(NamedTuple):
@@ -56,7 +59,14 @@ def count_matches(query: Query) -> list[tuple[str, int]]:
 
 
 def _lines(query: Query) -> Generator[Line, None, None]:
-    wanted = glob_matcher(query.glob if query.glob and query.root.is_dir() else "**")
+    matches = glob_matcher(query.glob if query.glob and query.root.is_dir() else "**")
+
+    @cache
+    def wanted(path: str) -> bool:
+        return matches(path) and not (
+            path and query.left_out and query.left_out(os.path.join(query.root, path))
+        )
+
     if ripgrep := shutil.which("rg"):
         with closing(_with_ripgrep(ripgrep, query)) as lines:
             yield from (line for line in lines if wanted(line.path))

@@ -88,7 +88,8 @@ def glob_matcher(pattern: str) -> Callable[[str], bool]:
     return lambda path: expression.fullmatch(path) is not None
 
 
-def find_files(root: Path, pattern: str, most: int) -> tuple[list[str], int]:
+def find_files(root: Path, pattern: str, most: int, left_out: Callable[[str], bool]) -> tuple[list[str], int]:
     """The first matches by name, and how many there are."""
-    found = sorted(filter(glob_matcher(pattern), list_files(root)))
+    matching = filter(glob_matcher(pattern), list_files(root))
+    found = sorted(path for path in matching if not left_out(f"{root}{os.sep}{path}"))
     return found[:most], len(found)

@@ -1,6 +1,7 @@
 """How a section reads: its prompt or reply, one quiet line a call, and what is folded away."""
 
 import json
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic_core import from_json
@@ -10,8 +11,8 @@ from workbench.core.words import count, one_line
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, panel, plain_lines
 from workbench.ui.conversation.sections import CallState, Section
-from workbench.ui.plain import safe, visible
-from workbench.workspace.capture import plain_output
+from workbench.ui.plain import LONGEST_LINE, safe, visible
+from workbench.workspace.terminal import Styled, styled_lines
 
 # Links that the view acts on: "toggle:SEQ:PART" and "review:SEQ:CALL_ID_IN_HEX".
 TOGGLE, REVIEW = "toggle", "review"
@@ -21,7 +22,13 @@ _FOLDED_CHARACTERS = 3000
 _MOST_LINES = 2100
 _MOST_CHARACTERS = 60_000
 _LIVE_LINES = 8
-_STAGES = {"streaming": "writing…", "queued": "", "waiting": "waiting for you", "running": "running…"}
+_STAGES = {
+    "streaming": "writing…",
+    "queued": "",
+    "waiting": "waiting for you",
+    "previewing": "previewing…",
+    "running": "running…",
+}
 
 
 def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: bool) -> list[Piece]:
@@ -44,17 +51,35 @@ def _toggle(section: Section, part: str) -> str:
     return f"{TOGGLE}:{section.seq or 0}:{part}"
 
 
-def _foldable(section: Section, part: str, text: str, colour: str = "") -> list[tuple[Span, ...]]:
+def _output_lines(output: str, colour: str, longest: int = LONGEST_LINE) -> list[tuple[Span, ...]]:
+    def spans(line: list[Styled]) -> Iterator[Span]:
+        room = longest
+        for run in line:
+            if room > 0:
+                styles = frozenset({"bold"} if run.is_bold else ())
+                yield Span(safe(run.text[:room]) + "…" * (len(run.text) > room), styles, run.colour or colour)
+            room -= len(run.text)
+
+    return [tuple(spans(line)) for line in styled_lines(output)]
+
+
+def _foldable(
+    section: Section,
+    part: str,
+    text: str,
+    colour: str = "",
+    lines_of: Callable[[str, str], list[tuple[Span, ...]]] = plain_lines,
+) -> list[tuple[Span, ...]]:
     start = "\n".join(text[:_FOLDED_CHARACTERS].split("\n")[:_FOLDED_LINES])
     if len(start) >= len(text.rstrip()):
-        return plain_lines(text.rstrip(), colour)
+        return lines_of(text.rstrip(), colour)
     is_open = part in section.opened
     most = "\n".join(text[:_MOST_CHARACTERS].split("\n")[:_MOST_LINES])
     if is_open and len(most) < len(text):
         text = f"{most}\n[Too long to show here. Events has all of it.]"
     offer = "Show less" if is_open else f"Show all {count(len(text), 'character')}"
     return [
-        *plain_lines(text if is_open else start, colour),
+        *lines_of(text if is_open else start, colour),
         (Span(offer, colour="accent", link=_toggle(section, part)),),
     ]
 
@@ -101,7 +126,7 @@ def _sources(section: Section) -> list[Piece]:
 
 
 def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list[Piece]:
-    args = call.call.args if call.call else _partial_args(call.streamed)
+    args = call.replaced_args or (call.call.args if call.call else _partial_args(call.streamed))
     part, result = f"call-{list(section.calls).index(call.id)}", call.result
     is_open = part in section.opened
     link = _toggle(section, part)
@@ -132,11 +157,14 @@ def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list
             "code", _foldable(section, f"{part}-args", _readable(args) or raw or "No arguments"), 1
         )
         if result:
-            pieces += panel("code", _foldable(section, f"{part}-result", result.text, "muted"), 1)
-    growing = plain_output(call.output) if call.call else _growing_text(args)
+            text, lines_of = (
+                (result.coloured, _output_lines) if result.coloured else (result.text, plain_lines)
+            )
+            pieces += panel("code", _foldable(section, f"{part}-result", text, "muted", lines_of), 1)
+    growing = call.output if call.call else _growing_text(args)
     if growing.strip() and is_live:
-        lines = [line[:200] for line in growing[-4000:].rstrip().split("\n")[-_LIVE_LINES:]]
-        pieces += panel("code", plain_lines("\n".join(lines), "muted"), 1)
+        lines = _output_lines(growing[-4000:].rstrip(), "muted", 200)[-_LIVE_LINES:]
+        pieces += panel("code", lines, 1)
     return pieces
 
 

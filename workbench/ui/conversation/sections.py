@@ -2,11 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from workbench.core import events as ev
 from workbench.core.describe import NOTED, describe
 from workbench.core.messages import MediaBlock, SourcesBlock, ToolCall
+from workbench.core.proposals import EditProposal
 from workbench.store.log import END, RunLog
 
 _PAGE = 20
@@ -22,7 +23,9 @@ class CallState:
     # Its arguments while they stream, and then the whole call.
     streamed: str = ""
     call: ToolCall | None = None
-    stage: Literal["streaming", "queued", "waiting", "running"] = "streaming"
+    stage: Literal["streaming", "queued", "waiting", "previewing", "running"] = "streaming"
+    # What it was run with, where a hook or the user changed that.
+    replaced_args: dict[str, Any] | None = None
     output: str = ""
     result: ev.ToolFinished | None = None
     # The event from which its diff can be opened.
@@ -93,15 +96,19 @@ def _fold_call(call: CallState, event: ev.Event) -> None:
         case ev.ToolOutputDelta():
             call.output = (call.output + event.text)[-_KEPT_OUTPUT:]
         case ev.ToolStarted():
-            call.stage = "running"
+            call.stage, call.replaced_args = "running", event.replaced_args
         case ev.ToolFinished():
             call.result, call.output = event, ""
         case ev.ApprovalRequested():
-            call.stage = "waiting"
-            call.review_seq = event.seq if event.proposal.kind == "edit" else None
+            call.stage, call.output = "waiting", ""
+            call.review_seq = (
+                event.seq if isinstance(event.proposal, EditProposal) and event.proposal.files else None
+            )
+        case ev.ApprovalAnswered() if event.answer.preview:
+            call.stage = "previewing"
         case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
             call.stage = "queued"
-        case ev.EditsSettled():
+        case ev.EditsSettled() if event.proposal.files:
             call.review_seq = event.seq
 
 

@@ -3,7 +3,7 @@
 import time
 from collections import OrderedDict
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 
 from workbench.agent.run import Run
 from workbench.core import events as ev
@@ -11,8 +11,7 @@ from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import StorageError
 from workbench.ui.plain import visible
 from workbench.ui.theme import theme
-
-Index = QModelIndex | QPersistentModelIndex
+from workbench.ui.widgets import Index
 
 _PAGE = 32
 _MOST_HELD = 1024

@@ -133,6 +133,6 @@ def _table(model: EventsModel) -> QTableView:
     table = table_view(model, "events", "Events")
     columns = table.horizontalHeader()
     columns.hide()
-    for index, widest in enumerate(("00:00:00", "approval.requested")):
+    for index, widest in enumerate(("00:00:00", "command.rehearsed")):
         columns.resizeSection(index, table.fontMetrics().horizontalAdvance(widest) + 2 * GRID + 4)
     return table

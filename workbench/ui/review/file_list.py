@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QListWidget, QStyledItemDelegate, QStyleOptionView
 from workbench.ui.plain import tooltip
 from workbench.ui.review.painting import paint_file
 from workbench.ui.review.state import Review
-from workbench.ui.runs.model import Index
 from workbench.ui.theme import GRID, theme
+from workbench.ui.widgets import Index
 
 _ROW_HEIGHT = 3 * GRID
 _MOST_ROWS = 5

@@ -22,6 +22,8 @@ def _proposed(review: Review, place: Place) -> list[str]:
 
 def why_not_alterable(review: Review) -> str:
     lines = _proposed(review, review.current)
+    if review.changes[review.current[0]].proposal.is_described:
+        return "This change has no text to alter."
     if len(lines) > _MOST_LINES or any(len(line) > 5 * LONGEST_LINE for line in lines):
         return "This change is too big to alter here. Apply it, then open it in your editor."
     # A text box would turn a paragraph separator into a line break.

@@ -3,11 +3,14 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame
 
-from workbench.core.events import ApprovalRequested, EditsSettled
-from workbench.core.proposals import ActionProposal
-from workbench.core.words import count
+from workbench.core.events import EditsSettled
+from workbench.core.file_states import FolderTransition
+from workbench.core.proposals import Rehearsal
+from workbench.core.words import count, one_line
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
+from workbench.ui.output_view import OutputView
+from workbench.ui.review.action_page import ActionPage, shown_text
 from workbench.ui.review.edits_page import EditsPage
 from workbench.ui.review.state import Review
 from workbench.ui.review.undo import UndoReview
@@ -16,18 +19,19 @@ from workbench.ui.theme import GRID
 from workbench.ui.widgets import (
     STRETCH,
     Button,
-    CodeView,
     ElidedLabel,
     Label,
     LineInput,
     column,
     frame,
     header,
+    named,
     row,
 )
-from workbench.workspace.paths import with_tilde
 
 _SIDES = 2 * GRID
+_MOST_NAMED = 8
+_DENIALS = {"plan": "Keep planning", "trust": "Go on without it"}
 
 
 class ApprovalPanel(QFrame):
@@ -50,27 +54,31 @@ class ApprovalPanel(QFrame):
         self._close = Button(actions["close-review"], "quiet", text="", icon="close")
         self._caution = Label(role="warning", wraps=True)
         self._caution_bar = frame(row(self._caution, margins=(_SIDES, GRID, _SIDES, GRID)), "caution")
-        self._command, self._about = CodeView("What will be done", "code"), Label(role="muted", wraps=True)
-        self._command.setObjectName("command")
-        self._action = frame(column(self._command, self._about, margins=(_SIDES, _SIDES, _SIDES, 12)))
+        self._action = ActionPage(desk, actions)
+        self._output = named(OutputView("What the command printed"), "preview-output")
+        self._output_bar = frame(column(self._output, margins=(_SIDES, 12, _SIDES, 12)), "header")
         self.note = LineInput("Note for the model", "A note for the model. Enter denies with it.")
         self.note.setObjectName("note")
         self._allow = Button(actions["allow-edits"], "quiet")
         self._approve = Button(actions["approve"], "primary")
         self._approve.setMinimumWidth(14 * GRID)
-        buttons = row(self._allow, STRETCH, Button(actions["deny"]), self._approve)
+        self._deny = Button(actions["deny"])
+        buttons = row(self._allow, STRETCH, self._deny, self._approve)
         self._footer = frame(column(self.note, buttons, margins=(_SIDES, 12, _SIDES, 12)), "footer")
         top = header(self._title, self._tools, self._close)
         self._undo_bar, self._nothing = UndoBar(desk, actions), Label(role="muted")
         self._nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
         pages = (self._edits, self._action, self._nothing)
-        layout = column(top, self._caution_bar, *pages, self._footer, self._undo_bar, spacing=0)
+        layout = column(
+            top, self._output_bar, self._caution_bar, *pages, self._footer, self._undo_bar, spacing=0
+        )
         for page in pages:
             layout.setStretchFactor(page, 1)
         self.setLayout(layout)
 
         self.note.textChanged.connect(self._noted)
         self.note.submitted.connect(self._deny_with_note)
+        self._action.altered.connect(self._refresh)
         self._edits.chosen.connect(self._refresh)
         self._edits.view_changed.connect(self._ask_for_room)
         desk.changed.connect(self._show_front)
@@ -80,9 +88,9 @@ class ApprovalPanel(QFrame):
 
         def can_approve() -> bool:
             review = self._review
-            return bool(
-                desk.front.can_answer and review and (review.action or (review.kept and not review.fault))
-            )
+            if not desk.front.can_answer or review is None or review.fault or review.is_emptied:
+                return False
+            return bool(review.kept or not review.changes)
 
         def allow_edits() -> None:
             desk.front.change_options(mode="edits")
@@ -100,10 +108,16 @@ class ApprovalPanel(QFrame):
 
     @property
     def _offers_mode(self) -> bool:
-        return bool(self._review and self._review.changes) and self._desk.front.options.mode == "ask"
+        review, mode = self._review, self._desk.front.options.mode
+        if review and review.action:
+            return review.action.about == "plan" and mode == "plan"
+        return bool(review and review.changes and not review.rehearsal) and mode == "ask"
 
     def _take_focus(self) -> None:
-        (self._command if self._review and self._review.action else self._edits.diff).setFocus()
+        if self._review and self._review.action:
+            self._action.focus_target.setFocus()
+        else:
+            (self._edits.diff if self._edits.isVisible() else self._output).setFocus()
 
     def _deny_with_note(self) -> None:
         if self.note.text().strip():
@@ -122,6 +136,7 @@ class ApprovalPanel(QFrame):
                 ].trigger()  # Keys meant for one question must not reach the next.
             self._review = review
             self._edits.show_review(review if review and review.changes else None)
+            self._action.show_review(review)
             if review:
                 self._show_new(review)
         self._refresh()
@@ -132,20 +147,19 @@ class ApprovalPanel(QFrame):
         self._footer.setVisible(review.is_question)
         self._close.setVisible(not review.is_question)
         self.note.setText(review.note)
-        if review.action:
-            text = _exact_text(review.action)
-            self._command.show_text(text)
-            # Saying how long it is keeps lines from hiding below the edge.
-            lines = count(text.count("\n") + 1, "line")
-            place = (
-                "the sample project" if self._desk.front.is_tour else with_tilde(str(self._desk.front.folder))
-            )
-            self._about.setText(f"{lines}, in {place}. {_reason(review)}")
+        self.note.setVisible(not (review.action and review.action.about == "trust"))
+        self._output_bar.setVisible(review.rehearsal is not None)
+        if rehearsal := review.rehearsal:
+            output = f"$ {one_line(rehearsal.command, 60)}\n{rehearsal.output or '[No output.]'}"
+            self._output.show_output(output)
+            lines = min(output.count("\n") + 2, 7 if review.changes else 20)
+            self._output.setFixedHeight(lines * self._output.fontMetrics().lineSpacing() + 4 * GRID)
         self._ask_for_room()
 
     def _ask_for_room(self) -> None:
-        if self._review and self._review.action:
-            self.wants_room.emit(0.3, 0.75 if _exact_text(self._review.action).count("\n") > 5 else 0.4)
+        if self._review and (action := self._review.action):
+            is_long = shown_text(action).count("\n") > 5 or action.about != "call"
+            self.wants_room.emit(0.32 if action.about == "call" else 0.42, 0.86 if is_long else 0.56)
         else:
             self.wants_room.emit(0.6 if self._edits.diff.side_by_side else 0.42, 0.86)
 
@@ -162,12 +176,18 @@ class ApprovalPanel(QFrame):
         else:
             files, changes = count(len(review.changes), "file"), count(review.total, "change")
             done = f"Applied {review.kept} of {changes} in {files}"
-            self._title.setText(f"Review {changes} in {files}" if review.is_live else done)
-            approve.setText(f"Apply {review.kept} of {review.total}")
+            verb = "Preview:" if review.rehearsal else "Review"
+            self._title.setText(f"{verb} {changes} in {files}" if review.is_live else done)
+            approve.setText(
+                f"Apply {review.kept} of {review.total}" if review.changes else "Accept the result"
+            )
+        about = review.action.about if review and review.action else ""
+        self._deny.show_as("Apply none" if review and review.rehearsal else _DENIALS.get(about, "Deny"))
+        self._allow.show_as("Accept, and apply edits unasked" if about else "Allow edits for this run")
         keeps_files = isinstance(review, UndoReview) and review.rewind is not None and not review.rewind.files
         has_diff = bool(review and review.changes) and not keeps_files
         self._edits.setVisible(has_diff)
-        self._nothing.say("" if has_diff or not isinstance(review, UndoReview) else _nothing_to_show(review))
+        self._nothing.say(_nothing_to_show(review) if review and not has_diff and not review.action else "")
         self._undo_bar.refresh()
         caution = _caution(review) if review and not review.action and not keeps_files else ""
         self._caution.setText(caution)
@@ -176,16 +196,34 @@ class ApprovalPanel(QFrame):
         self._actions.refresh()
 
 
-def _exact_text(action: ActionProposal) -> str:
-    return "\n\n".join([action.text, *(f"# {name}:\n{value}" for name, value in action.details.items())])
-
-
-def _nothing_to_show(review: UndoReview) -> str:
+def _nothing_to_show(review: Review) -> str:
+    if not isinstance(review, UndoReview):
+        return "It changes no file."
     return "No file will change." if review.rewind else "No change of this run is in the folder."
 
 
-def _reason(review: Review) -> str:
-    return review.event.reason if isinstance(review.event, ApprovalRequested) else ""
+def _fate(folder: FolderTransition) -> str:
+    return "new" if folder.before is None else "deleted" if folder.after is None else f"mode {folder.after:o}"
+
+
+def _about_rehearsal(rehearsal: Rehearsal) -> list[str]:
+    def listed(title: str, names: list[str]) -> str:
+        more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+        return f"{title}: {one_line(', '.join(names[:_MOST_NAMED]), 500)}{more}." * bool(names)
+
+    # The files in a folder show what becomes of it.
+    folders = [
+        f"{path}/ ({_fate(each)})"
+        for path, each in rehearsal.folders.items()
+        if None not in (each.before, each.after)
+        or not any(name.startswith(f"{path}/") for name in rehearsal.files)
+    ]
+    return [
+        "It failed. A preview has no network, and cannot write to .git or outside the folder."
+        * (rehearsal.exit_code != 0),
+        listed("Folders", folders),
+        listed("Cannot be applied", [f"{path} ({why})" for path, why in rehearsal.dropped.items()]),
+    ]
 
 
 def _caution(review: Review) -> str:
@@ -197,5 +235,7 @@ def _caution(review: Review) -> str:
         return " ".join([*failures, f"Your note: {review.note}" if review.note else ""]).strip()
     if not review.is_live or event is None:
         return "This was proposed, and not applied."
+    if review.rehearsal:
+        return " ".join(filter(None, [review.fault, *_about_rehearsal(review.rehearsal)]))
     stale = f"{', '.join(event.stale)} changed on disk, so nothing was written. Please review it again."
     return " ".join(filter(None, [review.fault, stale if event.stale else "", event.reason]))

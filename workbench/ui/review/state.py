@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from workbench.core.errors import ToolError
 from workbench.core.events import ApprovalRequested, EditsSettled
-from workbench.core.proposals import ActionProposal, Choice, EditProposal, Hunk
+from workbench.core.proposals import ActionProposal, Choice, EditProposal, Hunk, Rehearsal
 from workbench.store.blobs import Blobs
 from workbench.workspace.changes import FileChange
 from workbench.workspace.diffs import Span, changed_spans
+from workbench.workspace.transitions import mode_change, renames_in
 
 # A file's index, and a hunk's within it.
 Place = tuple[int, int]
@@ -30,11 +31,23 @@ class Review:
     locked: set[int] = field(default_factory=set)
     # Why an altered text cannot be written.
     faults: dict[Place, str] = field(default_factory=dict)
+    # For a command: whether it is being altered, and its text where that differs.
+    is_altering: bool = False
+    altered: str | None = None
     _altered_lines: dict[Place, list[str]] = field(default_factory=dict)
 
     @property
     def action(self) -> ActionProposal | None:
         return self.event.proposal if self.event and isinstance(self.event.proposal, ActionProposal) else None
+
+    @property
+    def rehearsal(self) -> Rehearsal | None:
+        proposal = self.event and self.event.proposal
+        return proposal.rehearsal if isinstance(proposal, EditProposal) else None
+
+    @property
+    def is_emptied(self) -> bool:
+        return self.altered is not None and not self.altered.strip()
 
     @property
     def is_question(self) -> bool:
@@ -165,18 +178,41 @@ def _moved(line: int, moves: list[Span], to_end: bool) -> int:
     return line + shift
 
 
+def _tag_rehearsed(review: Review, conflicts: Sequence[str]) -> None:
+    files = review.rehearsal.files if review.rehearsal else {}
+    new_names = renames_in(files)
+    old_names = {new: old for old, new in new_names.items()}
+    for index, name in enumerate(change.proposal.name for change in review.changes if files):
+        before, after = files[name].before, files[name].after
+        tags = [
+            (
+                f"renamed: to {new_names[name]}" if name in new_names else "deleted" * (after is None),
+                "danger",
+            ),
+            (f"renamed: from {old_names[name]}" if name in old_names else "", "muted"),
+            (mode_change(before, after), "warning"),
+            ("executable" * bool(not before and after and (after.mode or 0) & 0o111), "warning"),
+            ("conflict: it changed on disk meanwhile, and stays as it is" * (name in conflicts), "warning"),
+        ]
+        review.tags[index] = [tag for tag in tags if tag[0]]
+        if name in conflicts:
+            review.toggle_file(index)
+            review.locked.add(index)
+
+
 def live_review(question: ApprovalRequested, changes: Sequence[FileChange]) -> Review:
-    return Review(
+    review = Review(
         question, True, list(changes), [[Choice()] * len(change.proposal.hunks) for change in changes]
     )
+    _tag_rehearsed(review, question.stale)
+    return review
 
 
 def past_review(blobs: Blobs, event: ApprovalRequested | EditsSettled) -> Review:
     review = Review(event, is_live=False, fates=("not applied", "applied"))
     files = event.proposal.files if isinstance(event.proposal, EditProposal) else ()
     for index, file in enumerate(files):
-        before = None if file.before is None else blobs.get(file.before)
-        review.changes.append(FileChange.restore(file, before, blobs.get(file.after)))
+        review.changes.append(FileChange.stored(file, blobs))
         review.choices.append([Choice(keep=False)] * len(file.hunks))
         if isinstance(event, EditsSettled):
             review.note = event.answer.note
@@ -184,4 +220,5 @@ def past_review(blobs: Blobs, event: ApprovalRequested | EditsSettled) -> Review
                 review.choose(
                     (index, hunk), **dict(choice) | {"keep": choice.keep and file.path not in event.failed}
                 )
+    _tag_rehearsed(review, ())
     return review

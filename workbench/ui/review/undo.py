@@ -1,22 +1,18 @@
 """A plan to undo changes, as a review. No Qt."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from workbench.agent.rewinding import Rewind, Targets
 from workbench.core.errors import WorkbenchError
 from workbench.core.file_states import FileState
 from workbench.core.proposals import Choice
-from workbench.core.words import count, one_line, size
+from workbench.core.words import count, one_line
 from workbench.store.blobs import Blobs
 from workbench.ui.review.state import Review
-from workbench.workspace.changes import FileChange
 from workbench.workspace.files import read_file
-from workbench.workspace.text import detect_encoding
+from workbench.workspace.transitions import MOST_SHOWN_BYTES, change_between, mode_change
 from workbench.workspace.undoing import Plan, Undo
 
-# Past this much text, further files are listed without their lines.
-_MOST_BYTES = 20_000_000
 _MOST_NAMED = 8
 
 
@@ -74,7 +70,7 @@ class UndoReview(Review):
 def undo_review(plan: Plan, rewind: Rewind | None, blobs: Blobs) -> UndoReview:
     fates = ("stays as it is", "") if rewind else ("will be undone", "")
     review = UndoReview(None, is_live=True, plan=plan, rewind=rewind, fates=fates)
-    room = _MOST_BYTES
+    room = MOST_SHOWN_BYTES
 
     def content(undo: Undo, state: FileState | None) -> bytes | None:
         if state is None or state.kind != "file":
@@ -92,7 +88,7 @@ def undo_review(plan: Plan, rewind: Rewind | None, blobs: Blobs) -> UndoReview:
         except (OSError, WorkbenchError):
             before = after = None
         room -= len(before or b"") + len(after or b"")
-        review.changes.append(_change(plan, undo, (old, before), (new, after)))
+        review.changes.append(change_between(plan.folder, undo.path, (old, before), (new, after)))
         review.choices.append(
             [Choice(keep=not (rewind and undo.conflict))] * len(review.changes[-1].proposal.hunks)
         )
@@ -102,41 +98,10 @@ def undo_review(plan: Plan, rewind: Rewind | None, blobs: Blobs) -> UndoReview:
     return review
 
 
-def _change(plan: Plan, undo: Undo, *sides: tuple[FileState | None, bytes | None]) -> FileChange:
-    (old, before), (new, after) = sides
-    texts = [data for state, data in sides if state]
-    encodings = [None if data is None else detect_encoding(data) for data in texts]
-    encoding = next((each for each in encodings if each != "utf-8"), "utf-8")
-    path = str(plan.folder / undo.path)
-    if encoding and None not in encodings and (before or b"") != (after or b""):
-        # Sides of different encodings, or with and without a mark, have no lines in common to choose from.
-        with suppress(UnicodeError):
-            change = FileChange.propose(path, undo.path, None, encoding, before, {"": after or b""})
-            if (
-                change.proposal.hunks
-                and change.file.encode(change.file.lines_in(change.after)) == change.after
-            ):
-                return change
-    described = None if old is None else _described(old, before)
-    return FileChange.propose(
-        path, undo.path, None, "utf-8", described, {"": _described(new, after) if new else b""}
-    )
-
-
-def _described(state: FileState, data: bytes | None) -> bytes:
-    if state.kind == "link":
-        return f"‹a link to {state.ref!a}›\n".encode()
-    if state.kind == "other":
-        return "‹something that was not kept›\n".encode()
-    length = "" if data is None else f" of {size(len(data))}"
-    mode = "" if state.mode is None else f", mode {state.mode:o}"
-    return f"‹a file{length}{mode}, SHA-256 {state.ref[:12]}›\n".encode()
-
-
 def _tags(undo: Undo, old: FileState | None, new: FileState | None, is_locked: bool) -> list[tuple[str, str]]:
     tags = [("deleted", "danger")] if new is None else []
-    if old and new and old.mode is not None and new.mode is not None and old.mode != new.mode:
-        tags.append((f"mode {old.mode:o} to {new.mode:o}", "muted"))
+    if modes := mode_change(old, new):
+        tags.append((modes, "muted"))
     if undo.conflict:
         tags.append((undo.conflict + ", so only a rewind can undo it" * is_locked, "warning"))
     elif undo.is_merged:

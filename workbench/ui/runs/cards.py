@@ -5,9 +5,9 @@ from PySide6.QtGui import QFont, QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from workbench.ui.plain import visible
-from workbench.ui.runs.model import CardModel, Index
+from workbench.ui.runs.model import CardModel
 from workbench.ui.theme import GRID, theme
-from workbench.ui.widgets import named
+from workbench.ui.widgets import Index, named
 
 _CARD_HEIGHT = 8 * GRID
 _HEADING_HEIGHT = 28

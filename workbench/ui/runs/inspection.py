@@ -3,23 +3,16 @@
 import json
 import time
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from workbench.core import events as ev
 from workbench.core.describe import describe
-from workbench.core.messages import MediaBlock, Message, subject_of
+from workbench.core.messages import Message, subject_of
 from workbench.core.words import count, one_line
 from workbench.store.log import RunLog
 from workbench.store.spending import Spending
+from workbench.ui.lines import Line
 
 _MOMENTS = {"import": "As imported", "restore": "After an undo"}
-
-
-class Line(NamedTuple):
-    seq: int
-    cells: tuple[str, ...]
-    # What selecting it shows: text, an attachment, or a checkpoint's files.
-    detail: str | MediaBlock | ev.CheckpointTaken = ""
 
 
 @dataclass

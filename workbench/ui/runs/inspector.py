@@ -19,10 +19,11 @@ from workbench.store.exporting import about
 from workbench.store.spending import TITLES, Spending
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_folder, choose_new_file, new_dialog
+from workbench.ui.lines import Line
 from workbench.ui.loop import Tasks
 from workbench.ui.runs.commands import fork_at
-from workbench.ui.runs.inspection import Line, inspect
-from workbench.ui.runs.table_page import TablePage
+from workbench.ui.runs.inspection import inspect
+from workbench.ui.table_page import TablePage
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import CodeView, ElidedLabel, Label, column, frame
 from workbench.workspace.media import media_type_of

@@ -5,7 +5,7 @@ import datetime
 from pathlib import PurePath
 from typing import NamedTuple
 
-from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import QAbstractListModel, QModelIndex, Qt, Signal
 
 from workbench.core.summary import Listed
 from workbench.core.words import count, size
@@ -14,8 +14,7 @@ from workbench.store.search import Hit
 from workbench.ui.desk import Desk
 from workbench.ui.plain import tooltip, visible
 from workbench.ui.status import STATUSES
-
-Index = QModelIndex | QPersistentModelIndex
+from workbench.ui.widgets import Index
 
 _HITS_AT_ONCE = 100
 

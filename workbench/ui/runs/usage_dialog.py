@@ -8,8 +8,8 @@ from shiboken6 import isValid
 from workbench.store.spending import TITLES, by_day
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import new_dialog
-from workbench.ui.runs.inspection import Line
-from workbench.ui.runs.table_page import TablePage
+from workbench.ui.lines import Line
+from workbench.ui.table_page import TablePage
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import Label, column, header
 

@@ -1,0 +1,127 @@
+"""What the policy says of a call and, for any but an edit, the question and what its answer means."""
+
+import asyncio
+from dataclasses import replace
+
+from workbench.agent.parts import Admitted, Parts
+from workbench.agent.rehearsal import rehearse, review_rehearsal, why_no_preview
+from workbench.agent.reports import denial, failure_text, note_line
+from workbench.agent.rulebook import store_permissions, stored_permissions
+from workbench.core.errors import SettingsError, StorageError, ToolError
+from workbench.core.events import ApprovalRequested, Notice, ReminderAdded
+from workbench.core.proposals import ActionProposal, Answer
+from workbench.core.tools import ActionTool, Targets
+from workbench.policy.decisions import Decision
+from workbench.policy.permissions import decide
+
+_DENIED = "The user denied this call, so it was not run."
+_GO_ON = "Go on without it if you can, and say in your answer what could not be done."
+
+
+async def judge(parts: Parts, tool: str, targets: Targets) -> Decision:
+    places = await parts.places()
+    if targets.command is None:
+        return decide(places, tool, targets)
+    return await asyncio.to_thread(decide, places, tool, targets, await parts.shell.start(places))
+
+
+def refusal_of(decision: Decision, attended: bool) -> tuple[str, str] | None:
+    """What the model is told, and a few words for people."""
+    if decision.verdict == "deny":
+        return f"Denied. {decision.reason} Do not try it another way. {_GO_ON}", "denied"
+    if decision.verdict == "ask" and not attended:
+        text = f"Denied: this needs the user's approval, and nobody is there to give it. {decision.reason}"
+        return f"{text.strip()} {_GO_ON}", "denied, nobody to ask"
+    return None
+
+
+async def ask(parts: Parts, call_id: str, decision: Decision, proposal: ActionProposal) -> Answer:
+    rules = decision.rules or ()
+    proposal = proposal.model_copy(update={"marks": decision.marks, "rules": rules})
+    answer = await parts.questions.ask(
+        ApprovalRequested(
+            call_ids=(call_id,), reason=decision.reason, proposal=proposal, asked_by=decision.by
+        )
+    )
+    if answer.approved and answer.always == "run":
+        parts.journal.change_options(
+            allow=tuple(dict.fromkeys((*parts.journal.summary.options.allow, *rules)))
+        )
+    elif answer.approved and (scope := answer.always):
+
+        def save() -> None:
+            known = stored_permissions(parts.home, parts.folder, scope)
+            allow = tuple(dict.fromkeys((*known.allow, *rules)))
+            store_permissions(parts.home, parts.folder, scope, known.model_copy(update={"allow": allow}))
+
+        try:
+            await asyncio.to_thread(save)
+        except SettingsError as error:
+            parts.journal.emit(Notice(text=f"The rule was not saved. {error}"))
+    return answer
+
+
+async def approve(parts: Parts, admitted: Admitted) -> Admitted | None:
+    """The call to carry out, or None when it has its result."""
+    call_id = admitted.call.id
+    try:
+        while call_id not in parts.journal.transcript.rehearsed and admitted.decision.verdict == "ask":
+            admitted = await _ask_about(parts, admitted)
+    except StorageError:
+        raise
+    except Exception as error:
+        parts.refuse(admitted.call, failure_text(admitted.call, error), "validation")
+        return None
+    if rehearsed := parts.journal.transcript.rehearsed.get(call_id):
+        await review_rehearsal(parts, admitted, rehearsed)
+        return None
+    if admitted.decision.verdict == "deny":
+        parts.refuse(admitted.call, admitted.decision.reason, admitted.decision.by, "denied")
+        return None
+    return admitted
+
+
+async def _ask_about(parts: Parts, admitted: Admitted) -> Admitted:
+    tool, command = admitted.tool, admitted.targets.command
+    assert isinstance(tool, ActionTool)
+    proposal = tool.prepare(admitted.args, admitted.targets)
+    if command:
+        no_preview = admitted.no_preview or await why_no_preview(parts, command)
+        proposal = proposal.model_copy(
+            update={"directory": str(parts.shell.directory), "no_preview": no_preview}
+        )
+    if not tool.read_only:
+        parts.checkpoints.warm_up()
+    answer = await ask(parts, admitted.call.id, admitted.decision, proposal)
+    if not answer.approved and not answer.preview:
+        what = "The user did not accept the plan." if proposal.about == "plan" else _DENIED
+        return replace(admitted, decision=Decision("deny", "user", denial(what, answer.note)))
+    if answer.note:
+        parts.journal.emit(ReminderAdded(source="note", text=f"{note_line(answer.note)} (on {tool.name})"))
+    if proposal.alterable and answer.altered not in (None, proposal.text):
+        admitted = await _altered(parts, admitted, proposal.alterable, answer.altered or "")
+        if admitted.decision.verdict == "deny":
+            return admitted
+    if not answer.preview:
+        return replace(admitted, decision=Decision("allow", "user", sandboxed=admitted.decision.sandboxed))
+    try:
+        await rehearse(parts, admitted)
+    except ToolError as error:
+        return replace(admitted, no_preview=str(error))
+    return admitted
+
+
+async def _altered(parts: Parts, admitted: Admitted, argument: str, text: str) -> Admitted:
+    """The user's own words need no approval, but deny rules hold for them too."""
+    call = admitted.call.model_copy(update={"args": (admitted.call.args or {}) | {argument: text}})
+    args = admitted.tool.params.model_validate(call.args)
+    targets = admitted.tool.targets(args, parts.folder)
+    decision, preface = (
+        await judge(parts, call.name, targets),
+        f"The user changed the {argument} to:\n{text}\n\n",
+    )
+    if decision.verdict == "deny":
+        decision = replace(decision, reason=f"{preface}That was denied. {decision.reason}")
+    else:
+        decision = replace(decision, verdict="ask", sandboxed=admitted.decision.sandboxed)
+    return replace(admitted, call=call, args=args, targets=targets, decision=decision, preface=preface)

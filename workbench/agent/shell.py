@@ -1,0 +1,188 @@
+"""Runs a run's commands, in its sandbox or outside it."""
+
+import asyncio
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.agent.jobs import Jobs, ending_of
+from workbench.agent.journal import Journal
+from workbench.agent.services import Services
+from workbench.core.events import Notice
+from workbench.core.tasks import uninterrupted
+from workbench.core.tools import Command, Output
+from workbench.policy.commands import Start
+from workbench.policy.places import Places
+from workbench.store.store import remove_tree
+from workbench.workspace.capture import Capture
+from workbench.workspace.paths import name_in
+from workbench.workspace.processes import command_environment
+from workbench.workspace.sandbox import Layout, Sandbox, layout_of
+from workbench.workspace.shells import KeptCommand, Launch, LostDirectoryError, keeper_command
+from workbench.workspace.terminal import has_colours
+
+_LOOKS_BLOCKED = re.compile(
+    r"(?i)read-only file system|permission denied|not permitted|resource busy|unreachable|connection refused"
+    r"|resolve|name resolution|service not known|ENOTFOUND|EAI_AGAIN|EROFS|EACCES|connect|network"
+)
+SANDBOX_ADVICE = (
+    "[This ran in the sandbox, which has no network, hides secrets, and can write only in the folder and "
+    "/tmp, not in .git. If it needs more, run it again with dangerouslyDisableSandbox; the user is asked.]"
+)
+_RENEWED = "[The sandbox is a new one, since what it protects has changed. Restart servers to reach them.]"
+
+
+def time_limit_line(command: Command) -> str:
+    return f"[Ended at the time limit of {command.seconds:g} s. Pass a longer timeout if it needs one.]"
+
+
+def sandbox_layout(places: Places) -> Layout:
+    """Reads the disk."""
+    named = [
+        Path(each.start)
+        for each in places.restricting["Read"]
+        if each.start and each.covers(each.start, True)
+    ]
+    return layout_of(
+        places.folders,
+        [*places.own_folders, *places.secrets, *named],
+        lambda path, is_folder: places.is_restricted("Read", path, is_folder),
+        lambda path, is_folder: places.is_restricted("Edit", path, is_folder),
+    )
+
+
+class Shell:
+    def __init__(self, journal: Journal, services: Services, on_job_end: Callable[[], None]) -> None:
+        self._journal, self._services = journal, services
+        self.jobs = Jobs(journal, on_job_end)
+        # The last is in use. Earlier ones last for the jobs in them.
+        self._sandboxes: list[Sandbox] = []
+        self._scratch: Path | None = None
+        self._told: set[str] = set()
+
+    @property
+    def directory(self) -> Path:
+        return Path(self._journal.transcript.directory or self._journal.summary.folder)
+
+    def _tell_once(self, text: str) -> None:
+        if text and text not in self._told:
+            self._told.add(text)
+            self._journal.emit(Notice(text=text))
+
+    async def environment(self) -> dict[str, str]:
+        path, problem = await self._services.login_path()
+        self._tell_once(problem)
+        return command_environment({"PATH": path})
+
+    async def has_sandbox(self) -> bool:
+        """For `auto`, whose user must know if there is none."""
+        problem = (await self._services.sandbox()).problem
+        self._tell_once(problem and f"There is no sandbox, so commands ask as in ask mode. {problem}")
+        return not problem
+
+    async def start(self, places: Places) -> Start:
+        has_sandbox = places.mode == "auto" and await self.has_sandbox()
+        return Start(self.directory, (await self.environment())["PATH"], has_sandbox)
+
+    def scratch(self) -> Path:
+        """It lies with the run, so that what a crash leaves goes with the run. Touches the disk."""
+        if self._scratch is None:
+            self._scratch = Path(
+                tempfile.mkdtemp(prefix="scratch-", dir=self._journal.log.directory.resolve())
+            )
+            (self._scratch / "tmp").mkdir()
+        return self._scratch
+
+    async def _sandbox_for(self, places: Places, environment: dict[str, str]) -> Sandbox:
+        layout, scratch = await asyncio.to_thread(lambda: (sandbox_layout(places), self.scratch()))
+        if self._sandboxes and self._sandboxes[-1].is_alive and self._sandboxes[-1].layout == layout:
+            return self._sandboxes[-1]
+        if not self.jobs.running:
+            await self._close_sandboxes()
+
+        async def start() -> None:
+            program = (await self._services.sandbox()).program
+            self._sandboxes.append(await Sandbox.start(program, layout, scratch / "tmp", environment))
+
+        await uninterrupted(start())
+        return self._sandboxes[-1]
+
+    async def run(
+        self,
+        call_id: str,
+        command: Command,
+        sandboxed_in: Places | None,
+        show: Callable[[str], None],
+        redact: Callable[[str], str],
+    ) -> Output:
+        environment, known = await self.environment(), self._sandboxes[-1:]
+        launch, remarks = Launch(keeper_command("keep"), environment), []
+        if sandboxed_in:
+            launch = (await self._sandbox_for(sandboxed_in, environment)).launch(environment)
+            remarks = [_RENEWED] * (len(self._sandboxes) > 1 and known != self._sandboxes[-1:])
+        if command.in_background:
+            self.jobs.check_room()
+        directory, job = self.directory, None
+        with Capture(show) as capture:
+            process = await KeptCommand.start(launch, command.text, directory, command.stdin, capture.add)
+            try:
+                if command.in_background:
+                    await process.started()
+                    job = self.jobs.adopt(call_id, command.text, process, redact)
+                    job.unread.add(capture.raw.encode())
+                    text = f"Started as job {job.id}. BashOutput reads it, and you are told when it ends."
+                    return Output("\n".join([text, *remarks]), f"job {job.id}", metadata={"job": job.id})
+                exit = await asyncio.wait_for(process.exit(), command.seconds)
+                if exit.has_survivors:
+                    job = self.jobs.adopt(call_id, command.text, process, redact)
+                    remarks.append(f"[What it left running is job {job.id}.]")
+            except TimeoutError:
+                return _output(capture, [time_limit_line(command)], "timed out", True)
+            except LostDirectoryError:
+                text = f"Not run: {directory} is gone. The next command starts in the folder."
+                return Output(text, "not run", True, directory="")
+            finally:
+                if job is None:
+                    await process.end()
+        text = capture.text
+        lines = (
+            [f"[{ending_of(exit.code).capitalize()}]"]
+            if exit.code
+            else ["[No output. Exit code 0.]"] * (not text)
+        )
+        if sandboxed_in and (exit.code or "Read-only file" in text) and _LOOKS_BLOCKED.search(text):
+            remarks.append(SANDBOX_ADVICE)
+        output = _output(
+            capture, lines + remarks, ending_of(exit.code) if exit.code else "done", bool(exit.code)
+        )
+        return self.moved(replace(output, metadata={"exit_code": exit.code}), exit.directory)
+
+    def moved(self, output: Output, directory: str) -> Output:
+        """With the directory in which its command ended, if that is another."""
+        if not os.path.isabs(directory) or directory == str(self.directory):
+            return output
+        name = name_in(Path(self._journal.summary.folder), Path(directory))
+        return replace(
+            output, text=f"{output.text}\n[The working directory is now {name}]", directory=directory
+        )
+
+    async def _close_sandboxes(self) -> None:
+        while self._sandboxes:
+            await self._sandboxes.pop().aclose()
+
+    async def aclose(self) -> None:
+        await self.jobs.stop_all()
+        await self._close_sandboxes()
+        if scratch := self._scratch:
+            self._scratch = None
+            await asyncio.to_thread(remove_tree, scratch)
+
+
+def _output(capture: Capture, remarks: list[str], summary: str, is_error: bool) -> Output:
+    text, coloured = (
+        "\n".join([each, *remarks]).lstrip("\n") for each in (capture.text, capture.raw.rstrip("\n"))
+    )
+    return Output(text, summary, is_error, coloured=coloured if has_colours(coloured) else None)

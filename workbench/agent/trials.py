@@ -1,0 +1,58 @@
+"""How things stand for a folder between exchanges, and what would become of a call there."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from workbench.agent.rulebook import Rulebook, settings_in
+from workbench.agent.services import Services
+from workbench.agent.trust import is_trusted
+from workbench.core.errors import SettingsError
+from workbench.core.folders import choices_for
+from workbench.core.options import Options
+from workbench.core.rules import Permissions
+from workbench.core.settings import Home
+from workbench.policy.commands import Start
+from workbench.policy.decisions import Decision
+from workbench.policy.permissions import decide
+from workbench.workspace.folder_setup import FolderSetup, read_setup
+
+TRIED_ARGUMENTS = {"Bash": "command", "Read": "file_path", "Edit": "file_path", "WebFetch": "url"}
+
+
+class Standing(NamedTuple):
+    rulebook: Rulebook
+    sources: dict[str, Permissions]
+    trust: Literal["none", "trusted", "declined", "unknown"]
+    setup: FolderSetup
+
+
+def standing_of(home: Home, folder: Path, options: Options) -> Standing:
+    """Reads the disk."""
+    rulebook, setup, choices = (
+        Rulebook(home, folder),
+        read_setup(folder, home.config),
+        choices_for(home, folder),
+    )
+    if not is_trusted(setup, choices, options.trusted):
+        return Standing(
+            rulebook,
+            rulebook.sources(options),
+            "declined" if choices.declined == setup.digest else "unknown",
+            setup,
+        )
+    try:
+        rulebook.files = settings_in(setup)
+    except SettingsError as error:
+        rulebook.problem = str(error)
+    return Standing(rulebook, rulebook.sources(options), "trusted" if setup.files else "none", setup)
+
+
+async def try_call(
+    services: Services, rulebook: Rulebook, options: Options, name: str, subject: str
+) -> Decision:
+    """Before any hook. Nothing is run."""
+    tool, folder, places = services.tools[name], rulebook.folder, await rulebook.places(options)
+    start = Start(folder, (await services.login_path())[0], not (await services.sandbox()).problem)
+    args = tool.params.model_construct(**{TRIED_ARGUMENTS[name]: subject})
+    return await asyncio.to_thread(lambda: decide(places, name, tool.targets(args, folder), start))

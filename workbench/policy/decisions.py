@@ -1,0 +1,38 @@
+"""What the policy says of a call."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from workbench.core.rules import VERDICTS, Verdict
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    # What decided, as a result records it: "mode:edits", "rule:Bash(ls *)", "hook:NAME", "user".
+    by: str
+    reason: str = ""
+    # The allow rules after which it would not ask again. None when no rule can do that.
+    rules: tuple[str, ...] | None = None
+    # For a command: the stretches that need an answer, where it runs, and whether it changes nothing.
+    marks: tuple[tuple[int, int], ...] = ()
+    sandboxed: bool = False
+    read_only: bool = False
+
+
+def strictest(decisions: Iterable[Decision]) -> Decision:
+    """One decision from those on the parts of a call."""
+    decisions = list(decisions)
+    verdict = min((each.verdict for each in decisions), key=VERDICTS.index)
+    deciding = sorted(
+        (each for each in decisions if each.verdict == verdict), key=lambda each: each.by.startswith("mode:")
+    )
+    rules = [each.rules for each in deciding]
+    return Decision(
+        verdict,
+        deciding[0].by,
+        " ".join(list(dict.fromkeys(each.reason for each in deciding if each.reason))[:4]),
+        None if None in rules else tuple(dict.fromkeys(rule for each in rules for rule in each or ())),
+        tuple(sorted({mark for each in deciding for mark in each.marks})),
+        read_only=all(each.read_only for each in decisions),
+    )

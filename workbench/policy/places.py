@@ -1,0 +1,134 @@
+"""What may be read and written, by path."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from workbench.core.options import Mode
+from workbench.core.rules import Verdict
+from workbench.policy.decisions import Decision
+from workbench.policy.matching import EDITING_TOOLS, READING_TOOLS, Matcher
+from workbench.workspace.guarded import is_secret_file, protected_part
+from workbench.workspace.paths import name_in
+
+
+@dataclass(frozen=True)
+class Places:
+    mode: Mode
+    matchers: Sequence[Matcher]
+    # The run's folder, then those added to it.
+    folders: Sequence[Path]
+    # Workbench's settings and data, and the folders and files of secrets in the user's home.
+    own_folders: Sequence[Path]
+    secrets: Sequence[Path]
+
+    @property
+    def by_mode(self) -> str:
+        return f"mode:{self.mode}"
+
+    def rules(self, verdict: Verdict, tool: str) -> Iterator[Matcher]:
+        return (each for each in self.matchers if each.rule.verdict == verdict and each.is_for(tool))
+
+    def _covering(self, verdict: Verdict, tools: Sequence[str], paths: Sequence[Path]) -> Matcher | None:
+        rules = [rule for tool in tools for rule in self.rules(verdict, tool)]
+        return next((rule for rule in rules for path in paths if rule.covers(str(path), path.is_dir())), None)
+
+    def folder_of(self, path: Path) -> Path | None:
+        return next((folder for folder in self.folders if path.is_relative_to(folder)), None)
+
+    def _is_own(self, path: Path) -> bool:
+        """The folder of a tour or an import lies among Workbench's data, and is not part of it."""
+        folder = self.folders[0]
+        return any(
+            path.is_relative_to(own) and not (own in folder.parents and path.is_relative_to(folder))
+            for own in self.own_folders
+        )
+
+    def _is_secret(self, path: Path) -> bool:
+        return is_secret_file(str(path)) or any(map(path.is_relative_to, self.secrets))
+
+    def _ask(self, path: Path, why: str, rule: str = "") -> Decision:
+        return Decision(
+            "ask", self.by_mode, f"{name_in(self.folders[0], path)} {why}", (rule,) if rule else None
+        )
+
+    def restriction_on_reading(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision | None:
+        """What holds whatever allow rules say. `named` is how the call wrote the path, if a link led on."""
+        paths = [path, *named]
+        if rule := self._covering("deny", [tool], paths):
+            return Decision("deny", rule.by, rule.reason)
+        if self.mode == "bypass":
+            return None
+        if rule := self._covering("ask", [tool], paths):
+            return Decision("ask", rule.by, rule.reason)
+        if self._is_own(path):
+            return self._ask(path, "holds Workbench's own settings or data.")
+        return self._ask(path, "may hold secrets.") if any(map(self._is_secret, paths)) else None
+
+    def on_reading(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision:
+        if restriction := self.restriction_on_reading(tool, path, named):
+            return restriction
+        if self.mode == "bypass" or self.folder_of(path):
+            return Decision("allow", self.by_mode, read_only=True)
+        if rule := self._covering("allow", [tool], [path]):
+            return Decision("allow", rule.by, rule.reason, read_only=True)
+        return self._ask(path, "is outside the folder.", f"Read(/{_escaped(path.as_posix())})")
+
+    def restriction_on_writing(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision | None:
+        paths, folder = [path, *named], self.folder_of(path)
+        if rule := self._covering("deny", [tool, "Read"], paths):
+            return Decision("deny", rule.by, rule.reason)
+        if self.mode == "bypass":
+            return None
+        if rule := self._covering("ask", [tool], paths):
+            return Decision("ask", rule.by, rule.reason)
+        if self._is_own(path):
+            return self._ask(path, "holds Workbench's own settings or data.")
+        if folder is None:
+            return self._ask(path, "is outside the folder.")
+        for each in paths:
+            if name := each.is_relative_to(folder) and protected_part(each, folder):
+                return Decision("ask", self.by_mode, f"Changes in {name} can run programs later.")
+        return None
+
+    def on_writing(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision:
+        """The mode is left to the caller, since it treats an edit and a redirect differently."""
+        if restriction := self.restriction_on_writing(tool, path, named):
+            return restriction
+        if rule := self._covering("allow", [tool], [path]):
+            return Decision("allow", rule.by, rule.reason)
+        name = _escaped(name_in(self.folders[0], path))
+        return Decision("ask", self.by_mode, rules=(f"Edit({'/' if os.path.isabs(name) else './'}{name})",))
+
+    @cached_property
+    def restricting(self) -> dict[str, list[Matcher]]:
+        verdicts: tuple[Verdict, ...] = ("deny",) if self.mode == "bypass" else ("deny", "ask")
+        tools = (*READING_TOOLS, EDITING_TOOLS[0])
+        return {tool: [rule for each in verdicts for rule in self.rules(each, tool)] for tool in tools}
+
+    def is_restricted(self, tool: str, path: str, is_folder: bool = False) -> bool:
+        return any(rule.covers(path, is_folder) for rule in self.restricting[tool])
+
+    @cached_property
+    def _closed_folders(self) -> tuple[str, ...]:
+        around = self.folders[0].parents
+        closed = [*self.secrets, *(own for own in self.own_folders if own not in around)]
+        return tuple(os.path.join(each, "") for each in closed)
+
+    def is_unreadable(self, path: str, tool: str = "Grep") -> bool:
+        """For a search through many files: whether reading this one would not go unasked."""
+        if self.is_restricted(tool, path):
+            return True
+        return self.mode != "bypass" and (
+            f"{path}{os.sep}".startswith(self._closed_folders) or is_secret_file(path)
+        )
+
+    def is_unlisted(self, path: str) -> bool:
+        return any(rule.covers(path) for rule in self.restricting["Glob"] if rule.rule.verdict == "deny")
+
+
+def _escaped(path: str) -> str:
+    return re.sub(r"[*?\[\\]", r"\\\g<0>", path)

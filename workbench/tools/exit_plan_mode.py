@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from pydantic import Field
+
+from workbench.core.proposals import ActionProposal
+from workbench.core.tools import ActionTool, Context, Output, Params, Targets
+
+
+class PlanParams(Params):
+    plan: str = Field(min_length=1, description="In Markdown")
+
+
+class ExitPlanMode(ActionTool[PlanParams]):
+    name = "ExitPlanMode"
+    params = PlanParams
+    read_only = True
+    only_in_mode = "plan"
+
+    def targets(self, args: PlanParams, folder: Path) -> Targets:
+        return Targets(leaves_plan=True)
+
+    def prepare(self, args: PlanParams, targets: Targets) -> ActionProposal:
+        return ActionProposal(title="Accept this plan?", text=args.plan, verb="Accept", about="plan")
+
+    async def apply(self, args: PlanParams, targets: Targets, context: Context) -> Output:
+        return Output(
+            f"Plan mode is over, and the mode is {context.leave_plan()}. Carry the plan out.", "accepted"
+        )

@@ -1,0 +1,43 @@
+"""The two tools that look after a run's background jobs."""
+
+from pathlib import Path
+
+from pydantic import AliasChoices, ConfigDict, Field
+
+from workbench.core.proposals import ActionProposal
+from workbench.core.tools import ActionTool, Context, Output, Params, Targets
+
+
+class JobParams(Params):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str = Field(validation_alias=AliasChoices("id", "bash_id", "shell_id"))
+
+
+class _JobTool(ActionTool[JobParams]):
+    params = JobParams
+    read_only = True
+    is_core = False
+
+    def targets(self, args: JobParams, folder: Path) -> Targets:
+        return Targets()
+
+
+class BashOutput(_JobTool):
+    name = "BashOutput"
+
+    def prepare(self, args: JobParams, targets: Targets) -> ActionProposal:
+        return ActionProposal(title="Read this job's output?", text=args.id)
+
+    async def apply(self, args: JobParams, targets: Targets, context: Context) -> Output:
+        return context.job_output(args.id)
+
+
+class KillShell(_JobTool):
+    name = "KillShell"
+
+    def prepare(self, args: JobParams, targets: Targets) -> ActionProposal:
+        return ActionProposal(title="Stop this job?", text=args.id)
+
+    async def apply(self, args: JobParams, targets: Targets, context: Context) -> Output:
+        return await context.stop_job(args.id)

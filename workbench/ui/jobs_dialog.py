@@ -1,0 +1,47 @@
+"""A run's background jobs, with their output and a way to stop each."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QSplitter, QWidget
+
+from workbench.agent.jobs import Jobs
+from workbench.core.words import one_line
+from workbench.ui.controller import RunController
+from workbench.ui.dialogs import new_dialog
+from workbench.ui.lines import Line
+from workbench.ui.output_view import OutputView
+from workbench.ui.table_page import TablePage
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import column, frame, named
+
+
+class JobsDialog(QDialog):
+    def __init__(self, controller: RunController, jobs: Jobs, parent: QWidget) -> None:
+        super().__init__(parent)
+        new_dialog(self, "jobs-dialog", "Background jobs")
+        self._jobs = jobs
+        self._output = named(OutputView("The job's output"), "job-output")
+        empty = "Servers and other commands that go on in the background are listed here."
+        self._page = TablePage("Jobs", ("Job", "State", "Command"), empty, self._show_output, "jobs")
+        self._page.add_button(
+            "Stop",
+            lambda line: controller.tasks.start(jobs.stop(line.cells[0], "stopped by the user")),
+            lambda line: not jobs.all[line.cells[0]].ending,
+        )
+        splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
+        splitter.addWidget(self._page)
+        splitter.addWidget(frame(column(self._output, margins=(2 * GRID,) * 4)))
+        splitter.setSizes([200, 340])
+        self.setLayout(column(splitter))
+        self.resize(90 * GRID, 68 * GRID)
+        controller.jobs_changed.connect(self._refresh)
+        controller.destroyed.connect(self.close)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        jobs = reversed(self._jobs.all.values())
+        self._page.refill(
+            [Line(int(job.id), (job.id, job.ending or "running", one_line(job.command, 200))) for job in jobs]
+        )
+
+    def _show_output(self, line: Line) -> None:
+        self._output.show_output(self._jobs.all[line.cells[0]].shown or "[No output yet.]")

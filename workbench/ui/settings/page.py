@@ -1,0 +1,31 @@
+"""What the settings pages share."""
+
+from collections.abc import Coroutine
+from typing import Any
+
+from PySide6.QtWidgets import QFrame
+from shiboken6 import isValid
+
+from workbench.ui.desk import Desk
+from workbench.ui.loop import Tasks
+from workbench.ui.widgets import Label
+
+
+class Page(QFrame):
+    """It is about the run that was in front when it was opened."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk, self.front = desk, desk.front
+        self.problem = Label(role="error", wraps=True)
+        self.problem.say("")
+        self._tasks = Tasks(self.report)
+
+    def report(self, problem: str) -> None:
+        if isValid(self):
+            self.problem.say(problem)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """The page may be closed before the work ends."""
+        self._tasks.start(work)
+        self.desk.tasks.start(self._tasks.finish())

@@ -1,0 +1,64 @@
+"""The files that hold secrets, and those whose content gets run later with nobody asked."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from workbench.core.errors import ToolError
+from workbench.workspace.files import read_file
+
+PROTECTED_NAMES = frozenset({".git", ".workbench", ".claude", ".agents", ".mcp.json"})
+SECRETS_AT_HOME = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".mozilla", ".codex"),
+    *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token", ".claude.json"),
+    *(".bash_history", ".zsh_history", ".cargo/credentials.toml", ".claude/.credentials.json"),
+    *(".config/gcloud", ".config/gh", ".config/google-chrome", ".config/chromium"),
+    *(".local/share/keyrings", ".local/share/kwalletd", ".cache/huggingface/token"),
+)
+_SECRET_NAME = re.compile(
+    r"\.env(?!.*\.(example|sample|template|dist|defaults)$)([._-].*)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*"
+    r"|.+\.(key|p12|pfx|jks|keystore|ppk)|\.(netrc|pypirc|pgpass|git-credentials)|credentials\.json",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def is_secret_file(path: str) -> bool:
+    name = os.path.basename(path)
+    if name.lower().endswith(".pem"):  # Most hold only certificates, which programs need.
+        try:
+            return b"PRIVATE KEY" in (read_file(Path(path)) or b"")
+        except (OSError, ToolError):
+            return os.path.isfile(path)
+    # A virtual environment may be named .env too.
+    return _SECRET_NAME.fullmatch(name) is not None and not os.path.isdir(path)
+
+
+def secrets_at_home() -> tuple[Path, ...]:
+    return tuple(Path(os.path.realpath(Path.home() / name)) for name in SECRETS_AT_HOME)
+
+
+def protected_part(path: Path, folder: Path) -> str | None:
+    return min(PROTECTED_NAMES.intersection(map(str.lower, path.relative_to(folder).parts)), default=None)
+
+
+class TooManyFilesError(ToolError):
+    pass
+
+
+def scan(root: Path, enters: Callable[[os.DirEntry[str]], bool], most: int) -> Iterator[os.DirEntry[str]]:
+    """Everything under `root`, ignored or not, the nearest first. It follows no link."""
+    pending = deque([str(root)])
+    while pending:
+        try:
+            with os.scandir(pending.popleft()) as found:
+                entries = list(found)
+        except OSError:
+            continue
+        for entry in entries:
+            yield entry
+            if entry.is_dir(follow_symlinks=False) and enters(entry):
+                pending.append(entry.path)
+        if (most := most - len(entries)) < 0:
+            raise TooManyFilesError(f"{root} holds too many files to check for secrets.")
