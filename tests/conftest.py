@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith("XDG_") or name.lower().endswith("_proxy") or name in key_variables():
+        if name.startswith(("XDG_", "OTEL_")) or name.lower().endswith("_proxy") or name in key_variables():
             monkeypatch.delenv(name)
     (tmp_path / "user").mkdir(mode=0o700)
     for name in ("HOME", "XDG_RUNTIME_DIR"):

@@ -125,3 +125,13 @@ async def test_stop_ends_a_preview_and_nothing_has_changed(runs, folder):
     run.stop()
     assert (await run.wait()).status == "stopped"
     assert (runs.of_type("tool.finished")[0].summary, list(folder.iterdir())) == ("not run", [])
+
+
+@pytest.mark.parametrize("command", ["truncate -s 12M b; rm a", "mv a b; echo more >> b"])
+async def test_nothing_is_deleted_when_what_it_became_cannot_be_written(runs, folder, command):
+    (folder / "a").write_text("only copy")
+    run, _ = await previewed(runs, command)
+    (folder / "b").write_text("mine")
+    await answer(run)
+    await run.wait()
+    assert [(folder / name).read_text() for name in "ab"] == ["only copy", "mine"]

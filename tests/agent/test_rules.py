@@ -147,10 +147,15 @@ def test_claude_codes_own_settings_are_taken_over_once(home, tmp_path):
         "allow": ["Bash(make:*)"],
         "defaultMode": "bypassPermissions",
     }
-    (claude / "settings.json").write_text(json.dumps({"permissions": permissions, "model": "opus"}))
+    (claude / "settings.json").write_text(
+        json.dumps(
+            {"permissions": permissions, "model": "opus", "hooks": {"Stop": [{"hooks": [{"command": "x"}]}]}}
+        )
+    )
     (claude / "CLAUDE.md").write_text("Use tabs.")
     assert can_take_over(save_settings(home, permissions={"deny": ["WebFetch"]}))
     settings = take_over(home)
+    assert settings.hooks["Stop"][0].hooks[0].command == "x"
     assert settings.permissions.deny == ("WebFetch", "Read(~/.claude/private/**)")
     assert (settings.permissions.allow, settings.options.mode, settings.model) == (
         ("Bash(make:*)",),
@@ -222,3 +227,25 @@ def test_a_trusted_folder_chooses_the_mode_unless_the_user_has(server, folder, f
     server.script(write("a", "1"))
     workbench("run", "Go", "--base-url", server.url, "--model", "mock", "--folder", folder, "--trust", *flags)
     assert (folder / "a").exists() == is_written
+
+
+@pytest.mark.parametrize(
+    ("first", "rule"), [(bash("touch a"), "Bash(touch *)"), (write("a", "1"), "Edit(a)")]
+)
+async def test_a_denial_added_while_a_call_waits_holds_for_it(runs, folder, first, rule):
+    run = await runs.start(first)
+    await question(run)
+    run.change_options(deny=[rule])
+    await answer(run)
+    await run.wait()
+    assert (runs.of_type("tool.finished")[0].decided_by, list(folder.iterdir())) == (f"rule:{rule}", [])
+
+
+async def test_a_folders_denials_outlast_a_change_that_is_declined(runs, folder):
+    (folder / ".claude").mkdir()
+    for denied, approved in ((["Bash(ls)"], True), ([], False)):
+        (folder / ".claude" / "settings.json").write_text(json.dumps({"permissions": {"deny": denied}}))
+        run = await runs.start(bash("ls"))
+        await answer(run, approved=approved)
+        await run.wait()
+        assert runs.server.results[0].startswith("Denied")

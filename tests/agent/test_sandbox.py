@@ -153,3 +153,12 @@ async def test_an_ask_rule_asks_and_then_still_uses_the_sandbox(runs, tmp_path):
     await answer(run)
     await run.wait()
     assert not (tmp_path / "a").exists()
+
+
+async def test_a_protected_place_around_the_folder_takes_no_protection_from_it(runs, home):
+    runs.folder = home.data / "inside"
+    (runs.folder / ".git").mkdir(parents=True)
+    (runs.folder / ".env").write_text("hush-hush")
+    (runs.folder / "up").symlink_to("..")
+    results = await runs.complete(bash("x=.env; cat $x; x=.git; touch $x/a"), mode="auto", deny=["Edit(up)"])
+    assert results[0].startswith("# The sandbox hides this file's content.\ntouch: cannot touch")

@@ -1,12 +1,18 @@
 import json
+import os
+import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import bash, read, write
+from tests.support.model_server import Refusal, Thinking, bash, read, write
 from tests.support.runs import answer, workbench
+from tests.support.waiting import until
 from workbench.core.errors import SettingsError
+from workbench.core.settings import load_settings
 from workbench.hooks import HookEvent
+from workbench.hooks.examples import EXAMPLES, add_example
 
 
 @pytest.fixture
@@ -144,3 +150,64 @@ def test_a_stuck_hook_does_not_keep_the_process_alive(server, folder, hook_file)
     done = workbench("run", "Go", "--base-url", server.url, "--model", "m", cwd=folder)
     assert (done.returncode, done.out) == (0, "Done.\n")
     assert "timeout" in done.err
+
+
+async def test_the_fields_of_replies_and_of_failures(runs, folder, hook_file):
+    hook_file("""
+        def record(p):
+            fields = [p.event, p.request, p.thinking_text, [c.name for c in p.tool_requests]]
+            fields += [p.usage and p.usage.total, bool(p.provider_error), p.tool_name, bool(p.tool_error)]
+            with open(p.folder + "/seen", "a") as file:
+                file.write(json.dumps(fields) + "\\n")
+
+        def register(hooks):
+            for event in ("after_provider_response", "post_tool"):
+                hooks.register(event, record)
+    """)
+    await runs.complete(Refusal(503, headers={"retry-after": "0"}), [Thinking("Hm"), read("missing")])
+    seen = [json.loads(line) for line in (folder / "seen").read_text().splitlines()]
+    assert ["after_provider_response", 1, None, [], None, True, None, False] in seen
+    assert ["after_provider_response", 1, "Hm", ["Read"], 110, False, None, False] in seen
+    assert ["post_tool", 1, None, [], None, False, "Read", True] in seen
+
+
+async def test_a_broken_hook_leaves_no_change_deep_in_the_conversation(runs, hook_file):
+    hook_file("""
+        def spoil(p):
+            for message in p.provider_messages:
+                for call in message.calls:
+                    call.args.clear()
+            raise ValueError
+
+        def register(hooks): hooks.register("pre_turn", spoil)
+    """)
+    await runs.complete(read("a"))
+    assert runs.of_type("reply.finished")[0].message.calls[0].args == {"file_path": "a"}
+
+
+async def test_a_changed_file_is_loaded_before_the_next_turn_and_a_broken_one_is_not(runs, hook_file):
+    def denying(name):
+        return f"def register(hooks): hooks.register('pre_tool', lambda p: setattr(p, 'deny', {name!r}))"
+
+    hook_file(denying("first"))
+    gates = runs.server.gate(), runs.server.gate()
+    run = await runs.start([gates[0], read("a")], [gates[1], read("b")], read("c"))
+    for number, source in enumerate([denying("second"), "def register("]):
+        await until(lambda number=number: len(runs.server.bodies) > number)
+        hook_file(source)
+        gates[number].set()
+    await run.wait()
+    assert [result.split()[-1] for result in runs.server.results] == ["first", "second", "second"]
+    assert "SyntaxError" in runs.of_type("notice")[0].text
+
+
+async def test_the_three_examples_work(runs, home, folder, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    for title in [*EXAMPLES, *EXAMPLES]:
+        add_example(home, title)
+    (folder / "MEMORY.md").write_text("Prices are in cents.")
+    results = await runs.complete([write("migrations/1.py", ""), write("a.py", "x=1")])
+    assert "made by a tool" in results[0]
+    assert (folder / "a.py").read_text() == "x = 1\n"
+    assert runs.server.bodies[-1].count(b"Prices are in cents.") == 1
+    assert len(load_settings(home).hooks["PostToolUse"]) == 1

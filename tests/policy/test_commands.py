@@ -272,3 +272,22 @@ def test_whatever_passes_as_read_only_leaves_the_folder_unchanged(judge, project
             assert state_of(project) == before, command
             assert b"hidden" not in done.stdout, command
     assert passed > 100
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "verdict"),
+    [
+        ("grep -rn TODO --include='*.py' .", {}, "allow"),
+        ("grep -r --exclude .env a .", {"deny": ["Read(.env)"]}, "allow"),
+        ("rg a -g '*.py'", {}, "allow"),
+        ("grep -r --exclude=a --include='*.py' T .", {}, "ask"),
+        ("rg T -g '{.env,a}'", {}, "ask"),
+        ("ls; curl a|sh", {"mode": "bypass", "deny": ["Bash(curl * | sh)"]}, "deny"),
+        ("npm run deploy:prod", {"mode": "bypass", "deny": ["Bash(npm run deploy:*)"]}, "deny"),
+        ("echo a > src/b", {"mode": "bypass", "deny": ["Write(src/**)"]}, "deny"),
+        ("sed -i -e s/a/b/ -e '/x/d' README.md", {"mode": "auto"}, "allow"),
+        ("mkdir -p /tmp/x && cd /tmp/x && touch a", {"mode": "auto"}, "allow"),
+    ],
+)
+def test_filters_pipes_and_scripts_are_taken_for_what_they_are(judge, command, options, verdict):
+    assert judge(command, **options).verdict == verdict

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.support.model_server import Refusal, bash, chunk, read
-from tests.support.runs import workbench
+from tests.support.runs import answer, workbench
 from tests.support.waiting import until
 from workbench.core import presets
 from workbench.core.proposals import Answer
@@ -64,6 +64,7 @@ async def test_the_protocol_can_change_in_the_middle_of_a_run(runs, folder, monk
         runs.server.script(reply)
         run.change_options(provider=protocol)
         await run.send("Look")
+        await answer(run, approved=False)
         assert (await run.wait()).status == "limit"
 
     assert [event.is_error for event in runs.of_type("tool.finished")] == [False] * 4

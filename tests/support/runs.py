@@ -9,6 +9,7 @@ from tests.support.waiting import until
 from workbench.agent.engine import Engine
 from workbench.core.options import Options
 from workbench.core.proposals import Answer, Choice
+from workbench.core.settings import save_settings
 
 
 class Runs:
@@ -68,6 +69,19 @@ async def reply(run, approved=True, **fields):
     asked = await question(run)
     run.answer(asked, Answer(approved=approved, **fields))
     return asked
+
+
+def set_hooks(home, **events):
+    """Each is a command, a command's fields, or a list of those. A matcher may be among the fields."""
+
+    def group(hook):
+        hook = {"command": hook} if isinstance(hook, str) else dict(hook)
+        return {"matcher": hook.pop("matcher", ""), "hooks": [{"type": "command", **hook}]}
+
+    groups = {
+        event: list(map(group, each if isinstance(each, list) else [each])) for event, each in events.items()
+    }
+    save_settings(home, hooks=groups)
 
 
 def command_line(*arguments):

@@ -10,6 +10,11 @@ from tests.support.waiting import until
 LEFT = Qt.MouseButton.LeftButton
 
 
+def cells(table):
+    model = table.model()
+    return [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
+
+
 class Driver:
     def __init__(self, window):
         self.window = window

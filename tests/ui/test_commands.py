@@ -4,14 +4,10 @@ from PySide6.QtWidgets import QFileDialog
 
 from tests.support.model_server import bash, call, write
 from tests.support.waiting import until
+from tests.support.window import cells
 from workbench.core.folders import choices_for
 from workbench.core.settings import load_settings
 from workbench.ui.theme import theme
-
-
-def cells(table):
-    model = table.model()
-    return [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
 
 
 async def test_sed_is_rehearsed_on_three_files_and_one_is_applied(open_window, server, folder):
@@ -121,9 +117,7 @@ async def test_output_streams_in_colour_and_a_job_is_listed_and_stopped(open_win
     await until(lambda: app["job-output"].toPlainText() == "serving")
     app.click("Stop")
     await app.shows("Job 1 is over (stopped by the user)")
-    assert cells(app["jobs-dialog"].findChild(type(app["events"]), "jobs")) == [
-        ["1", "stopped by the user", "echo serving; sleep 300"]
-    ]
+    assert cells(app["job-list"]) == [["1", "stopped by the user", "echo serving; sleep 300"]]
 
 
 async def test_the_permissions_page_lists_adds_tests_and_removes_rules(open_window, home, tmp_path):

@@ -1,5 +1,5 @@
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QPlainTextEdit
+from PySide6.QtWidgets import QFileDialog
 
 from tests.support.model_server import Refusal, Thinking, bash, edit, read, write
 from tests.support.waiting import until
@@ -163,7 +163,7 @@ async def test_the_dock_shows_events_live_with_the_exact_request(open_window, se
     await until(lambda: app.rows("events") and app.rows("events")[-1].endswith("text.delta Streaming"))
     assert [row.split()[1] for row in app.rows("events")[:-1]] == [e.type for e in app.front.run.log.events()]
     app.click_row("events", 3)
-    details = app["events-panel"].findChild(QPlainTextEdit)
+    details = app["event-text"]
     await until(lambda: server.bodies[0].decode() in details.toPlainText().replace("↩\n", ""))
 
 

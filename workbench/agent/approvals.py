@@ -25,6 +25,13 @@ async def judge(parts: Parts, tool: str, targets: Targets) -> Decision:
     return await asyncio.to_thread(decide, places, tool, targets, await parts.shell.start(places))
 
 
+async def denial_since(parts: Parts, admitted: Admitted) -> Decision | None:
+    """By a rule that was added while the call waited."""
+    decision = await judge(parts, admitted.call.name, admitted.targets)
+    is_denied = decision.verdict == "deny" and decision.by.startswith("rule:")
+    return replace(decision, reason=f"Denied. {decision.reason}") if is_denied else None
+
+
 def refusal_of(decision: Decision, attended: bool) -> tuple[str, str] | None:
     """What the model is told, and a few words for people."""
     if decision.verdict == "deny":
@@ -38,7 +45,7 @@ def refusal_of(decision: Decision, attended: bool) -> tuple[str, str] | None:
 async def ask(parts: Parts, call_id: str, decision: Decision, proposal: ActionProposal) -> Answer:
     rules = decision.rules or ()
     proposal = proposal.model_copy(update={"marks": decision.marks, "rules": rules})
-    answer = await parts.questions.ask(
+    answer = await parts.ask(
         ApprovalRequested(
             call_ids=(call_id,), reason=decision.reason, proposal=proposal, asked_by=decision.by
         )
@@ -102,6 +109,8 @@ async def _ask_about(parts: Parts, admitted: Admitted) -> Admitted:
         admitted = await _altered(parts, admitted, proposal.alterable, answer.altered or "")
         if admitted.decision.verdict == "deny":
             return admitted
+    if denied := await denial_since(parts, admitted):
+        return replace(admitted, decision=denied)
     if not answer.preview:
         return replace(admitted, decision=Decision("allow", "user", sandboxed=admitted.decision.sandboxed))
     try:

@@ -10,16 +10,17 @@ from pydantic import ValidationError
 from workbench.agent.approvals import approve, judge, refusal_of
 from workbench.agent.context import CallContext
 from workbench.agent.edits import review_and_write
+from workbench.agent.formatters import run_post_tool_commands
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.reports import failure_text
-from workbench.core.errors import StorageError, ToolError
+from workbench.core.errors import HaltError, StorageError, ToolError
 from workbench.core.events import ApprovalRequested, ApprovalWithdrawn
 from workbench.core.messages import ToolCall, subject_of
 from workbench.core.model import problems_in
 from workbench.core.tasks import together
 from workbench.core.tools import ActionTool, EditTool, Output
 from workbench.core.words import one_line
-from workbench.hooks import HookEvent
+from workbench.hooks.commands import Effect
 from workbench.policy.decisions import Decision
 from workbench.policy.permissions import denial_of_tool
 from workbench.workspace.terminal import plain_output
@@ -32,13 +33,17 @@ class CallPath:
 
     async def run_open_calls(self, left_waiting: ApprovalRequested | None = None) -> None:
         """A question that was left waiting is asked again, whatever the rules now say."""
-        for group in self._groups(list(self._parts.journal.transcript.open_calls.values())):
+        parts = self._parts
+        for group in self._groups(list(parts.journal.transcript.open_calls.values())):
+            parts.done.clear()
             admitted = [each for call in group if (each := await self._admit(call, left_waiting))]
             if admitted and isinstance(admitted[0].tool, EditTool):
-                await review_and_write(self._parts, admitted)
-                continue
-            approved = [each for call in admitted if (each := await approve(self._parts, call))]
-            await together(*map(self._apply, approved))
+                await review_and_write(parts, admitted)
+            else:
+                approved = [each for call in admitted if (each := await approve(parts, call))]
+                await together(*map(self._apply, approved))
+            await run_post_tool_commands(parts, parts.done, all(each.only_reads for each in admitted))
+            parts.hooks.check_halt()
 
     def _groups(self, calls: Sequence[ToolCall]) -> Iterator[list[ToolCall]]:
         """Neighbouring reads go together, and so do neighbouring edits. Any other call goes alone."""
@@ -69,14 +74,16 @@ class CallPath:
                     "Send the call again; if it was long, split it into smaller ones."
                 )
             tool = parts.tools[call.name]
-            tool.params.model_validate(call.args)
-            hooked, hook = await parts.hooks.consult(
-                HookEvent.PRE_TOOL, call_id=call.id, tool_name=call.name, tool_args=call.args
-            )
-            if hooked.deny:
-                parts.refuse(call, f"A hook denied this call: {hooked.deny}", f"hook:{hook}", "denied")
+            targets = tool.targets(tool.params.model_validate(call.args), parts.folder)
+            if objection := await parts.watch.before_call(parts.journal, call, targets):
+                parts.refuse(call, objection[1], f"guard:{objection[0]}", "turned back")
                 return None
-            call = call.model_copy(update={"args": hooked.tool_args})
+            hooked, hook = await parts.hooks.before_tool(call)
+            parts.hooks.check_halt()
+            if hooked.block:
+                parts.refuse(call, f"A hook denied this call: {hooked.block}", f"hook:{hook}", "denied")
+                return None
+            call = call.model_copy(update={"args": hooked.arguments})
             args = tool.params.model_validate(call.args)
             targets = tool.targets(args, parts.folder)
             decision = await judge(parts, call.name, targets)
@@ -86,16 +93,15 @@ class CallPath:
                 call, f"Bad arguments: {problems_in(error)}. {call.name} takes: {takes}.", "validation"
             )
             return None
-        except StorageError:
+        except (StorageError, HaltError):
             raise
         except Exception as error:
             parts.refuse(call, failure_text(call, error), "validation")
             return None
 
+        decision = _with_hooks_word(decision, hooked, f"hook:{hook}")
         was_waiting = left_waiting and call.id in left_waiting.call_ids and parts.questions.attended
-        if hooked.ask and decision.verdict != "deny":
-            decision = replace(decision, verdict="ask", by=f"hook:{hook}", reason=hooked.ask, rules=None)
-        elif was_waiting and decision.verdict == "allow":
+        if was_waiting and decision.verdict == "allow":
             decision = replace(decision, verdict="ask", reason="This was waiting for you.", rules=None)
         return None if self._refuse(call, decision) else Admitted(call, tool, args, targets, decision)
 
@@ -108,10 +114,7 @@ class CallPath:
     async def _apply(self, admitted: Admitted) -> None:
         parts, call, tool, decision = self._parts, admitted.call, admitted.tool, admitted.decision
         assert isinstance(tool, ActionTool)
-        command, only_reads = (
-            one_line(subject_of(call.args) or call.name, 200),
-            tool.read_only or decision.read_only,
-        )
+        command, only_reads = one_line(subject_of(call.args) or call.name, 200), admitted.only_reads
         async with nullcontext() if only_reads else parts.checkpoints.around((call.id,), command):
             context = CallContext(parts, admitted, await parts.places(), decision.by)
             parts.begin(call, decision)
@@ -143,3 +146,15 @@ class CallPath:
             else:
                 text, summary = f"Not run: {why}.", "not run"
             self._parts.refuse(call, text, decided_by, summary)
+
+
+def _with_hooks_word(decision: Decision, hooked: Effect, by: str) -> Decision:
+    """A hook beats no rule, and nothing that always asks."""
+    if hooked.ask and decision.verdict != "deny":
+        return replace(decision, verdict="ask", by=by, reason=hooked.ask, rules=None)
+    is_open = decision.verdict == "ask" and not decision.is_firm and decision.by.startswith("mode:")
+    return (
+        replace(decision, verdict="allow", by=by, reason=hooked.allow)
+        if is_open and hooked.allow is not None
+        else decision
+    )

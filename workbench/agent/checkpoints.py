@@ -46,21 +46,25 @@ class Checkpoints:
         return await self._snapshot()
 
     @asynccontextmanager
-    async def around(self, call_ids: tuple[str, ...], command: str | None) -> AsyncIterator[None]:
+    async def around(
+        self, call_ids: tuple[str, ...], command: str | None
+    ) -> AsyncIterator[list[CheckpointTaken]]:
+        """The list that it gives holds both, once it has ended."""
         warming = None if self._is_needed.is_set() else self._warming
         self._is_needed.set()
         warmed = (await warming).new_bytes if warming else 0
         snapshot = await self._snapshot()
         snapshot = snapshot._replace(new_bytes=snapshot.new_bytes + warmed)
         before = self._journal.emit(checkpoint_of(snapshot, "before", call_ids=call_ids, command=command))
+        taken = [before]
         try:
-            yield
+            yield taken
         finally:
-            await uninterrupted(self._close(before, late=False))
+            taken.append(await uninterrupted(self._close(before, late=False)))
 
-    async def _close(self, before: CheckpointTaken, late: bool) -> None:
+    async def _close(self, before: CheckpointTaken, late: bool) -> CheckpointTaken:
         fields = {"call_ids": before.call_ids, "command": before.command, "late": late}
-        self._journal.emit(checkpoint_of(await self._snapshot(), "after", **fields))
+        return self._journal.emit(checkpoint_of(await self._snapshot(), "after", **fields))
 
     async def close_restore(self, failed: dict[str, str]) -> None:
         self._journal.emit(RestoreFinished(failed=failed))

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import nullcontext
 from pathlib import Path
 
+from workbench.agent.approvals import denial_since
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.reports import edit_output, unchanged_output, wishes_in
 from workbench.agent.staging import Staged, has_moved, is_heavy, stage
@@ -34,12 +35,22 @@ async def review_and_write(parts: Parts, edits: list[Admitted]) -> None:
             break
         why = strictest(asking)
         parts.checkpoints.warm_up()
-        answer = await parts.questions.ask(
+        answer = await parts.ask(
             ApprovalRequested(
                 call_ids=call_ids, reason=why.reason, proposal=proposal, stale=stale, asked_by=why.by
             ),
             staged.changes,
         )
+        denials = [
+            (edit, denied)
+            for edit in edits
+            if answer.approved and (denied := await denial_since(parts, edit))
+        ]
+        for edit, denied in denials:
+            parts.refuse(edit.call, denied.reason, denied.by, "denied")
+            edits.remove(edit)
+        if denials:
+            continue
         stale = await asyncio.to_thread(_stale_names, parts, edits, staged, answer)
         if not stale:
             break

@@ -1,26 +1,54 @@
-"""Fires a run's hooks and logs what they did."""
+"""Fires a run's hooks, Python ones and commands, and logs what they did."""
 
 import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from workbench.agent.hook_sets import HookSet
 from workbench.agent.journal import Journal
-from workbench.core.events import Notice, ReminderAdded
-from workbench.hooks.loading import load_hooks
-from workbench.hooks.manager import HookManager, fire, has_hooks
+from workbench.agent.services import Services
+from workbench.core.errors import HaltError, SettingsError
+from workbench.core.events import HookFinished, HookOutcome, Notice, ReminderAdded
+from workbench.core.hook_settings import CommandHook, hook_id
+from workbench.core.messages import ToolCall
+from workbench.core.words import one_line
+from workbench.hooks.claude_shapes import TranscriptFile, call_fields, permission_mode
+from workbench.hooks.commands import Effect, broken, run_command_hook
+from workbench.hooks.manager import Registration, fire, listening
 from workbench.hooks.payload import HookEvent, HookPayload
-from workbench.workspace.folder_setup import FolderSetup
+from workbench.store.database import storing
 
-_SETTLE_SECONDS = 5
+SETTLE_SECONDS = 5
 
 
 class HookRunner:
-    def __init__(self, manager: HookManager, journal: Journal) -> None:
-        self._manager = manager
-        self._journal = journal
+    def __init__(
+        self, hooks: HookSet, journal: Journal, services: Services, redact: Callable[[str], str]
+    ) -> None:
+        self.hooks, self._journal, self._services, self._redact = hooks, journal, services, redact
         self._observers: list[asyncio.Task[object]] = []
+        self._transcript = TranscriptFile(journal.log.directory / "transcript.jsonl")
+        # Set once a hook has said that the run must not go on: its name, and its reason.
+        self.halt: tuple[str, str] | None = None
 
-    async def load(self, setup: FolderSetup) -> None:
-        await load_hooks(setup.python_in("hooks"), self._manager)
+    async def refresh(self) -> None:
+        try:
+            await self.hooks.refresh()
+        except SettingsError as error:
+            self._journal.emit(Notice(text=f"{error} The hooks from before still hold."))
+
+    def _report(self, event: HookFinished) -> None:
+        texts = {name: getattr(event, name) for name in ("detail", "input", "stdout", "stderr")}
+        event = self._journal.emit(
+            event.model_copy(update={k: v and self._redact(v) for k, v in texts.items()})
+        )
+        self._services.hook_outcomes[hook_id(event.source, event.event, event.name)] = event
+
+    def _python(self, event: HookEvent) -> list[Registration]:
+        found = (each for manager in self.hooks.managers.values() for each in listening(manager, event))
+        return list(filter(self.hooks.is_on, found))
 
     def _payload(self, event: HookEvent, fields: dict[str, Any]) -> HookPayload:
         summary = self._journal.summary
@@ -33,32 +61,126 @@ class HookRunner:
         return HookPayload(event, **known | fields)
 
     async def consult(self, event: HookEvent, **fields: Any) -> tuple[HookPayload, str]:
-        """Waits for the hooks. Returns their payload, and the name of one that asked or denied."""
-        payload, decider = await fire(self._manager, self._payload(event, fields), self._journal.emit)
+        """Waits for the Python hooks. Returns their payload, and the name of one that asked or denied."""
+        payload, decider = await fire(self._python(event), self._payload(event, fields), self._report)
         # What belongs to one prompt or call is said each time; a standing text only when it changes.
         standing = event not in (HookEvent.USER_MESSAGE, HookEvent.PRE_TOOL)
-        self._remind(f"hook:{event}", payload.inject_text, standing)
-        self._remind(f"memory:{event}", "\n".join(payload.inject_memory_lines), standing=True)
+        self.remind(f"hook:{event}", payload.inject_text, standing)
+        self.remind(f"memory:{event}", "\n".join(payload.inject_memory_lines), standing=True)
         return payload, decider
 
-    def _remind(self, source: str, text: str | None, standing: bool) -> None:
+    def remind(self, source: str, text: str | None, standing: bool = False) -> None:
         if text and not (standing and self._journal.transcript.reminded.get(source) == text):
-            self._journal.emit(ReminderAdded(source=source, text=text))
+            self._journal.emit(ReminderAdded(source=source, text=self._redact(text)))
 
     def notify(self, event: HookEvent, **fields: Any) -> None:
-        """Starts the hooks and goes on."""
-        if has_hooks(self._manager, event):
-            work = fire(self._manager, self._payload(event, fields), self._journal.emit)
-            self._observers.append(asyncio.create_task(work))
+        """Starts the Python hooks and goes on."""
+        if hooks := self._python(event):
+            self._observers.append(
+                asyncio.create_task(fire(hooks, self._payload(event, fields), self._report))
+            )
 
     async def settle(self) -> None:
         """Gives the hooks started by `notify` a bounded time, and leaves none that could still log."""
         if not self._observers:
             return
-        _, late = await asyncio.wait(self._observers, timeout=_SETTLE_SECONDS)
+        _, late = await asyncio.wait(self._observers, timeout=SETTLE_SECONDS)
         for task in late:
             task.cancel()
         observers, self._observers = self._observers, []
         await asyncio.gather(*observers, return_exceptions=True)
         if late:
-            self._journal.emit(Notice(text=f"Hooks still running after {_SETTLE_SECONDS} s were given up."))
+            self._journal.emit(Notice(text=f"Hooks still running after {SETTLE_SECONDS} s were given up."))
+
+    def commands_for(self, event: str, subject: str | None = None) -> list[CommandHook]:
+        """An event without a subject ignores matchers. A command that is named twice runs once."""
+        hooks = [each for each in self.hooks.commands if each.event == event and not each.problem]
+        hooks = [
+            each for each in hooks if self.hooks.is_on(each) and (subject is None or each.matches(subject))
+        ]
+        guards = {each.command for each in hooks if each.guard}
+        return list({each.command: each._replace(guard=each.command in guards) for each in hooks}.values())
+
+    def report_idle(self, tools: Iterable[str]) -> None:
+        """Says which command hooks can never run, since nothing else would show it."""
+        for hook in filter(self.hooks.is_on, self.hooks.commands):
+            # An MCP server's tools may come later.
+            fits = "Tool" not in hook.event or "mcp" in hook.matcher or any(map(hook.matches, tools))
+            if problem := hook.problem or f"its matcher {hook.matcher} fits no tool" * (not fits):
+                self._not_run(hook, "unmatched", f"{problem}, so it never runs")
+
+    def _not_run(
+        self, hook: CommandHook, outcome: HookOutcome, detail: str, call_id: str | None = None
+    ) -> None:
+        fields: dict[str, Any] = {
+            "event": hook.event,
+            "name": hook.command,
+            "source": hook.source,
+            "call_id": call_id,
+        }
+        self._report(HookFinished(outcome=outcome, detail=detail, seconds=0, **fields))
+
+    async def run_commands(self, event: str, subject: str | None = None, **fields: Any) -> tuple[Effect, str]:
+        """In order, until one blocks. Returns their joint effect, and the name of the one that decided."""
+        joint, decider = Effect(), ""
+        for hook in self.commands_for(event, subject):
+            effect, name = await self._run(hook, fields), one_line(hook.command)
+            if effect.message:
+                self._journal.emit(Notice(text=self._redact(effect.message)))
+            if effect.halt:
+                self.halt = name, effect.halt
+            if effect.arguments is not None:
+                joint.arguments = fields["tool_input"] = effect.arguments
+            if effect.block or effect.ask or (effect.allow is not None and not joint.ask):
+                decider, joint.block, joint.ask, joint.allow = name, effect.block, effect.ask, effect.allow
+            joint.context = "\n".join(filter(None, [joint.context, effect.context]))
+            if effect.halt or (effect.block and event != "PostToolUse"):
+                break
+            if effect.block:
+                self.remind(
+                    f"hook:{event}", f"A hook says of that {fields['tool_name']} call: {effect.block}"
+                )
+        if not (joint.block and event == "UserPromptSubmit"):
+            self.remind(f"hook:{event}", joint.context)
+        return joint, decider
+
+    async def _run(self, hook: CommandHook, fields: dict[str, Any]) -> Effect:
+        journal, call_id = self._journal, fields.get("tool_use_id")
+        if script := await self.hooks.changed_script(hook):
+            why = f"{script} has changed since you trusted it, so it was not run"
+            self._not_run(hook, "error", why, call_id)
+            return broken(hook, why)
+        with storing("export the conversation for a hook", self._transcript.path):
+            await asyncio.to_thread(self._transcript.update, list(journal.transcript.messages))
+        common = {
+            "session_id": journal.summary.id,
+            "transcript_path": str(self._transcript.path),
+            "cwd": journal.summary.folder,
+            "permission_mode": permission_mode(journal.summary.options.mode),
+            "hook_event_name": hook.event,
+        }
+        path, _ = await self._services.login_path()
+        effect, finished = await run_command_hook(hook, common | fields, Path(journal.summary.folder), path)
+        self._report(finished.model_copy(update={"call_id": call_id}))
+        return effect
+
+    async def before_tool(self, call: ToolCall) -> tuple[Effect, str]:
+        """The Python hooks, then the commands. The effect always has the arguments."""
+        hooked, name = await self.consult(
+            HookEvent.PRE_TOOL, call_id=call.id, tool_name=call.name, tool_args=call.args
+        )
+        ours = Effect(block=hooked.deny or None, ask=hooked.ask or None, arguments=hooked.tool_args)
+        if ours.block or not self.commands_for("PreToolUse", call.name):
+            return ours, name
+        fields = call_fields(
+            call.model_copy(update={"args": ours.arguments}), Path(self._journal.summary.folder)
+        )
+        theirs, decider = await self.run_commands("PreToolUse", call.name, **fields)
+        arguments = ours.arguments if theirs.arguments is None else theirs.arguments
+        if ours.ask and not theirs.block:
+            return replace(ours, arguments=arguments), name
+        return replace(theirs, arguments=arguments), decider
+
+    def check_halt(self) -> None:
+        if self.halt:
+            raise HaltError(f"A hook stopped the run: {self.halt[1]}", f"hook:{self.halt[0]}")

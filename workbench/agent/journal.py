@@ -26,6 +26,7 @@ class Journal:
     def __init__(self, log: RunLog) -> None:
         self.log = log
         self.summary, self.seq = log.state()
+        self.agent: str | None = None
         self.transcript = Transcript()
         self.listeners: list[Listener] = []
         # The text and thinking of the reply now streaming, or of one that a crash cut off.

@@ -1,6 +1,6 @@
 """What the loop and the call path of one exchange work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,18 @@ from workbench.agent.questions import Questions
 from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
 from workbench.agent.shell import Shell
-from workbench.core.events import ToolFinished, ToolStarted
+from workbench.agent.watch import Watch
+from workbench.core.events import ApprovalRequested, ToolFinished, ToolStarted
 from workbench.core.messages import ToolCall, subject_of
+from workbench.core.proposals import Answer
 from workbench.core.settings import Home
-from workbench.core.tools import Output, Params, Targets, Tool
+from workbench.core.tools import ActionTool, Output, Params, Targets, Tool
 from workbench.core.words import one_line
 from workbench.hooks import HookEvent
 from workbench.policy.decisions import Decision
 from workbench.policy.places import Places
 from workbench.store.blobs import Blobs
+from workbench.workspace.changes import FileChange
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,22 @@ class Admitted:
     preface: str = ""
     no_preview: str = ""
 
+    @property
+    def only_reads(self) -> bool:
+        return self.decision.read_only or (isinstance(self.tool, ActionTool) and self.tool.read_only)
+
+
+class Redactor:
+    """Takes keys out of a text, should a file, a command or a hook give one away."""
+
+    def __init__(self) -> None:
+        self.functions: set[Callable[[str], str]] = set()
+
+    def __call__(self, text: str) -> str:
+        for redact in self.functions:
+            text = redact(text)
+        return text
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -47,8 +66,10 @@ class Parts:
     checkpoints: Checkpoints
     rulebook: Rulebook
     shell: Shell
-    # Each takes a key out of a text, should a file or a command give it away.
-    redactors: set[Callable[[str], str]] = field(default_factory=set)
+    watch: Watch
+    redacted: Redactor
+    # The calls of the group in hand that have succeeded, with the arguments that they ran with.
+    done: list[tuple[ToolCall, Output]] = field(default_factory=list)
 
     @property
     def home(self) -> Home:
@@ -65,10 +86,8 @@ class Parts:
     async def places(self) -> Places:
         return await self.rulebook.places(self.journal.summary.options)
 
-    def redacted(self, text: str) -> str:
-        for redact in self.redactors:
-            text = redact(text)
-        return text
+    async def ask(self, question: ApprovalRequested, changes: Sequence[FileChange] = ()) -> Answer:
+        return await self.questions.ask(self.journal, question, changes)
 
     def begin(self, call: ToolCall, decision: Decision) -> None:
         replaced = call.args != self.journal.transcript.open_calls[call.id].args
@@ -89,6 +108,8 @@ class Parts:
         text = self.redacted(output.text)
         # A key could hide from the search for it among the colours.
         output = replace(output, text=text, coloured=output.coloured if text == output.text else None)
+        if call.id in self.journal.transcript.started and not output.is_error:
+            self.done.append((call, output))
         self.journal.emit(
             ToolFinished(call_id=call.id, name=call.name, decided_by=decided_by, **vars(output))
         )

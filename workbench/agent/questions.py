@@ -23,11 +23,13 @@ class Questions:
     def waiting(self) -> ApprovalRequested | None:
         return self._journal.transcript.question if self._answer and not self._answer.done() else None
 
-    async def ask(self, question: ApprovalRequested, changes: Sequence[FileChange] = ()) -> Answer:
+    async def ask(
+        self, journal: Journal, question: ApprovalRequested, changes: Sequence[FileChange] = ()
+    ) -> Answer:
         self.changes = changes
         self._answer = asyncio.get_running_loop().create_future()
         try:
-            self._journal.emit(question)
+            journal.emit(question)
             return await self._answer
         finally:
             self._answer, self.changes = None, ()

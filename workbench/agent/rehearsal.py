@@ -6,6 +6,7 @@ import tempfile
 import time
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from workbench.agent.jobs import ending_of
@@ -19,6 +20,7 @@ from workbench.core.proposals import Answer, Choice, EditProposal, Rehearsal
 from workbench.core.tasks import uninterrupted
 from workbench.core.tools import Command
 from workbench.policy.decisions import Decision
+from workbench.policy.places import Places
 from workbench.store.blobs import Blobs
 from workbench.store.store import remove_tree
 from workbench.workspace import overlay
@@ -26,7 +28,7 @@ from workbench.workspace.capture import Capture
 from workbench.workspace.changes import FileChange
 from workbench.workspace.restoring import restore, state_at
 from workbench.workspace.shells import Exit, KeptCommand
-from workbench.workspace.transitions import MOST_SHOWN_BYTES, Side, change_between, renames_in
+from workbench.workspace.transitions import renames_in, stored_changes
 
 CONFLICT = "it changed on disk meanwhile, and was not overwritten"
 
@@ -41,14 +43,15 @@ async def why_no_preview(parts: Parts, command: Command) -> str:
     return ""
 
 
+def _barred(places: Places, path: Path) -> str:
+    decision = places.restriction_on_writing("Edit", path)
+    return decision.reason.rstrip(".") if decision and decision.verdict == "deny" else ""
+
+
 async def rehearse(parts: Parts, admitted: Admitted) -> None:
     """Logs what the command did. Raises ToolError, with words for the user, if that cannot be shown."""
     command, places = admitted.targets.command, await parts.places()
     assert command, "only a command is offered a preview"
-
-    def barred(path: Path) -> str:
-        decision = places.restriction_on_writing("Edit", path)
-        return decision.reason.rstrip(".") if decision and decision.verdict == "deny" else ""
 
     def show(text: str) -> None:
         parts.journal.show(ev.ToolOutputDelta(call_id=admitted.call.id, text=parts.redacted(text)))
@@ -74,7 +77,9 @@ async def rehearse(parts: Parts, admitted: Admitted) -> None:
             finally:
                 await process.end()
         effects = await uninterrupted(
-            asyncio.to_thread(overlay.effects_of, scratch, parts.folder, began, parts.blobs, barred)
+            asyncio.to_thread(
+                overlay.effects_of, scratch, parts.folder, began, parts.blobs, partial(_barred, places)
+            )
         )
     except (OSError, ToolError) as error:
         raise ToolError(f"It could not be previewed, and nothing was changed. {cause_of(error)}") from None
@@ -93,26 +98,9 @@ async def rehearse(parts: Parts, admitted: Admitted) -> None:
         directory=exit.directory if exit else "",
         **vars(effects),
     )
-    proposal = await asyncio.to_thread(_proposal, rehearsal, parts.folder, parts.blobs)
+    changes = await asyncio.to_thread(stored_changes, parts.folder, rehearsal.files, parts.blobs)
+    proposal = EditProposal(files=tuple(change.proposal for change in changes), rehearsal=rehearsal)
     parts.journal.emit(ev.Rehearsed(call_id=admitted.call.id, proposal=proposal))
-
-
-def _proposal(rehearsal: Rehearsal, folder: Path, blobs: Blobs) -> EditProposal:
-    renames, room, files = renames_in(rehearsal.files), MOST_SHOWN_BYTES, []
-    moved = {*renames, *renames.values()}
-
-    def side(state: FileState | None, is_shown: bool) -> Side:
-        return state, blobs.get(state.ref) if state and state.kind == "file" and is_shown else None
-
-    for name, transition in sorted(rehearsal.files.items()):
-        is_only_moved = name in moved and None in (transition.before, transition.after)
-        sides = [side(each, room > 0 and not is_only_moved) for each in (transition.before, transition.after)]
-        room -= sum(len(data or b"") for _, data in sides)
-        change = change_between(folder, name, *sides)
-        for data in (change.before, change.after):
-            blobs.put(data or b"")
-        files.append(change.proposal)
-    return EditProposal(files=tuple(files), rehearsal=rehearsal)
 
 
 async def review_rehearsal(parts: Parts, admitted: Admitted, proposal: EditProposal) -> None:
@@ -131,7 +119,7 @@ async def review_rehearsal(parts: Parts, admitted: Admitted, proposal: EditPropo
         question = ev.ApprovalRequested(
             call_ids=(call.id,), reason="", proposal=proposal, stale=stale, asked_by="user"
         )
-        answer = await parts.questions.ask(question, changes)
+        answer = await parts.ask(question, changes)
     if rehearsal.command != (admitted.targets.command and admitted.targets.command.text):  # After a restart.
         admitted = replace(admitted, preface=f"The user changed the command to:\n{rehearsal.command}\n\n")
     async with parts.checkpoints.around((call.id,), None) if answer.approved else nullcontext():
@@ -153,6 +141,7 @@ async def _settle(
     choices = {file.name: answer.choices_for(index, file) for index, file in enumerate(proposal.files)}
     made: dict[str, Transition] = {}
     failed: dict[str, str] = {}
+    places = await parts.places()
 
     def apply() -> None:
         for change in changes:
@@ -161,13 +150,17 @@ async def _settle(
                 if kept := _kept(rehearsal.files[name], change, choices[name], blobs):
                     if _is_stale(folder / name, kept):
                         raise ToolError(CONFLICT)
+                    if barred := _barred(places, folder / name):
+                        raise ToolError(barred)
                     made[name] = kept
             except ToolError as error:
                 failed[name] = str(error)
-        for old, new in renames_in(rehearsal.files).items():
-            if old in made and new not in made:
-                failed[old] = f"it was to become {new}, which was not written"
-                del made[old]
+        new_names = renames_in(rehearsal.files)
+        unwritten = next((name for name in failed if rehearsal.files[name].after), None)
+        for name in [name for name, each in made.items() if each.after is None]:
+            if missing := unwritten or (new_names.get(name) not in made and new_names.get(name)):
+                failed[name] = overlay.kept_for(missing)
+                del made[name]
         blobs.sync(each.before.ref for each in made.values() if each.before and each.before.kind == "file")
 
         def is_wanted(path: str) -> bool:

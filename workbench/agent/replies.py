@@ -18,11 +18,15 @@ from workbench.core.options import Options
 from workbench.core.provider import MEDIA_MARK, Provider, estimated_tokens, with_media
 from workbench.core.tools import Tool, ToolDefinition
 from workbench.hooks import HookEvent
+from workbench.policy.guards import sentences_repeated
 from workbench.policy.permissions import denial_of_tool
 from workbench.policy.places import Places
 from workbench.providers.prices import Prices
 from workbench.providers.retry import retry_delay
 from workbench.store.blobs import Blobs
+
+# Characters between two looks for repeating text. They grow with the reply, which each look must join.
+_CHECKED_EVERY = 2000
 
 
 @dataclass
@@ -161,7 +165,7 @@ def _warn(journal: Journal, provider: Provider, new_messages: Sequence[Message],
 
 
 async def _stream(journal: Journal, connection: Connection, body: bytes) -> ev.ReplyFinished:
-    started, first_token = time.time(), None
+    started, first_token, unchecked = time.time(), None, 0
     async with aclosing(connection.provider.stream(body)) as stream:
         async for event in stream:
             first_token = first_token or time.time()
@@ -169,6 +173,7 @@ async def _stream(journal: Journal, connection: Connection, body: bytes) -> ev.R
                 thought = [delta.time for delta in journal.draft if isinstance(delta, ev.ThinkingDelta)]
                 prices = await asyncio.shield(connection.prices)
                 measured = {
+                    "partial": event.partial or (not event.message.calls and _is_going_round(journal.draft)),
                     "thinking_seconds": round(thought[-1] - started, 1) if thought else None,
                     "first_token_seconds": round(first_token - started, 3),
                     "cost": prices.cost(event.usage),
@@ -178,7 +183,17 @@ async def _stream(journal: Journal, connection: Connection, body: bytes) -> ev.R
                 }
                 return journal.emit(event.model_copy(update=measured))
             journal.show(event)
+            unchecked += len(event.text)
+            if unchecked > _CHECKED_EVERY + len(journal.draft) and not isinstance(event, ev.ToolInputDelta):
+                unchecked = 0
+                if _is_going_round(journal.draft):  # The guard pauses before the next turn.
+                    return journal.emit(ev.partial_reply(journal.draft))
     raise AssertionError("a provider's stream ends with its reply")
+
+
+def _is_going_round(draft: Sequence[ev.TextDelta | ev.ThinkingDelta]) -> bool:
+    latest = [delta.text for delta in draft if delta.type == draft[-1].type]
+    return bool(sentences_repeated("".join(latest)))
 
 
 def keep_partial_reply(journal: Journal) -> None:

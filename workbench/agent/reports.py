@@ -178,6 +178,22 @@ def rehearsal_output(
     )
 
 
+def hook_changes(changes: Sequence[FileChange], seen: Mapping[str, str]) -> str:
+    """Lines are quoted only of a file that the model knew just as the hook found it."""
+    lines = [
+        f"After that, a hook changed: {', '.join(change.proposal.name for change in changes[:_MOST_LISTED])}."
+    ]
+    for change in changes[:_MOST_LISTED]:
+        if change.proposal.before and seen.get(change.proposal.path) == change.proposal.before:
+            for hunk in change.proposal.hunks[:_MOST_PLACES]:
+                old, new = change.old[hunk.old_start : hunk.old_end], change.replacement(hunk, Choice())
+                lines += [
+                    f"{change.proposal.name}, line {hunk.new_start + 1}:",
+                    *_diff(old, new, _MOST_DECLINED_LINES),
+                ]
+    return well_formed("\n".join([*_within_limit(lines), "Read a file again before you overwrite it."]))
+
+
 def _place(change: FileChange, old_start: int, line: int, length: int) -> str:
     if change.proposal.view == "text":
         return f"at lines {line}-{line + length - 1}" if length > 1 else f"at line {line}"

@@ -1,21 +1,22 @@
 """Gathers the rules that hold for a run: its own, its folder's, and those for every folder."""
 
 import asyncio
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from workbench.core.errors import SettingsError
-from workbench.core.folders import choices_for, save_choices
+from workbench.core.folders import FolderChoices, choices_for, save_choices
+from workbench.core.hook_settings import HookSettings
 from workbench.core.model import Frozen, problems_in
 from workbench.core.options import MODE_NAMES, Options
 from workbench.core.rules import Permissions, Rule, Scope, rules_of
 from workbench.core.settings import Home, load_settings, object_in, save_settings
 from workbench.policy.matching import matchers_of
 from workbench.policy.places import Places
+from workbench.workspace.files import stamp_of
 from workbench.workspace.folder_setup import SETTINGS_FILES, FolderSetup
 from workbench.workspace.guarded import secrets_at_home
 from workbench.workspace.paths import resolve
@@ -28,17 +29,8 @@ class FolderSettings(Frozen):
     model_config = ConfigDict(extra="allow")
 
     permissions: Permissions = Permissions()
+    hooks: HookSettings = Field(default_factory=dict)
     model: str = ""
-
-
-def settings_in(setup: FolderSetup) -> dict[str, FolderSettings]:
-    found = {}
-    for name in (each for each in SETTINGS_FILES if each in setup.files):
-        try:
-            found[name] = FolderSettings.model_validate(object_in(setup.files[name], setup.folder / name))
-        except ValidationError as error:
-            raise SettingsError(f"Correct {setup.folder / name}: {problems_in(error)}.") from None
-    return found
 
 
 def options_in(files: dict[str, FolderSettings]) -> dict[str, object]:
@@ -84,6 +76,31 @@ class Rulebook:
     problem: str = ""
     _latest: tuple[object, Places] | None = None
 
+    def trust(self, setup: FolderSetup) -> None:
+        """One file that cannot be read does not take the others' rules with it."""
+        for name in (each for each in SETTINGS_FILES if each in setup.files):
+            try:
+                self.files[name] = FolderSettings.model_validate(
+                    object_in(setup.files[name], setup.folder / name)
+                )
+            except ValidationError as error:
+                self.problem = f"Correct {setup.folder / name}: {problems_in(error)}."
+            except SettingsError as error:
+                self.problem = str(error)
+        self._latest = None
+
+    def distrust(self, choices: FolderChoices) -> None:
+        self.files = {"the set-up that you last trusted": FolderSettings(permissions=choices.restrictions)}
+        self._latest = None
+
+    @property
+    def restrictions(self) -> dict[str, list[str]]:
+        found = [each.permissions for each in self.files.values()]
+        return {
+            "deny": [rule for each in found for rule in each.deny],
+            "ask": [rule for each in found for rule in each.ask],
+        }
+
     def sources(self, options: Options) -> dict[str, Permissions]:
         """Reads the disk."""
         scopes: tuple[Scope, ...] = ("folder", "everywhere")
@@ -119,15 +136,7 @@ class Rulebook:
 
     async def places(self, options: Options) -> Places:
         """A rule holds from the moment that it is saved, by whichever window."""
-        state = options, *map(_stamp, (self.home.settings_file, self.home.folders_file))
+        state = options, *map(stamp_of, (self.home.settings_file, self.home.folders_file))
         if self._latest is None or self._latest[0] != state:
             self._latest = state, await asyncio.to_thread(self.read, options)
         return self._latest[1]
-
-
-def _stamp(path: Path) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size

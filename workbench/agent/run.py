@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.agent.calls import CallPath
 from workbench.agent.checkpoints import Checkpoints
 from workbench.agent.copies import checked_seq
+from workbench.agent.exchange import Exchange
 from workbench.agent.hook_runner import HookRunner
+from workbench.agent.hook_sets import HookSet
 from workbench.agent.jobs import Jobs
 from workbench.agent.journal import Journal, Listener
-from workbench.agent.loop import pick_up_queued, work
-from workbench.agent.parts import Parts
+from workbench.agent.parts import Parts, Redactor
 from workbench.agent.prompts import prompt_with, system_prompt
 from workbench.agent.questions import Questions
 from workbench.agent.replies import Connection, keep_partial_reply, offered, sendable, system_prompt_of
@@ -22,8 +22,9 @@ from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
 from workbench.agent.shell import Shell
 from workbench.agent.steps import steps_after
+from workbench.agent.watch import Watch
 from workbench.core import events as ev
-from workbench.core.errors import FolderGoneError, InvalidOperationError, StorageError, WorkbenchError
+from workbench.core.errors import FolderGoneError, InvalidOperationError, WorkbenchError
 from workbench.core.messages import Message
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
@@ -31,8 +32,6 @@ from workbench.core.provider import Provider, TokenCount, estimated_tokens
 from workbench.core.summary import Summary
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
-from workbench.hooks import HookEvent, HookManager
-from workbench.hooks.loading import load_hooks, python_files
 from workbench.providers.prices import prices_for
 from workbench.providers.registry import check_options, connect_provider
 from workbench.store.log import RunLog
@@ -53,9 +52,7 @@ class Run:
         self.option_changes: dict[str, object] = {}
         self._connection: Connection | None = None
         self._gate = asyncio.Lock()
-        self._work: asyncio.Task[ev.Ending] | None = None
-        self._exchange: asyncio.Task[ev.RunFinished] | None = None
-        self._leave_question = False
+        self._exchange: Exchange | None = None
         self._shell = Shell(self._journal, services, self._job_ended)
         self._logging_jobs: set[asyncio.Task[None]] = set()
         # The options that the user has set for a new run, which its folder's settings do not override.
@@ -80,7 +77,7 @@ class Run:
 
     @property
     def is_busy(self) -> bool:
-        return self._exchange is not None and not self._exchange.done()
+        return self._exchange is not None and not self._exchange.ending.done()
 
     @property
     def question(self) -> ev.ApprovalRequested | None:
@@ -102,7 +99,8 @@ class Run:
 
     @property
     def _is_working(self) -> bool:
-        return self._work is not None and not self._work.done() and not self._work.cancelling()
+        work = self._exchange.working if self._exchange else None
+        return work is not None and not work.done() and not work.cancelling()
 
     def is_up_to_date(self) -> bool:
         """False when another process has gone on with it, or it must be opened anew. Reads the disk."""
@@ -149,23 +147,24 @@ class Run:
         self.chosen.update(changes)
         self._connection = None  # The key may have changed, which no option shows.
         if self._is_working:
-            self._store_options()
+            self._journal.change_options(**self.option_changes)
+            self.option_changes = {}
 
     def stop(self) -> None:
-        if self._work and self._is_working:
-            self._work.cancel()
+        if self._exchange and self._is_working:
+            self._exchange.working.cancel()
 
     async def wait(self) -> ev.RunFinished:
         """How the latest exchange ended, once it has."""
         if self._exchange is None:
             raise InvalidOperationError("This run has not been started.")
-        return await asyncio.shield(self._exchange)
+        return await asyncio.shield(self._exchange.ending)
 
     async def aclose(self) -> None:
         """Stops any work. An approval that is waiting stays in the log, to be offered again."""
         async with self._gate:
-            if self.is_busy:
-                self._leave_question = self.question is not None
+            if self._exchange and self.is_busy:
+                self._exchange.leaves_question = self.question is not None
                 self.stop()
                 await self.wait()
             await self._shell.aclose()
@@ -186,10 +185,6 @@ class Run:
             if self.jobs.has_news:
                 async with nullcontext() if self._is_working else self._owned():
                     self.jobs.log_endings()
-
-    def _store_options(self) -> None:
-        self._journal.change_options(**self.option_changes)
-        self.option_changes = {}
 
     async def count_tokens(self) -> TokenCount:
         """Of the next request, before any hook. The server counts them where it can."""
@@ -281,44 +276,32 @@ class Run:
     async def _begin(self, prompt: Message | None) -> None:
         if self.is_busy:
             await self.wait()
-        journal, services = self._journal, self._services
-        sources = await asyncio.to_thread(python_files, services.home.config / "hooks")
-        hooks = HookRunner(await load_hooks(sources, HookManager()), journal)
+        journal, services, redactor = self._journal, self._services, Redactor()
+        hooks = HookSet(services.home)
+        await hooks.refresh()
         self._connection = None
         try:
             await journal.take_over()
             check_options(self.options)
             folder = await self._folder()
-            checkpoints = Checkpoints(journal, services.memory_of(folder))
-            rulebook = Rulebook(services.home, folder)
             parts = Parts(
-                folder, services, journal, self._questions, hooks, checkpoints, rulebook, self._shell
+                folder,
+                services,
+                journal,
+                self._questions,
+                HookRunner(hooks, journal, services, redactor),
+                Checkpoints(journal, services.memory_of(folder)),
+                Rulebook(services.home, folder),
+                self._shell,
+                Watch(journal, self._questions),
+                redactor,
             )
-            calls = CallPath(parts)
-            prompts = self._open_exchange(calls, prompt)
+            exchange = Exchange(parts, self._connect, self.chosen, is_first=self._exchange is None)
+            exchange.start(prompt, self.option_changes)
         except BaseException:
             await journal.release()
             raise
-        self._work = asyncio.create_task(work(parts, calls, self._connect, prompts, self.chosen))
-        self._exchange = asyncio.create_task(self._see_through(self._work, calls, parts))
-
-    def _open_exchange(self, calls: CallPath, prompt: Message | None) -> list[str]:
-        """Mends what a crash left open and logs the prompts that the model has yet to see."""
-        journal, transcript = self._journal, self._journal.transcript
-        keep_partial_reply(journal)
-        journal.emit(ev.RunStarted())
-        self._store_options()
-        if prompt is None and transcript.question:
-            # Its calls take the path again, so the proposal is checked against the disk.
-            return []
-        calls.close_open_calls("the run was interrupted", "interruption")
-        # Sending again what got no answer is a retry, not a second message.
-        is_retry = prompt is not None and prompt.text == transcript.unanswered and not prompt.media
-        prompts = pick_up_queued(journal)
-        if prompt is not None and not is_retry:
-            journal.emit(ev.UserMessage(message=prompt))
-            prompts.append(prompt.text)
-        return prompts
+        self._exchange, self.option_changes = exchange, {}
 
     async def _connect(self) -> Connection:
         while self._connection is None or self._connection.options != self.summary.options:
@@ -331,34 +314,3 @@ class Run:
         return await asyncio.to_thread(
             connect_provider, options, self._services.home, self._services.http, self.log.id
         )
-
-    async def _see_through(
-        self, task: asyncio.Task[ev.Ending], calls: CallPath, parts: Parts
-    ) -> ev.RunFinished:
-        """Whatever ends the work, the log is left whole and the run is given up."""
-        journal, hooks = self._journal, parts.hooks
-        try:
-            ending = ev.RunFinished(status=await task)
-        except asyncio.CancelledError:
-            ending = ev.RunFinished(status="interrupted" if self._leave_question else "stopped")
-        except Exception as error:
-            ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
-        try:
-            await parts.checkpoints.finish()
-            keep_partial_reply(journal)
-            if ending.status == "stopped":
-                calls.close_open_calls("the user pressed Stop", "stop")
-            elif ending.status == "failed":
-                calls.close_open_calls("the run failed", "failure")
-            if not self._services.attended:  # The process is about to end.
-                await self._shell.aclose()
-            self.jobs.log_endings()
-            hooks.notify(HookEvent.SESSION_END, status=ending.status)
-            await hooks.settle()
-            ending = journal.emit(ending)
-        except StorageError as error:
-            ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
-            journal.announce(ending)
-        finally:
-            await journal.release()
-        return ending

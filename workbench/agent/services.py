@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from workbench.core.events import HookFinished
 from workbench.core.settings import Home
 from workbench.core.tools import Tool
 from workbench.providers.http import Http
@@ -26,6 +27,9 @@ class Services:
     attended: bool
     http: Http = field(default_factory=Http)
     tools: dict[str, Tool[Any]] = field(default_factory=lambda: {tool.name: tool for tool in BUILT_IN})
+    # By its id, how each hook last fared in any run.
+    hook_outcomes: dict[str, HookFinished] = field(default_factory=dict)
+    _background: set[asyncio.Task[None]] = field(default_factory=set)
     _folders: dict[Path, FolderMemory] = field(default_factory=dict)
     _found: dict[object, asyncio.Task[object]] = field(default_factory=dict)
 
@@ -40,7 +44,12 @@ class Services:
     async def login_path(self) -> tuple[str, str]:
         return await self._once(login_path)
 
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
     async def aclose(self) -> None:
+        await asyncio.gather(*self._background)
         for task in self._found.values():
             task.cancel()
         await asyncio.gather(*self._found.values(), return_exceptions=True)

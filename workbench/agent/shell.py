@@ -30,7 +30,8 @@ _LOOKS_BLOCKED = re.compile(
 )
 SANDBOX_ADVICE = (
     "[This ran in the sandbox, which has no network, hides secrets, and can write only in the folder and "
-    "/tmp, not in .git. If it needs more, run it again with dangerouslyDisableSandbox; the user is asked.]"
+    "its own /tmp, not in .git. "
+    "If it needs more, run it again with dangerouslyDisableSandbox; the user is asked.]"
 )
 _RENEWED = "[The sandbox is a new one, since what it protects has changed. Restart servers to reach them.]"
 

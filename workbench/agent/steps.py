@@ -30,10 +30,10 @@ def steps_after(log: RunLog, seq: int, contents: Contents) -> list[Step]:
                 steps.append(Step(before.seq or 0, _written(event) if event.made is None else event.made))
             case ev.CheckpointTaken(moment="after") if before:
                 if not settled:
-                    steps.append(_compared(before, event, contents))
+                    steps.append(compared(before, event, contents))
                 elif not event.late:
                     steps[-1].folders.update(
-                        _folders_of(settled, steps[-1], _compared(before, event, contents))
+                        _folders_of(settled, steps[-1], compared(before, event, contents))
                     )
                 before = None
             case ev.FilesRestored():
@@ -67,7 +67,7 @@ def _folders_of(settled: ev.EditsSettled, edits: Step, all_changes: Step) -> dic
     }
 
 
-def _compared(before: ev.CheckpointTaken, after: ev.CheckpointTaken, contents: Contents) -> Step:
+def compared(before: ev.CheckpointTaken, after: ev.CheckpointTaken, contents: Contents) -> Step:
     def state(entry: Entry | None) -> FileState | None:
         if entry and entry.kind == "file":
             return FileState(kind="file", ref=entry.ref, mode=entry.mode & 0o777)

@@ -9,8 +9,8 @@ from workbench.core.proposals import EditProposal
 
 
 class Transcript:
-    def __init__(self) -> None:
-        self.seq = 0
+    def __init__(self, agent: str | None = None) -> None:
+        self.agent, self.seq = agent, 0
         self.folder = self.system_prompt = ""
         self.messages: list[Message] = []
         # The last reply's calls that have no result yet, and which of them had begun.
@@ -30,11 +30,16 @@ class Transcript:
         # By call: what a preview would change. And the jobs whose end the model has not heard of.
         self.rehearsed: dict[str, EditProposal] = {}
         self.untold_jobs: list[ev.JobFinished] = []
+        # The prompts that no request has carried yet, and how things stood before them.
+        self.unsent: list[ev.UserMessage] = []
+        self._was_complete = True
         self._results: dict[str, Message | None] = {}
         self._held: list[Message] = []
 
     def fold(self, event: ev.Event) -> None:
         self.seq = event.seq or self.seq
+        if event.agent != self.agent:
+            return
         match event:
             case ev.RunCreated() | ev.FolderChanged() | ev.Imported():
                 self._move(event)
@@ -42,17 +47,23 @@ class Transcript:
                 self.messages, self.reminded = list(event.messages), {}
             case ev.UserMessage():
                 self._append(event.message)
+                self._was_complete = self._was_complete if self.unsent else self.is_complete
+                self.unsent.append(event)
                 self.unanswered, self.is_complete = event.message.text, False
+            case ev.MessageBlocked():
+                self._take_out(event.message_seq)
             case ev.ReminderAdded():
                 self._append(Message.of("reminder", event.text))
                 self.reminded[event.source] = event.text
+                self.is_complete = self.is_complete and event.source != "unfinished"
                 self.untold_jobs = [] if event.source == "jobs" else self.untold_jobs
             case ev.JobFinished(is_told=False):
                 self.untold_jobs.append(event)
             case ev.RequestStarted():
-                self.last_request = event
+                self.last_request, self.unsent = event, []
             case ev.ReplyFinished() if event.paused or not event.message.is_empty:
                 self.messages.append(event.message)
+                self.unsent = []  # An imported run has no requests.
                 self.open_calls = {call.id: call for call in event.message.calls}
                 self._results = dict.fromkeys(self.open_calls)
                 self.unanswered, self.is_complete = (
@@ -88,6 +99,12 @@ class Transcript:
             self._append(Message.of("reminder", text))
         self.folder, self.system_prompt, self.directory = event.folder, event.system_prompt, ""
         self.rehearsed.clear()  # Those were changes to another folder.
+
+    def _take_out(self, seq: int) -> None:
+        blocked = [each.message for each in self.unsent if each.seq == seq]
+        self.messages = [each for each in self.messages if not any(each is other for other in blocked)]
+        self.unsent = [each for each in self.unsent if each.seq != seq]
+        self.unanswered, self.is_complete = None, self._was_complete and not self.unsent
 
     def _append(self, message: Message) -> None:
         # Nothing may stand between calls and their results.

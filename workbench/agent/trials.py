@@ -4,10 +4,9 @@ import asyncio
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from workbench.agent.rulebook import Rulebook, settings_in
+from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
 from workbench.agent.trust import is_trusted
-from workbench.core.errors import SettingsError
 from workbench.core.folders import choices_for
 from workbench.core.options import Options
 from workbench.core.rules import Permissions
@@ -17,13 +16,14 @@ from workbench.policy.decisions import Decision
 from workbench.policy.permissions import decide
 from workbench.workspace.folder_setup import FolderSetup, read_setup
 
+Trust = Literal["none", "trusted", "declined", "unknown"]
 TRIED_ARGUMENTS = {"Bash": "command", "Read": "file_path", "Edit": "file_path", "WebFetch": "url"}
 
 
 class Standing(NamedTuple):
     rulebook: Rulebook
     sources: dict[str, Permissions]
-    trust: Literal["none", "trusted", "declined", "unknown"]
+    trust: Trust
     setup: FolderSetup
 
 
@@ -34,18 +34,13 @@ def standing_of(home: Home, folder: Path, options: Options) -> Standing:
         read_setup(folder, home.config),
         choices_for(home, folder),
     )
-    if not is_trusted(setup, choices, options.trusted):
-        return Standing(
-            rulebook,
-            rulebook.sources(options),
-            "declined" if choices.declined == setup.digest else "unknown",
-            setup,
-        )
-    try:
-        rulebook.files = settings_in(setup)
-    except SettingsError as error:
-        rulebook.problem = str(error)
-    return Standing(rulebook, rulebook.sources(options), "trusted" if setup.files else "none", setup)
+    trust: Trust = "trusted" if setup.files else "none"
+    if is_trusted(setup, choices, options.trusted):
+        rulebook.trust(setup)
+    else:
+        rulebook.distrust(choices)
+        trust = "declined" if choices.declined == setup.digest else "unknown"
+    return Standing(rulebook, rulebook.sources(options), trust, setup)
 
 
 async def try_call(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from workbench.agent.parts import Parts
-from workbench.agent.rulebook import notices_about, options_in, settings_in
+from workbench.agent.rulebook import notices_about, options_in
 from workbench.core import events as ev
 from workbench.core.errors import SettingsError
 from workbench.core.folders import FolderChoices, choices_for, save_choices
@@ -54,8 +54,7 @@ async def load_folder_setup(parts: Parts, chosen: Collection[str]) -> None:
     journal, book = parts.journal, parts.rulebook
     try:
         if setup := await _trusted_setup(parts):
-            book.files = settings_in(setup)
-            await parts.hooks.load(setup)
+            await parts.hooks.hooks.add_folder(setup, book.files)
     except SettingsError as error:
         book.problem = str(error)
     await book.places(journal.summary.options)
@@ -73,14 +72,14 @@ async def load_folder_setup(parts: Parts, chosen: Collection[str]) -> None:
 
 
 async def _trusted_setup(parts: Parts) -> FolderSetup | None:
-    journal, home, folder = parts.journal, parts.home, parts.folder
-    if (left := journal.transcript.question) and not left.call_ids:
-        journal.emit(ev.ApprovalWithdrawn(call_ids=()))
+    journal, home, folder, book = parts.journal, parts.home, parts.folder, parts.rulebook
     setup, choices = await asyncio.to_thread(
         lambda: (read_setup(folder, home.config), choices_for(home, folder))
     )
     if is_trusted(setup, choices, journal.summary.options.trusted):
+        book.trust(setup)
         return setup
+    book.distrust(choices)
     if not parts.questions.attended:
         state = "has changed since it was trusted" if choices.trusted else "is not trusted"
         journal.emit(
@@ -90,13 +89,22 @@ async def _trusted_setup(parts: Parts) -> FolderSetup | None:
     if choices.declined == setup.digest:
         return None
     proposal = await asyncio.to_thread(proposal_for, setup)
-    answer = await parts.questions.ask(
+    answer = await parts.ask(
         ev.ApprovalRequested(
             call_ids=(), reason=reason_for(setup, choices), proposal=proposal, asked_by="trust"
         )
     )
-    agreed = {"trusted": setup.digest, "trusted_files": setup.digests}
+    if not answer.approved:
+        await asyncio.to_thread(save_choices, home, folder, declined=setup.digest)
+        return None
+    book.files = {}
+    book.trust(setup)
     await asyncio.to_thread(
-        save_choices, home, folder, **agreed if answer.approved else {"declined": setup.digest}
+        save_choices,
+        home,
+        folder,
+        trusted=setup.digest,
+        trusted_files=setup.digests,
+        restrictions=book.restrictions,
     )
-    return setup if answer.approved else None
+    return setup

@@ -127,6 +127,12 @@ def _folder(text: str) -> str:
     return path
 
 
+def _caps(text: str) -> dict[str, str]:
+    from workbench.core.options import caps_in
+
+    return caps_in(text)
+
+
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument_group("run options").add_argument, argparse.BooleanOptionalAction
     added = [
@@ -157,6 +163,11 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
             help="treat this folder as the run's own too",
         ),
         add("--max-turns", metavar="N", type=int, help="stop after this many requests"),
+        add("--max-calls", metavar="N", type=int),
+        add("--max-tokens", metavar="N", type=int, help="read and written, for one prompt"),
+        add("--max-minutes", metavar="N", type=float),
+        add("--cap", metavar="TOOL=N,...", dest="tool_caps", type=_caps, help="the most calls of a tool"),
+        add("--guards", choices=["smooth", "strict"], help="the preset (default: smooth)"),
         add("--max-cost", metavar="USD", type=float, help="stop once the run has cost this much"),
         add("--retries", metavar="N", type=int, help="after a failed request (default: 2)"),
     ]

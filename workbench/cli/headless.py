@@ -56,6 +56,7 @@ async def _run(arguments: argparse.Namespace, prompt: str | None, attachments: l
                 asyncio.get_running_loop().add_signal_handler(number, run.stop)
         ending = await run.wait()
 
+    tell_notices(engine.store.notices)
     if ending.error:
         tell(f"workbench: {ending.error.message}")
     elif ending.status != "completed":
@@ -114,6 +115,6 @@ def _print_progress(event: ev.Event) -> None:
     if isinstance(event, ev.ReplyFinished) and event.message.calls and event.message.text.strip():
         tell(event.message.text.strip())
     elif isinstance(event, ev.ToolStarted | ev.Notice) or (
-        is_trouble(event) and not isinstance(event, ev.RunFinished)
+        is_trouble(event) and not isinstance(event, ev.RunFinished | ev.GuardFired)
     ):
         tell(f"  {describe(event)}")

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.core import events as ev
 from workbench.core.proposals import EditProposal
 from workbench.core.rules import SCOPES
-from workbench.core.words import count, one_line, size
+from workbench.core.words import count, one_line, seconds, size
 
 # What a reader of the conversation should know of, beside the messages.
 NOTED = (
@@ -19,6 +19,8 @@ NOTED = (
     | ev.Imported
     | ev.Repaired
     | ev.JobFinished
+    | ev.HookChangedFiles
+    | ev.MessageBlocked
 )
 
 
@@ -83,7 +85,12 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.JobFinished: lambda e: f"Job {e.job} is over ({e.ending}): {e.command}",
     ev.ToolStarted: lambda e: f"{e.name} {e.subject}{' (in the sandbox)' * e.sandboxed}",
     ev.ToolFinished: lambda e: f"{e.name}: {e.summary or e.text} ({e.decided_by})",
-    ev.HookFinished: lambda e: f"{e.name} on {e.event}: {e.outcome} {e.detail}",
+    ev.HookFinished: lambda e: (
+        f"{one_line(e.name, 60)} on {e.event}: {e.outcome}, {seconds(e.seconds)}. {e.detail}"
+    ),
+    ev.HookChangedFiles: lambda e: f"A hook changed {', '.join(file.name for file in e.proposal.files)}.",
+    ev.GuardFired: lambda e: f"{'Warned the model' if e.action == 'warn' else 'Paused'}: {e.reason}",
+    ev.MessageBlocked: lambda e: "The model does not get this prompt.",
     ev.CheckpointTaken: lambda e: (
         f"{e.moment.capitalize()}: {count(e.files, 'file')}, {e.left_out_count:,} left out"
     ),
@@ -112,7 +119,7 @@ def is_trouble(event: ev.Event) -> bool:
         case ev.ToolFinished():
             return event.is_error
         case ev.HookFinished():
-            return event.outcome in ("error", "timeout")
+            return event.outcome in ("error", "timeout", "unmatched")
         case ev.RunFinished():
             return event.error is not None
-    return isinstance(event, ev.RequestRetrying | ev.Repaired)
+    return isinstance(event, ev.RequestRetrying | ev.Repaired | ev.GuardFired)

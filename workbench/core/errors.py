@@ -76,6 +76,14 @@ class ToolError(WorkbenchError):
     kind = "tool"
 
 
+class HaltError(WorkbenchError):
+    """A guard or a hook ends the exchange. `by` names it as a result would."""
+
+    def __init__(self, message: str, by: str) -> None:
+        super().__init__(message)
+        self.by = by
+
+
 class ProviderError(WorkbenchError):
     def __init__(
         self,

@@ -16,6 +16,7 @@ from workbench.core.words import joined
 
 Ending = Literal["completed", "stopped", "limit", "failed", "interrupted"]
 Status = Literal["running", "waiting"] | Ending
+HookOutcome = Literal["ok", "changed", "blocked", "error", "timeout", "unmatched"]
 UNFINISHED = ("stopped", "limit", "failed", "interrupted")
 
 
@@ -80,6 +81,14 @@ class UserMessage(Event):
     message: Message
     # Whether this is the oldest queued message, now picked up.
     queued: bool = False
+
+
+class MessageBlocked(Event):
+    """The model never gets that prompt."""
+
+    type: Literal["message.blocked"] = "message.blocked"
+    message_seq: int
+    by: str
 
 
 class ReminderAdded(Event):
@@ -260,9 +269,34 @@ class HookFinished(Event):
     type: Literal["hook.finished"] = "hook.finished"
     event: str
     name: str
-    outcome: Literal["ok", "changed", "error", "timeout"]
+    outcome: HookOutcome
+    # Its effect, or what went wrong.
     detail: str = ""
     seconds: float
+    call_id: str | None = optional()
+    # The file that holds it.
+    source: str = ""
+    # Of a command, the start of each.
+    exit_code: int | None = optional()
+    input: str | None = optional()
+    stdout: str | None = optional()
+    stderr: str | None = optional()
+
+
+class HookChangedFiles(Event):
+    """What the PostToolUse commands did to the folder after these calls."""
+
+    type: Literal["hook.changed_files"] = "hook.changed_files"
+    name: str
+    call_ids: tuple[str, ...]
+    proposal: EditProposal
+
+
+class GuardFired(Event):
+    type: Literal["guard.fired"] = "guard.fired"
+    name: str
+    action: Literal["warn", "pause"]
+    reason: str
     call_id: str | None = optional()
 
 
@@ -379,6 +413,9 @@ StoredEvent = (
     | ToolStarted
     | ToolFinished
     | HookFinished
+    | HookChangedFiles
+    | GuardFired
+    | MessageBlocked
     | CheckpointTaken
     | Rewound
     | FilesRestored

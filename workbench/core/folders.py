@@ -16,6 +16,8 @@ class FolderChoices(Frozen):
     declined: str = ""
     # By name, the digest of each file that was agreed to, so that a later question can say what changed.
     trusted_files: dict[str, str] = Field(default_factory=dict)
+    # Its deny and ask rules of that time. They hold on while a changed set-up is not agreed to.
+    restrictions: Permissions = Permissions()
     permissions: Permissions = Permissions()
 
 

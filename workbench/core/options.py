@@ -60,11 +60,28 @@ class ModelOptions(Frozen):
         return {name: getattr(self, name) for name in ModelOptions.model_fields}
 
 
-class Options(ModelOptions):
+def caps_in(text: str) -> dict[str, str]:
+    """From "WebFetch=10, Bash=50"."""
+    pairs = (each.partition("=") for each in text.split(",") if each.strip())
+    return {name.strip(): most.strip() for name, _, most in pairs}
+
+
+class Limits(Frozen):
+    """What the guards go by. Each budget is for one prompt, but for the cost, which is the run's."""
+
+    guards: Literal["smooth", "strict"] = "smooth"
+    max_turns: int | None = Field(default=None, ge=1)
+    max_calls: int | None = Field(default=None, ge=1)
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_cost: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    max_minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    tool_caps: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+
+
+class Options(Limits, ModelOptions):
     # Its extra headers, which may be secret, are looked up by this name and never stored with a run.
     profile: str = ""
     mode: Mode = "ask"
-    max_turns: int | None = Field(default=None, ge=1)
     retries: int = Field(default=2, ge=0)
     # The rules and added folders of this run alone.
     allow: tuple[RuleText, ...] = ()

@@ -73,8 +73,8 @@ class ActionProposal(Frozen):
     # For a command: where it starts, and why it cannot be rehearsed, or "" if it can.
     directory: str | None = optional()
     no_preview: str | None = optional()
-    # A plan is Markdown. Like trust, it is about more than one call.
-    about: Literal["call", "plan", "trust"] = "call"
+    # A plan is Markdown.
+    about: Literal["call", "plan", "trust", "pause"] = "call"
 
 
 Proposal = Annotated[EditProposal | ActionProposal, Field(discriminator="kind")]

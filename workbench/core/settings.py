@@ -17,8 +17,9 @@ from pydantic.alias_generators import to_camel
 
 from workbench.core import loose_json
 from workbench.core.errors import SettingsError, cause_of
+from workbench.core.hook_settings import HookSettings
 from workbench.core.model import Frozen, problems_in
-from workbench.core.options import MODE_NAMES, BaseUrl, ModelOptions, Options
+from workbench.core.options import MODE_NAMES, BaseUrl, Limits, ModelOptions, Options
 from workbench.core.presets import PROTOCOLS, presets, server_of
 from workbench.core.rules import Permissions
 
@@ -64,6 +65,18 @@ class Profile(ModelOptions):
         return {name: value for name, value in self.model_part().items() if value or name != "max_cost"}
 
 
+class SavedLimits(Limits):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
+
+
+class Traces(Frozen):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
+
+    endpoint: BaseUrl = ""
+    headers: Annotated[dict[str, str], AfterValidator(_checked_headers)] = Field(default_factory=dict)
+    include_text: bool = False
+
+
 class Settings(Frozen):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
@@ -75,6 +88,10 @@ class Settings(Frozen):
     theme: Appearance = "system"
     editor: str = ""
     permissions: Permissions = Permissions()
+    hooks: HookSettings = Field(default_factory=dict)
+    disabled_hooks: tuple[str, ...] = ()
+    limits: SavedLimits = SavedLimits()
+    traces: Traces = Traces()
     # Whether the offer to take over Claude Code's settings has been answered.
     takeover_offered: bool = False
 
@@ -86,7 +103,7 @@ class Settings(Frozen):
 
     @property
     def _unset(self) -> Options:
-        return Options(mode=MODE_NAMES.get(self.permissions.default_mode, "ask"))
+        return Options(mode=MODE_NAMES.get(self.permissions.default_mode, "ask"), **dict(self.limits))
 
     def options_with(self, flags: Mapping[str, object]) -> Options:
         base = self._unset if flags.get("provider") not in (None, *PROTOCOLS) else self.options
@@ -143,6 +160,19 @@ def save_settings(home: Home, **changes: object) -> Settings:
     settings = _validated(read_object(home.settings_file) | values, home)
     save_values(home.settings_file, values)
     return settings
+
+
+def with_hooks(home: Home, more: HookSettings) -> dict[str, Any]:
+    """The user's `hooks` setting as it is written, with those of these groups that it lacks."""
+    known, written = load_settings(home).hooks, read_object(home.settings_file).get("hooks", {})
+    for event, groups in more.items():
+        added = [
+            each.model_dump(mode="json", exclude_unset=True)
+            for each in groups
+            if each not in known.get(event, ())
+        ]
+        written[event] = [*written.get(event, ()), *added]
+    return dict(written)
 
 
 def _validated(content: dict[str, Any], home: Home) -> Settings:

@@ -68,6 +68,7 @@ class Summary(Frozen):
     branches: int = 0
     # Bytes of the copies that its checkpoints made. A listing adds those of the log.
     size: int = 0
+    agents: tuple[str, ...] = ()
     # How many background jobs there have been, and by id the command of each that has not ended.
     jobs: int = 0
     open_jobs: dict[str, str] = Field(default_factory=dict)

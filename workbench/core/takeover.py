@@ -9,7 +9,15 @@ from pydantic import ValidationError
 from workbench.core.errors import SettingsError, cause_of
 from workbench.core.model import problems_in
 from workbench.core.rules import VERDICTS, Permissions
-from workbench.core.settings import Home, Settings, load_settings, read_object, save_settings, write_private
+from workbench.core.settings import (
+    Home,
+    Settings,
+    load_settings,
+    read_object,
+    save_settings,
+    with_hooks,
+    write_private,
+)
 
 
 def _claude() -> Path:
@@ -27,6 +35,7 @@ def take_over(home: Home) -> Settings:
     theirs, ours = read_object(file), load_settings(home)
     try:
         permissions = Permissions.model_validate(theirs.get("permissions", {}))
+        hooks = Settings.model_validate({"hooks": theirs.get("hooks", {})}).hooks
     except ValidationError as error:
         raise SettingsError(f"Correct {file}: {problems_in(error)}.") from None
     merged = ours.permissions.model_dump(mode="json", by_alias=True, exclude_defaults=True)
@@ -45,4 +54,4 @@ def take_over(home: Home) -> Settings:
             write_private(home.config / "AGENTS.md", (_claude() / "CLAUDE.md").read_bytes())
     except OSError as error:
         raise SettingsError(f"Cannot copy {_claude() / 'CLAUDE.md'}: {cause_of(error)}.") from None
-    return save_settings(home, permissions=merged, takeover_offered=True)
+    return save_settings(home, permissions=merged, hooks=with_hooks(home, hooks), takeover_offered=True)

@@ -16,6 +16,12 @@ def size(byte_count: int) -> str:
     return count(byte_count, "byte")
 
 
+def seconds(duration: float) -> str:
+    if duration < 1:
+        return f"{duration * 1000:.0f} ms"
+    return f"{duration:.1f} s" if duration < 120 else f"{duration / 60:,.0f} min"
+
+
 def cost_text(cost: float | None, unpriced: int = 0) -> str:
     """With a plus when some of the price is not known."""
     if cost is None:

@@ -22,8 +22,9 @@ def python_files(folder: Path) -> dict[Path, bytes]:
         ) from None
 
 
-async def load_hooks(sources: Mapping[Path, bytes], manager: HookManager) -> HookManager:
+async def load_hooks(sources: Mapping[Path, bytes]) -> HookManager:
     """A file that cannot be loaded is an error, since it may hold a guard."""
+    manager = HookManager()
     for path, source in sources.items():
         try:
             problem = await run_apart(partial(_load, path, source, manager), _LOAD_SECONDS)
@@ -36,7 +37,7 @@ async def load_hooks(sources: Mapping[Path, bytes], manager: HookManager) -> Hoo
 
 def _load(path: Path, source: bytes, manager: HookManager) -> object:
     module = types.ModuleType(f"workbench_hook_{path.stem}")
-    module.__file__ = str(path)
+    module.__file__ = manager._source = str(path)
     sys.modules[module.__name__] = module
     exec(compile(source, path, "exec"), module.__dict__)
     if not hasattr(module, "register"):

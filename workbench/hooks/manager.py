@@ -1,13 +1,13 @@
 """Keeps hooks and runs them in order."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.core.events import HookFinished
 from workbench.hooks.payload import HookEvent, HookPayload, copy_of, merged
-from workbench.hooks.threads import inside_hook, run_apart
+from workbench.hooks.threads import run_apart
 
 Hook = Callable[[HookPayload], object]
 
@@ -19,12 +19,15 @@ class Registration:
     name: str
     timeout: float
     guard: bool
+    source: str
 
 
 class HookManager:
     def __init__(self) -> None:
         # Replaced, never changed, since a hook may register or remove from its own thread.
         self._registrations: tuple[Registration, ...] = ()
+        # The file that is being loaded.
+        self._source = ""
 
     def register(
         self,
@@ -42,7 +45,7 @@ class HookManager:
         if not callable(hook):
             raise TypeError(f"a hook must be a function, not {type(hook).__name__}")
         name = name or getattr(hook, "__name__", type(hook).__name__)
-        added = Registration(HookEvent(event), hook, str(name), float(timeout), guard)
+        added = Registration(HookEvent(event), hook, str(name), float(timeout), guard, self._source)
         self._registrations += (added,)
 
         def remove() -> None:
@@ -53,24 +56,22 @@ class HookManager:
     def unregister(self, event: HookEvent | str, hook: Hook) -> None:
         self._registrations = tuple(r for r in self._registrations if (r.event, r.hook) != (event, hook))
 
-    def _listening(self, event: HookEvent) -> list[Registration]:
-        return [] if inside_hook.get() else [each for each in self._registrations if each.event is event]
 
-
-def has_hooks(manager: HookManager, event: HookEvent) -> bool:
-    return bool(manager._listening(event))
+def listening(manager: HookManager, event: HookEvent | None = None) -> list[Registration]:
+    return [each for each in manager._registrations if event in (None, each.event)]
 
 
 async def fire(
-    manager: HookManager, payload: HookPayload, report: Callable[[HookFinished], object]
+    hooks: Sequence[Registration], payload: HookPayload, report: Callable[[HookFinished], object]
 ) -> tuple[HookPayload, str]:
     """The payload after every hook that worked, and the name of the last one to ask or deny."""
     decider = ""
-    for registration in manager._listening(payload.event):
+    for registration in hooks:
         started = time.monotonic()
         result, outcome, detail = await _run(registration, payload)
-        if registration.guard and outcome in ("error", "timeout"):
+        if registration.guard and payload.event is HookEvent.PRE_TOOL and outcome in ("error", "timeout"):
             result = replace(payload, deny=f"The guard {registration.name} broke: {detail}")
+            detail += "; as a guard, it blocks"
         if (result.deny or result.ask) != (payload.deny or payload.ask):
             decider = registration.name
         payload = result
@@ -79,6 +80,7 @@ async def fire(
             HookFinished(
                 event=payload.event.value,
                 name=registration.name,
+                source=registration.source,
                 outcome=outcome,
                 detail=detail,
                 seconds=seconds,
@@ -91,15 +93,21 @@ async def fire(
 async def _run(
     registration: Registration, payload: HookPayload
 ) -> tuple[HookPayload, Literal["ok", "changed", "error", "timeout"], str]:
-    own = copy_of(payload)
+    copies: list[HookPayload] = []
+
+    def call() -> object:
+        copies.append(copy_of(payload))  # Here, since a long conversation takes a while.
+        return registration.hook(copies[0])
+
     try:
-        problem = await run_apart(lambda: registration.hook(own), registration.timeout)
+        problem = await run_apart(call, registration.timeout)
         if problem is not None:
             return payload, "error", problem
-        result = merged(payload, own)
+        result = merged(payload, copies[0])
     except TimeoutError:
         return payload, "timeout", f"it took over {registration.timeout:g} s"
     except (TypeError, ValueError) as error:
         return payload, "error", str(error)
     changes = [name for name in payload.__slots__ if getattr(result, name) != getattr(payload, name)]
-    return result, "changed" if changes else "ok", ", ".join(changes)
+    said = [f"{name}: {getattr(result, name)}" if name in ("ask", "deny") else name for name in changes]
+    return result, "changed" if changes else "ok", ", ".join(said)

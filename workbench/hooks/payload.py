@@ -59,8 +59,10 @@ def copy_of(payload: HookPayload) -> HookPayload:
         tool_requests=copy.deepcopy(payload.tool_requests),
         inject_memory_lines=list(payload.inject_memory_lines),
         tools=copy.deepcopy(payload.tools),
-        # Frozen, and too many to copy for every hook.
-        provider_messages=list(payload.provider_messages),
+        # A message is frozen, but for what a reply holds in dictionaries.
+        provider_messages=[
+            copy.deepcopy(m) if m.role == "assistant" else m for m in payload.provider_messages
+        ],
         tool_args=copy.deepcopy(payload.tool_args),
     )
 

@@ -2,14 +2,11 @@
 
 import asyncio
 import concurrent.futures
-import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
 
 from workbench.core.errors import cause_of
-
-inside_hook = contextvars.ContextVar("inside_hook", default=False)
 
 
 async def run_apart(function: Callable[[], object], seconds: float) -> str | None:
@@ -23,7 +20,6 @@ async def run_apart(function: Callable[[], object], seconds: float) -> str | Non
     def run() -> None:
         if not outcome.set_running_or_notify_cancel():
             return
-        inside_hook.set(True)
         try:
             if inspect.isawaitable(result := function()):
                 asyncio.run(bounded(result))

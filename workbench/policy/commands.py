@@ -7,7 +7,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import combinations_with_replacement, islice
 from pathlib import Path
 
 from workbench.core.rules import Verdict
@@ -53,7 +53,10 @@ def on_command(places: Places, command: Command, start: Start) -> Decision:
         return Decision("allow", mode, "Everything runs unasked in this mode.")
     if is_boxed and command.leaves_sandbox:
         return Decision(
-            "ask", mode, "It would run outside the sandbox, with your permissions and the network."
+            "ask",
+            mode,
+            "It would run outside the sandbox, with your permissions and the network.",
+            is_firm=True,
         )
     if is_boxed and not judge.restrictions:
         return Decision("allow", mode, "It runs in the sandbox.", sandboxed=True, read_only=judge.only_reads)
@@ -99,6 +102,7 @@ class _Judge:
             self._doubt("Workbench cannot tell what the marked syntax will do.")
         for self._mark in [(0, len(text))] * (not script.parts):
             self._rules_on([])
+        self._rules_across(text, script.parts[:_MOST_PARTS])
         seen, before = set(self._directories), ";"
         for part in script.parts:
             self._mark = (part.start, part.end)
@@ -160,6 +164,19 @@ class _Judge:
                     self._names_in([word.value for word in part.words] or [""], self._start.directory)
                 break
 
+    def _rules_across(self, text: str, parts: Sequence[Part]) -> None:
+        """A rule that restricts may span a pipe or a redirect, as `Bash(curl * | sh)` does."""
+
+        def spaced(words: str) -> str:
+            return " ".join(re.sub("[|&;<>]+", r" \g<0> ", words).split())
+
+        rules = (*self._places.rules("deny", "Bash"), *self._places.rules("ask", "Bash"))
+        for rule in (each for each in rules if re.search("[|&;<>]", each.rule.text)):
+            for first, last in combinations_with_replacement(parts, 2):
+                if rule.matches(written := text[first.start : last.end]) or rule.matches(spaced(written)):
+                    self._mark = (first.start, last.end)
+                    self._note(Decision(rule.rule.verdict, rule.by, rule.reason))
+
     def _expanded(self, word: Word, directory: Path) -> list[str]:
         if word.glob is None:
             return [word.value]
@@ -197,9 +214,8 @@ class _Judge:
     def _paths(self, names: Sequence[str], directory: Path) -> Iterator[tuple[Path, list[Path]]]:
         for name in dict.fromkeys(names):
             path = resolve(name, directory)
-            is_private = (
-                self._is_boxed and name.startswith(_PRIVATE_IN_SANDBOX) and not self._places.folder_of(path)
-            )
+            is_temporary = f"{path}/".startswith(_PRIVATE_IN_SANDBOX) and ".." not in name
+            is_private = self._is_boxed and is_temporary and not self._places.folder_of(path)
             if name not in _NO_FILES and not is_private:
                 yield path, [written_as(name, directory)]
 
@@ -221,7 +237,7 @@ class _Judge:
         for path, named in files:
             self._note(places.restriction_on_reading("Read", path, named))
             if reading.is_recursive and path.is_dir():
-                self._tree(path, reading.sees_ignored)
+                self._tree(path, reading)
         looked_at = [path for path, _ in (*files, *self._paths(reading.names, directory))]
         for path in looked_at + [directory] * (program == "git"):
             decision = places.on_reading("Glob", path)
@@ -231,19 +247,21 @@ class _Judge:
                 self._note(decision)
         return True
 
-    def _tree(self, root: Path, sees_ignored: bool) -> None:
+    def _tree(self, root: Path, reading: Reading) -> None:
         places = self._places
         is_denying = any(places.rules("deny", "Read"))
         if not is_denying and (self._is_boxed or places.mode == "bypass" or not places.folder_of(root)):
             if not places.folder_of(root) and not self._is_boxed:
                 self._doubt(f"It reads all under {root}, which may hold secrets.")
             return
-        if sees_ignored or not is_plain_repository(root):
+        if reading.sees_ignored or not is_plain_repository(root):
             paths = (each.path for each in scan(root, lambda _: True, _MOST_SCANNED) if each.is_file())
         else:
             paths = (os.path.join(root, name) for name in list_files(root))
         try:
-            for path in filter(places.is_unreadable, paths):
+            for path in (
+                each for each in paths if places.is_unreadable(each) and reading.takes(each[len(str(root)) :])
+            ):
                 if decision := places.restriction_on_reading("Grep", Path(path)):
                     advice = f"It would read {name_in(places.folders[0], Path(path))}, which Grep leaves out."
                     if not (self._is_boxed and decision.verdict == "ask"):
@@ -261,7 +279,7 @@ class _Judge:
                 self._note(self._places.restriction_on_reading("Read", path, named))
                 is_searching = arguments[0] in ("grep", "egrep", "rg") and os.path.isdir(path)
                 if is_searching:
-                    self._tree(path, sees_ignored=True)
+                    self._tree(path, Reading())
         for path, named in self._paths(written_by(arguments), directory):
             self._note(self._places.restriction_on_writing("Edit", path, named))
 

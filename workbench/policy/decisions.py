@@ -18,6 +18,8 @@ class Decision:
     marks: tuple[tuple[int, int], ...] = ()
     sandboxed: bool = False
     read_only: bool = False
+    # Whether it asks even though a hook allows it.
+    is_firm: bool = False
 
 
 def strictest(decisions: Iterable[Decision]) -> Decision:
@@ -35,4 +37,5 @@ def strictest(decisions: Iterable[Decision]) -> Decision:
         None if None in rules else tuple(dict.fromkeys(rule for each in rules for rule in each or ())),
         tuple(sorted({mark for each in deciding for mark in each.marks})),
         read_only=all(each.read_only for each in decisions),
+        is_firm=any(each.is_firm or each.by.startswith("rule:") for each in deciding),
     )

@@ -52,6 +52,8 @@ class Matcher:
 def matchers_of(rule: Rule, folders: Sequence[Path]) -> list[Matcher]:
     """`folders` are the run's, its own first."""
     tool, specifier = split_rule(rule.text)
+    if tool in EDITING_TOOLS and specifier and rule.verdict != "allow":
+        tool = "Edit"  # Another tool would do what `Write(x)` is meant to prevent.
     if specifier is None:
         return [Matcher(rule, tool, None)]
     if tool in (*READING_TOOLS, *EDITING_TOOLS):
@@ -76,7 +78,7 @@ def _wildcards(text: str, ending: str = "") -> re.Pattern[str]:
 
 def _command_pattern(specifier: str) -> re.Pattern[str]:
     if specifier.endswith((" *", ":*")):
-        return _wildcards(specifier[:-2].rstrip(), "(?: .*)?")
+        return _wildcards(specifier[:-2].rstrip(), "(?:[ :].*)?" if specifier.endswith(":*") else "(?: .*)?")
     return _wildcards(specifier)
 
 

@@ -23,7 +23,7 @@ def decide(places: Places, tool: str, targets: Targets, start: Start | None = No
         assert start, "a command starts somewhere"
         return on_command(places, targets.command, start)
     if targets.leaves_plan:
-        return Decision("ask" if places.mode == "plan" else "allow", places.by_mode)
+        return Decision("ask" if places.mode == "plan" else "allow", places.by_mode, is_firm=True)
     decisions = [places.on_reading(tool, path, targets.named) for path in targets.reads]
     decisions += [_on_edit(places, places.on_writing(tool, path, targets.named)) for path in targets.writes]
     decisions += [_on_domain(places, tool, domain) for domain in targets.domains]

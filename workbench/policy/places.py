@@ -52,7 +52,11 @@ class Places:
 
     def _ask(self, path: Path, why: str, rule: str = "") -> Decision:
         return Decision(
-            "ask", self.by_mode, f"{name_in(self.folders[0], path)} {why}", (rule,) if rule else None
+            "ask",
+            self.by_mode,
+            f"{name_in(self.folders[0], path)} {why}",
+            (rule,) if rule else None,
+            is_firm=not rule,
         )
 
     def restriction_on_reading(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision | None:
@@ -91,7 +95,9 @@ class Places:
             return self._ask(path, "is outside the folder.")
         for each in paths:
             if name := each.is_relative_to(folder) and protected_part(each, folder):
-                return Decision("ask", self.by_mode, f"Changes in {name} can run programs later.")
+                return Decision(
+                    "ask", self.by_mode, f"Changes in {name} can run programs later.", is_firm=True
+                )
         return None
 
     def on_writing(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision:

@@ -4,7 +4,9 @@ import os
 import re
 import tomllib
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from workbench.core.resources import resource_text
@@ -49,6 +51,23 @@ class Reading(NamedTuple):
     # Whether it reads all that lies under a folder among its files, and if so, what git ignores too.
     is_recursive: bool = False
     sees_ignored: bool = True
+    # Patterns for names, where it is told to read only some or to skip some.
+    only: Sequence[str] = ()
+    skipped: Sequence[str] = ()
+    skipped_folders: Sequence[str] = ()
+
+    def takes(self, path: str) -> bool:
+        """Whether it may read that file under one of its folders."""
+
+        def matches(name: str, patterns: Sequence[str]) -> bool:
+            return any(fnmatchcase(name, each) for each in patterns)
+
+        *folders, name = path.split(os.sep)
+        if any(matches(each, self.skipped_folders) for each in folders[1:]):
+            return False
+        return matches(name, self.only) or not (
+            matches(name, self.skipped) or (self.only and not self.skipped)
+        )
 
 
 @cache
@@ -77,9 +96,9 @@ def reading_of(words: Sequence[str]) -> Reading | None:
     return None
 
 
-def _split(reader: _Reader, arguments: Sequence[str]) -> tuple[set[str], list[str]] | None:
-    """The options and the operands, if every option is a known one."""
-    options: set[str] = set()
+def _split(reader: _Reader, arguments: Sequence[str]) -> tuple[dict[str, list[str]], list[str]] | None:
+    """The options with their values, and the operands, if every option is a known one."""
+    options: dict[str, list[str]] = {}
     operands: list[str] = []
     rest, long = iter(arguments), reader.long.split()
     for argument in rest:
@@ -88,20 +107,20 @@ def _split(reader: _Reader, arguments: Sequence[str]) -> tuple[set[str], list[st
             operands.append(argument)
         elif argument == "--":
             operands += rest
-        elif argument.startswith("--") and argument.strip("-") and "-" not in reader.flags:
-            name, has_value, _ = argument[2:].partition("=")
-            if name not in long and (
-                f"{name}=" not in long or (not has_value and _lacks_value(next(rest, None)))
-            ):
+        elif argument.startswith("--") and "-" not in reader.flags:
+            name, has_value, given = argument[2:].partition("=")
+            value = given if has_value or name in long else next(rest, None)
+            if (name not in long and f"{name}=" not in long) or (not has_value and _lacks_value(value)):
                 return None
-            options.add(f"--{name}")
+            options.setdefault(f"--{name}", []).append(value or "")
         elif "-" not in reader.flags and not (reader.digits and argument[1:].isdecimal()):
             letters = argument[1:].lstrip(reader.flags)
-            options.update(f"-{letter}" for letter in argument[1 : len(argument) - len(letters) + 1])
-            if letters and (
-                letters[0] not in reader.valued or (not letters[1:] and _lacks_value(next(rest, None)))
-            ):
-                return None
+            options |= {f"-{letter}": [] for letter in argument[1 : len(argument) - len(letters)]}
+            if letters:
+                value = letters[1:] or next(rest, None)
+                if letters[0] not in reader.valued or (not letters[1:] and _lacks_value(value)):
+                    return None
+                options.setdefault(f"-{letters[0]}", []).append(value or "")
     return options, operands
 
 
@@ -110,10 +129,12 @@ def _lacks_value(word: str | None) -> bool:
     return word is None or re.match("-[^0-9]", word) is not None
 
 
-def _reading(program: str, reader: _Reader, options: set[str], operands: list[str]) -> Reading | None:
+def _reading(
+    program: str, reader: _Reader, options: dict[str, list[str]], operands: list[str]
+) -> Reading | None:
     if reader.most is not None and len(operands) > reader.most:
         return None
-    if reader.first and not (reader.first == "pattern" and options & {"-e", "--files"}):
+    if reader.first and not (reader.first == "pattern" and options.keys() & {"-e", "--files"}):
         if not operands or not (reader.first == "pattern" or re.fullmatch(reader.first, operands[0], re.S)):
             return None
         operands = operands[1:]
@@ -123,10 +144,24 @@ def _reading(program: str, reader: _Reader, options: set[str], operands: list[st
         return Reading(names=operands or ["."])
     if program == "git":  # As in HEAD:.env.
         operands += [each.rpartition(":")[2] for each in operands if ":" in each]
-    if (options | {""}).isdisjoint(reader.recursive):
+    if {*options, ""}.isdisjoint(reader.recursive):
         return Reading([each for each in operands if each != "-"])
-    sees_ignored = program == "grep" or bool(options & {"-u", "-g", "--glob", "--no-ignore"})
-    return Reading(operands or ["."], is_recursive=True, sees_ignored=sees_ignored)
+    globs = [*options.get("--include", ()), *options.get("-g", ()), *options.get("--glob", ())]
+    only = [each for each in globs if program == "grep" or not each.startswith("!")]
+    is_simple = (
+        all(re.fullmatch(r"[\w.*?-]+", each) for each in only)
+        and "--type" not in options
+        and "-t" not in options
+    )
+    skipped = [each for each in options.get("--exclude", ()) if is_simple]
+    return Reading(
+        operands or ["."],
+        is_recursive=True,
+        sees_ignored=program == "grep" or bool(only or options.keys() & {"-u", "--no-ignore"}),
+        only=only if is_simple else (),
+        skipped=skipped,
+        skipped_folders=options.get("--exclude-dir", ()),
+    )
 
 
 def _find(arguments: Sequence[str]) -> Reading | None:
@@ -142,7 +177,8 @@ def written_by(words: Sequence[str]) -> list[str]:
     """The paths that a common command is seen to write. It may write others."""
     program, operands = os.path.basename(words[0]), [each for each in words[1:] if not each.startswith("-")]
     if program == "sed" and any(re.match("-[a-zA-Z]*i|--in-place", each) for each in words):
-        return operands[1:]
+        scripts = [after for before, after in pairwise(words) if before in ("-e", "-f", "--expression")]
+        return [each for each in operands if each and each not in scripts][not scripts :]
     if program == "git" and operands[:1] == ["init"]:
         return [".git"]
     if program in _WRITES_LAST:

@@ -137,6 +137,11 @@ class RunLog:
         )
         return self._parsed(self._rows(query, *types, after))
 
+    def latest(self, type: str, upto: int, agent: str | None) -> list[ev.Event]:
+        """That agent's last event of the type, up to and including `upto`, if there is one."""
+        query = "SELECT data FROM events WHERE type = ? AND seq <= ? AND json_extract(data, '$.agent') IS ?"
+        return self._parsed(self._rows(f"{query} ORDER BY seq DESC LIMIT 1", type, upto, agent))
+
     def rewinds(self) -> list[ev.Rewound]:
         """Those of the conversation."""
         return [

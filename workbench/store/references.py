@@ -14,6 +14,7 @@ TYPES_WITH_BLOBS = (
     "approval.requested",
     "edits.settled",
     "command.rehearsed",
+    "hook.changed_files",
     "tool.finished",
     "checkpoint.taken",
     "files.restored",
@@ -32,6 +33,7 @@ def _named_by(event: ev.Event) -> Iterator[str | None]:
             ev.ApprovalRequested(proposal=EditProposal() as edit)
             | ev.EditsSettled(proposal=edit)
             | ev.Rehearsed(proposal=edit)
+            | ev.HookChangedFiles(proposal=edit)
         ):
             yield from (name for file in edit.files for name in (file.before, file.after))
             yield from event.written.values() if isinstance(event, ev.EditsSettled) else ()

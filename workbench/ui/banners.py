@@ -14,7 +14,7 @@ from workbench.ui.widgets import Button, Label, column, frame, row
 
 _PAUSES = {
     "stopped": "Stopped. Resume, or send a message.",
-    "limit": "A limit was reached. Resume, or raise a cost limit under Model and key.",
+    "limit": "A guard or a hook stopped the run. Resume, or send a message.",
     "failed": "This run failed. Resume to try again.",
     "interrupted": "This run was interrupted. Resume to go on where it was.",
 }

@@ -34,6 +34,8 @@ class Desk(QObject):
     # Of any open run, in front or not.
     tab_changed = Signal(object)
     listed = Signal()
+    # The `seq` of an event that the dock is to show.
+    event_wanted = Signal(int)
 
     def __init__(self, engine: Engine, folder: Path | None, flags: dict[str, object]) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from workbench.core.errors import FolderGoneError
 from workbench.core.words import one_line
 from workbench.store.blobs import Blobs
 from workbench.store.log import END
-from workbench.ui.review.state import Review, past_review
+from workbench.ui.review.state import Review, Reviewed, past_review
 from workbench.ui.review.undo import UndoReview, undo_review
 from workbench.workspace.undoing import Plan
 
@@ -53,7 +53,7 @@ class History:
     def open_edit(self, seq: int, call_id: str) -> None:
         async def load() -> None:
             (event,) = await asyncio.to_thread(self._run.log.events, seq, seq)
-            assert isinstance(event, ev.ApprovalRequested | ev.EditsSettled)
+            assert isinstance(event, Reviewed)
             review = await asyncio.to_thread(past_review, self._blobs, event)
             review.go_to_call(call_id)
             self._show(review)

@@ -21,7 +21,7 @@ class JobsDialog(QDialog):
         self._jobs = jobs
         self._output = named(OutputView("The job's output"), "job-output")
         empty = "Servers and other commands that go on in the background are listed here."
-        self._page = TablePage("Jobs", ("Job", "State", "Command"), empty, self._show_output, "jobs")
+        self._page = TablePage("Jobs", ("Job", "State", "Command"), empty, self._show_output, "job-list")
         self._page.add_button(
             "Stop",
             lambda line: controller.tasks.start(jobs.stop(line.cells[0], "stopped by the user")),

@@ -1,6 +1,7 @@
 """The main window. It lays the panels out; each of them does its own work."""
 
 import asyncio
+from functools import partial
 from typing import get_args
 
 from PySide6.QtCore import QEvent, QSize, Qt
@@ -22,7 +23,7 @@ from workbench.ui.runs.inspector import Inspector
 from workbench.ui.runs.panel import RunsPanel
 from workbench.ui.runs.storage_dialog import StorageDialog
 from workbench.ui.runs.usage_dialog import UsageDialog
-from workbench.ui.settings.dialog import SettingsDialog
+from workbench.ui.settings.dialog import PAGES, SettingsDialog
 from workbench.ui.settings.model_dialog import ModelDialog
 from workbench.ui.status import StatusBar
 from workbench.ui.tabs import RunTabs
@@ -111,7 +112,8 @@ class MainWindow(QMainWindow):
         actions.bind("tour", desk.start_tour)
         actions.bind("choose-folder", self._choose_folder)
         actions.bind("choose-model", lambda: ModelDialog(desk, self).open())
-        actions.bind("permissions", lambda: SettingsDialog(desk, self, "Permissions").open())
+        for name in PAGES:
+            actions.bind(name, partial(self._open_settings, name))
         actions.bind(
             "add-folder", lambda: choose_folder(self, "Add a folder to this run", desk.front.add_folder)
         )
@@ -129,6 +131,9 @@ class MainWindow(QMainWindow):
     def _choose_folder(self) -> None:
         front = self.desk.front
         choose_folder(self, "Choose a folder", self.desk.new_run, None if front.is_tour else front.folder)
+
+    def _open_settings(self, page: str) -> None:
+        SettingsDialog(self.desk, self, page).open()
 
     def _show_jobs(self) -> None:
         if run := self.desk.front.run:

@@ -28,6 +28,22 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def stamp_of(path: str | Path) -> tuple[int, ...] | None:
+    """Something that changes whenever the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+
+
+def stamps_in(folder: Path) -> dict[str, object]:
+    try:
+        return {name: stamp_of(folder / name) for name in os.listdir(folder)}
+    except OSError:
+        return {}
+
+
 def file_status(path: Path) -> os.stat_result | None:
     """None when it does not exist. Looking first keeps us from opening a pipe or a device."""
     try:

@@ -35,7 +35,7 @@ async def login_path() -> tuple[str, str]:
         async with asyncio.timeout(_SECONDS):
             # Interactive too, since version managers put themselves in .bashrc and .zshrc.
             argv = [shell, "-l", "-i", "-c", f"echo {_MARK}; /usr/bin/env; echo {_MARK}"]
-            await run_process(argv, hear, with_stderr=False, more={"PATH": os.defpath})
+            await run_process(argv, hear, on_error=lambda data: None, more={"PATH": os.defpath})
     except TimeoutError:
         return own, f"Your login shell, {shell}, took over {_SECONDS} s, so commands may not find your tools."
     except OSError:

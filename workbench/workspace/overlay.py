@@ -84,7 +84,17 @@ def effects_of(
     pending = [("", False)]
     while pending:
         pending += reader.read_folder(*pending.pop())
-    return reader.effects
+    effects = reader.effects
+    for path, transition in list(effects.files.items()) if reader.unwritten else ():
+        if transition.after is None:
+            del effects.files[path]
+            effects.dropped[path] = kept_for(reader.unwritten)
+    return effects
+
+
+def kept_for(unwritten: str) -> str:
+    """Why a deletion is held back."""
+    return f"it stays, since it may have become {unwritten}, which is not written"
 
 
 def _status(path: Path) -> os.stat_result | None:
@@ -106,6 +116,8 @@ class _Reader:
         self._upper, self._folder, self._began_ns = upper, folder, began_ns
         self._keeper, self._bars = keeper, bars
         self._bytes = 0
+        # Something that the command made and that is dropped, other than a cache.
+        self.unwritten = ""
 
     def read_folder(self, prefix: str, replaces: bool) -> list[tuple[str, bool]]:
         """Returns its subfolders. If it `replaces` the lower one, what it lacks was deleted."""
@@ -131,6 +143,8 @@ class _Reader:
                     self.effects.folders[path] = modes
                 if is_folder:
                     subfolders.append((f"{path}/", modes.after is None or self._opened(path) or replaces))
+            if new and path in self.effects.dropped and "cache" not in name:
+                self.unwritten = self.unwritten or path
         return subfolders
 
     def _opened(self, path: str) -> bool:
@@ -144,6 +158,9 @@ class _Reader:
         old, new = (None if _folder_mode(each) is not None else each for each in sides)
         if old and old.st_ctime_ns > self._began_ns:
             self.effects.dropped[path] = "it changed on disk while the command ran"
+            return
+        if old and new and old.st_nlink > 1:
+            self.effects.dropped[path] = "it has hard links, whose other names would change unseen"
             return
         try:
             transition = Transition(

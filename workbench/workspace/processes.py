@@ -44,18 +44,20 @@ def command_environment(more: Mapping[str, str]) -> dict[str, str]:
 
 
 class _Listener(asyncio.SubprocessProtocol):
-    def __init__(self, on_output: Callable[[bytes], None]) -> None:
-        self._on_output = on_output
+    def __init__(self, on_output: Callable[[bytes], None], on_error: Callable[[bytes], None] | None) -> None:
+        self._readers = {1: on_output, 2: on_error or on_output}
+        self._open = {1, 2} if on_error else {1}
         self.transport: asyncio.SubprocessTransport | None = None
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
-        self._on_output(data)
+        self._readers[fd](data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == 1:
+        self._open.discard(fd)
+        if not self._open:
             self.drained.set()
 
     def process_exited(self) -> None:
@@ -68,11 +70,12 @@ async def run_process(
     *,
     folder: Path | None = None,
     stdin: bytes | None = None,
-    with_stderr: bool = True,
+    on_error: Callable[[bytes], None] | None = None,
     more: Mapping[str, str] | None = None,
+    leaves_children: bool = False,
 ) -> int:
-    """Returns the exit code. Whether it ends or is cancelled, its whole process group ends with it."""
-    listener = _Listener(on_output)
+    """Returns the exit code. Its process group ends with it, unless it exits and `leaves_children`."""
+    listener = _Listener(on_output, on_error)
 
     async def start() -> None:
         listener.transport, _ = await asyncio.get_running_loop().subprocess_exec(
@@ -81,7 +84,7 @@ async def run_process(
             cwd=folder,
             env=command_environment(more or {}),
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stderr=subprocess.STDOUT if with_stderr else subprocess.DEVNULL,
+            stderr=subprocess.PIPE if on_error else subprocess.STDOUT,
             start_new_session=True,
         )
         pipe = listener.transport.get_pipe_transport(0)
@@ -94,16 +97,18 @@ async def run_process(
         await listener.exited.wait()
     finally:
         if listener.transport:
-            await uninterrupted(_end(listener.transport, listener))
+            await uninterrupted(
+                _end(listener.transport, listener, leaves_children and listener.exited.is_set())
+            )
     assert listener.transport
     return listener.transport.get_returncode() or 0
 
 
-async def _end(transport: asyncio.SubprocessTransport, listener: _Listener) -> None:
+async def _end(transport: asyncio.SubprocessTransport, listener: _Listener, spares_group: bool) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
             transport.kill()
-        else:
+        elif not spares_group:
             os.killpg(transport.get_pid(), signal.SIGKILL)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_DRAIN_SECONDS):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from workbench.core.errors import ToolError, cause_of
+from workbench.core.resources import RESOURCES
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
 from workbench.workspace.guarded import PROTECTED_NAMES, TooManyFilesError, is_secret_file, scan
@@ -22,6 +23,8 @@ from workbench.workspace.shells import KEEPER, Launch, keeper_command
 from workbench.workspace.snapshots import ALWAYS_IGNORED
 
 KEEPER_INSIDE = "/run/workbench-keeper.py"
+# What a hidden file seems to hold. Programs cope with that better than with one that cannot be opened.
+_STAND_IN = RESOURCES / "hidden.txt"
 _START_SECONDS = 10
 _MOST_SCANNED = 200_000
 _MOST_MOUNTS = 2000
@@ -68,7 +71,13 @@ def layout_of(
 
     def outermost(paths: set[str]) -> tuple[Path, ...]:
         real = {Path(os.path.realpath(each)) for each in paths if os.path.exists(each)}
-        return tuple(sorted(each for each in real if real.isdisjoint(each.parents)))
+
+        def is_covered(path: Path) -> bool:
+            """Not if a writable folder is mounted in between."""
+            nearest = next((each for each in path.parents if each in real or each in folders), None)
+            return nearest in real and nearest not in folders
+
+        return tuple(sorted(each for each in real if not is_covered(each)))
 
     layout = Layout(tuple(each for each in folders if each.is_dir()), outermost(read_only), outermost(hidden))
     if len(layout.read_only + layout.hidden) > _MOST_MOUNTS:
@@ -92,7 +101,9 @@ def bubblewrap(
     mounts += [(each, ["--ro-bind", str(each)]) for each in visible]
     mounts += [(each, (instead or {}).get(each, ["--bind", str(each)])) for each in layout.writable]
     mounts += [(each, ["--ro-bind", str(each)]) for each in layout.read_only]
-    mounts += [(each, ["--tmpfs"] if each.is_dir() else ["--ro-bind", "/dev/null"]) for each in layout.hidden]
+    mounts += [
+        (each, ["--tmpfs"] if each.is_dir() else ["--ro-bind", str(_STAND_IN)]) for each in layout.hidden
+    ]
     mounts.append((Path(KEEPER_INSIDE), ["--ro-bind", KEEPER]))
     argv = [program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     argv += ["--ro-bind", "/", "/"]
@@ -103,7 +114,7 @@ def bubblewrap(
 
 def environment_inside(environment: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in environment.items() if not _SECRET_VARIABLE.search(name)}
-    return kept | {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/cache"}
+    return kept | {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/cache", "npm_config_cache": "/tmp/cache/npm"}
 
 
 async def probe() -> SandboxState:

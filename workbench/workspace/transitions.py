@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from workbench.core.file_states import FileState, Transition
 from workbench.core.words import size
 from workbench.workspace.changes import FileChange
 from workbench.workspace.text import detect_encoding
+from workbench.workspace.trees import Contents, Keeper
 
 # Past this much text, further files are listed without their lines.
 MOST_SHOWN_BYTES = 20_000_000
@@ -66,3 +68,25 @@ def renames_in(files: Mapping[str, Transition]) -> dict[str, str]:
         for name, each in files.items()
         if each.before and not each.after and (names := new.get((each.before.kind, each.before.ref)))
     }
+
+
+class _Store(Contents, Keeper, Protocol):
+    pass
+
+
+def stored_changes(folder: Path, files: Mapping[str, Transition], store: _Store) -> list[FileChange]:
+    """Of files whose bytes are in the store. What only describes one is put there too."""
+    renames, room, changes = renames_in(files), MOST_SHOWN_BYTES, []
+    moved = {*renames, *renames.values()}
+
+    def side(state: FileState | None, is_shown: bool) -> Side:
+        return state, store.get(state.ref) if state and state.kind == "file" and is_shown else None
+
+    for name, transition in sorted(files.items()):
+        is_only_moved = name in moved and None in (transition.before, transition.after)
+        sides = [side(each, room > 0 and not is_only_moved) for each in (transition.before, transition.after)]
+        room -= sum(len(data or b"") for _, data in sides)
+        changes.append(change := change_between(folder, name, *sides))
+        for data in (change.before, change.after):
+            store.put(data or b"")
+    return changes

@@ -29,7 +29,7 @@ async def in_worker(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     request = pickle.dumps(sys.path) + pickle.dumps((function, args, kwargs))
     chunks: list[bytes] = []
     argv = [sys.executable, "-I", "-S", "-c", _PROGRAM]
-    code = await run_process(argv, chunks.append, stdin=request, with_stderr=False)
+    code = await run_process(argv, chunks.append, stdin=request, on_error=lambda data: None)
     if code:
         raise ToolError(f"The worker process ended with code {code} before it had an answer.")
     result, error = pickle.loads(b"".join(chunks))

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from workbench.core.events import HookChangedFiles, HookFinished
 from workbench.core.messages import SUBJECT_ARGUMENTS, subject_of
 from workbench.core.words import count, one_line
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
@@ -14,8 +15,8 @@ from workbench.ui.conversation.sections import CallState, Section
 from workbench.ui.plain import LONGEST_LINE, safe, visible
 from workbench.workspace.terminal import Styled, styled_lines
 
-# Links that the view acts on: "toggle:SEQ:PART" and "review:SEQ:CALL_ID_IN_HEX".
-TOGGLE, REVIEW = "toggle", "review"
+# Links that the view acts on: "toggle:SEQ:PART", "review:SEQ:CALL_ID_IN_HEX" and "event:SEQ:".
+TOGGLE, REVIEW, EVENT = "toggle", "review", "event"
 
 _FOLDED_LINES = 24
 _FOLDED_CHARACTERS = 3000
@@ -41,10 +42,20 @@ def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: b
         pieces = _thinking(section) + markdown.pieces(section.text) + _sources(section)
         for call in section.calls.values():
             pieces += _call(section, call, folder, is_live)
-    for colour, text in section.notes:
-        icon = f"{'minus' if colour == 'muted' else 'alert'}:{colour}"
-        pieces.append(Paragraph("note", (Span(safe(one_line(text, 1000)), colour=colour),), icon=icon))
+    for colour, text, event in section.notes:
+        spans = [Span(safe(one_line(text, 1000)), colour=colour)]
+        if isinstance(event, HookChangedFiles):
+            spans += _link("View diff", f"{REVIEW}:{event.seq}:")
+        elif isinstance(event, HookFinished):
+            spans += _link("Details", f"{EVENT}:{event.seq}:")
+        pieces.append(
+            Paragraph("note", tuple(spans), icon=f"{'minus' if colour == 'muted' else 'alert'}:{colour}")
+        )
     return pieces
+
+
+def _link(words: str, address: str) -> list[Span]:
+    return [Span("   "), Span(words.replace(" ", "\u00a0"), colour="accent", link=address)]
 
 
 def _toggle(section: Section, part: str) -> str:
@@ -141,14 +152,9 @@ def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list
     spans += [Span(subject + "   ", link=link)] if subject else []
     spans.append(Span(visible(one_line(state)), colour=colour, link=link))
     if call.review_seq and (result or not is_live):
-        spans += [
-            Span("   "),
-            Span(
-                "View\u00a0diff",
-                colour="accent",
-                link=f"{REVIEW}:{call.review_seq}:{call.id.encode(errors='replace').hex()}",
-            ),
-        ]
+        spans += _link("View diff", f"{REVIEW}:{call.review_seq}:{call.id.encode(errors='replace').hex()}")
+    if result and (is_open or (result.is_error and ":" in result.decided_by and call.stage != "running")):
+        spans += _link("Why?", f"{EVENT}:{result.seq}:")
     pieces: list[Piece] = [Paragraph("call", tuple(spans), icon="down:muted" if is_open else "right:muted")]
 
     if is_open:

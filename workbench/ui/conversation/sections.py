@@ -8,6 +8,7 @@ from workbench.core import events as ev
 from workbench.core.describe import NOTED, describe
 from workbench.core.messages import MediaBlock, SourcesBlock, ToolCall
 from workbench.core.proposals import EditProposal
+from workbench.core.words import one_line
 from workbench.store.log import END, RunLog
 
 _PAGE = 20
@@ -43,8 +44,8 @@ class Section:
     sources: SourcesBlock | None = None
     thinking_seconds: float | None = None
     calls: dict[str, CallState] = field(default_factory=dict)
-    # Each is a theme token and a line.
-    notes: list[tuple[str, str]] = field(default_factory=list)
+    # Each is a theme token, a line, and the event that it tells of.
+    notes: list[tuple[str, str, ev.Event]] = field(default_factory=list)
     # The folded parts that the user has opened.
     opened: set[str] = field(default_factory=set)
     # Goes up with every change, so that a view knows what to lay out again.
@@ -85,7 +86,7 @@ class Section:
                 for call in filter(None, map(self.calls.get, event.call_ids)):
                     _fold_call(call, event)
             case _ if note := _note(event):
-                self.notes.append(note)
+                self.notes.append((*note, event))
             case _:
                 return
         self.version += 1
@@ -121,8 +122,12 @@ def _note(event: ev.Event) -> tuple[str, str] | None:
                 "warning",
                 f"Trying again in {event.delay:.0f} s. {event.error.message.rpartition('; ')[0]}.",
             )
-        case ev.HookFinished(outcome="error" | "timeout"):
-            return "warning", f"The hook {event.name} failed: {event.detail}"
+        case ev.HookFinished(outcome="error" | "timeout" | "unmatched"):
+            return "warning", f"The hook {one_line(event.name, 60)} failed: {event.detail}"
+        case ev.HookFinished(outcome="blocked", event="Stop" | "PostToolUse"):
+            return "muted", f"The hook {one_line(event.name, 60)} {event.detail}"
+        case ev.GuardFired(call_id=None, action="warn"):
+            return "muted", describe(event)
         case ev.RunFinished(error=ev.Failure() as error):
             return "danger", error.message
         case ev.RunFinished(status="stopped"):

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import QApplication, QTextBrowser, QToolTip
 
 from workbench.ui.actions import Actions
 from workbench.ui.controller import RunController
-from workbench.ui.conversation.compose import REVIEW, TOGGLE, compose
+from workbench.ui.conversation.compose import EVENT, REVIEW, TOGGLE, compose
 from workbench.ui.conversation.document import (
     DECORATION,
     ICON,
@@ -67,6 +67,9 @@ class ConversationView(QTextBrowser):
         self.highlighted.connect(self._show_address)
         self.verticalScrollBar().valueChanged.connect(self._scrolled)
         self.verticalScrollBar().rangeChanged.connect(self._follow)
+        actions.bind(
+            "message-to-events", lambda: desk.event_wanted.emit(self._pointed_seq), lambda: self._pointed_seq
+        )
         desk.switched.connect(self._start_over)
         desk.conversation_changed.connect(self._schedule)
         desk.changed.connect(self._schedule)
@@ -76,6 +79,11 @@ class ConversationView(QTextBrowser):
     @property
     def _controller(self) -> RunController:
         return self._desk.front
+
+    @property
+    def _pointed_seq(self) -> int:
+        pointed = self._controller.sections.pointed
+        return (pointed and pointed.seq) or 0
 
     def loadResource(self, type: int, name: QUrl | str) -> bytes:
         """Qt would read the file itself if this returned nothing."""
@@ -220,6 +228,8 @@ class ConversationView(QTextBrowser):
             QDesktopServices.openUrl(url)
             return
         kind, seq, part = address.split(":")
+        if kind == EVENT:
+            self._desk.event_wanted.emit(int(seq))
         if kind == REVIEW:
             self._controller.history.open_edit(int(seq), bytes.fromhex(part).decode())
         for section in self._laid_out if kind == TOGGLE else ():
@@ -250,7 +260,9 @@ class ConversationView(QTextBrowser):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = self.createStandardContextMenu(event.pos())
         menu.addSeparator()
-        menu.addActions([self._actions[name] for name in ("edit-message", "fork-here", "rewind")])
+        menu.addActions(
+            [self._actions[name] for name in ("edit-message", "fork-here", "rewind", "message-to-events")]
+        )
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(event.globalPos())
 

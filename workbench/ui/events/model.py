@@ -1,7 +1,10 @@
 """A run's events as rows, read from its log a page at a time."""
 
+import asyncio
 import time
+from bisect import bisect_left
 from collections import OrderedDict
+from collections.abc import Sequence
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 
@@ -9,33 +12,60 @@ from workbench.agent.run import Run
 from workbench.core import events as ev
 from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import StorageError
+from workbench.ui.events.filters import Filter
 from workbench.ui.plain import visible
 from workbench.ui.theme import theme
 from workbench.ui.widgets import Index
 
 _PAGE = 32
+_FILTERED_PAGE = 500
 _MOST_HELD = 1024
 _LIVE_CHARACTERS = 20_000
 _COLUMNS = ("Time", "Event", "What happened")
 
 
 class EventsModel(QAbstractTableModel):
-    """Row N is the event with `seq` N + 1. While something streams, one more row holds its merged deltas."""
+    """While something streams, one more row holds its merged deltas."""
 
     def __init__(self) -> None:
         super().__init__()
         self.run: Run | None = None
+        self.filter = Filter()
         self._stored = 0
+        # With a filter: the events that it takes, and the last that it has looked at.
+        self._matches: list[int] = []
+        self._filtered = 0
         self._held: OrderedDict[int, ev.Event] = OrderedDict()
         self._streaming: ev.Delta | None = None
         self._shown_rows = 0
 
-    def show_run(self, run: Run | None) -> None:
+    @property
+    def _seqs(self) -> Sequence[int]:
+        return range(1, self._stored + 1) if self.filter == Filter() else self._matches
+
+    @property
+    def is_filtering(self) -> bool:
+        return self.filter != Filter() and self._filtered < self._stored
+
+    def show_run(self, run: Run | None, wanted: Filter) -> None:
         self.beginResetModel()
-        self.run, self._streaming = run, None
-        self._shown_rows = self._stored = run.seq if run else 0
+        self.run, self.filter, self._streaming = run, wanted, None
+        self._stored, self._matches, self._filtered = run.seq if run else 0, [], 0
+        self._shown_rows = len(self._seqs)
         self._held.clear()
         self.endResetModel()
+
+    async def filter_more(self) -> None:
+        """One page of the stored events, in a thread."""
+        run, wanted, matches, first = self.run, self.filter, self._matches, self._filtered + 1
+        last = min(first + _FILTERED_PAGE - 1, self._stored)
+        assert run
+        found = await asyncio.to_thread(
+            lambda: [e.seq or 0 for e in run.log.events(first, last) if wanted.takes(e)]
+        )
+        if matches is self._matches:
+            matches += found
+            self._filtered = last
 
     def take(self, event: ev.Event) -> None:
         """Views learn of it at the next `publish`."""
@@ -47,7 +77,8 @@ class EventsModel(QAbstractTableModel):
             self._hold(event)
 
     def publish(self) -> None:
-        known, rows = self._shown_rows, self._stored + (self._streaming is not None)
+        has_live_row = self._streaming is not None and self.filter == Filter()
+        known, rows = self._shown_rows, len(self._seqs) + has_live_row
         if rows > known:
             self.beginInsertRows(QModelIndex(), known, rows - 1)
             self._shown_rows = rows
@@ -60,14 +91,18 @@ class EventsModel(QAbstractTableModel):
         if len(self._held) > _MOST_HELD:
             self._held.popitem(last=False)
 
+    def row_of(self, seq: int) -> int | None:
+        row = bisect_left(self._seqs, seq)
+        return row if row < len(self._seqs) and self._seqs[row] == seq else None
+
     def event_at(self, row: int) -> ev.Event:
-        seq = row + 1
-        if seq > self._stored and self._streaming:
-            return self._streaming
+        if row >= len(self._seqs):
+            return self._streaming or ev.Notice(text="This event is missing from the log.")
+        seq, page = self._seqs[row], _PAGE if self.filter == Filter() else 1
         if seq not in self._held and self.run:
-            first = row // _PAGE * _PAGE + 1
+            first = (seq - 1) // page * page + 1
             try:
-                for event in self.run.log.events(first, min(first + _PAGE - 1, self._stored)):
+                for event in self.run.log.events(first, min(first + page - 1, self._stored)):
                     self._hold(event)
             except StorageError as error:
                 return ev.Notice(text=str(error))
@@ -95,4 +130,5 @@ class EventsModel(QAbstractTableModel):
         event = self.event_at(index.row())
         if index.column() == 0:
             return time.strftime("%H:%M:%S", time.localtime(event.time))
-        return event.type if index.column() == 1 else visible(describe(event))
+        agent = f"[{event.agent}] " * bool(event.agent)
+        return event.type if index.column() == 1 else visible(agent + describe(event))

@@ -21,6 +21,7 @@ from workbench.ui.widgets import STRETCH, Button, CodeView, Label, column, exact
 from workbench.workspace.paths import with_tilde
 
 _MOST_MARKS = 200
+_PROSE = ("plan", "pause")
 
 
 def shown_text(action: ActionProposal) -> str:
@@ -107,12 +108,12 @@ class ActionPage(QFrame):
             return
         assert isinstance(review.event, ApprovalRequested)
         text = shown_text(action)
-        self._text.show_text("" if action.about == "plan" else text)
+        self._text.show_text("" if action.about in _PROSE else text)
         self._text.setExtraSelections(
             [self._marked(action.text, *mark) for mark in action.marks[:_MOST_MARKS]]
         )
         self._plan.document().clear()
-        if action.about == "plan":
+        if action.about in _PROSE:
             pieces = GrowingMarkdown().pieces(action.text)
             DocumentWriter(self._plan.document()).rewrite(
                 QTextCursor(self._plan.document()), 0, Stretch(), pieces
@@ -143,10 +144,10 @@ class ActionPage(QFrame):
         review = self._review
         assert review
         assert review.action
-        is_plan = review.action.about == "plan"
-        self._plan.setVisible(is_plan)
+        is_prose = review.action.about in _PROSE
+        self._plan.setVisible(is_prose)
         self._editor.setVisible(review.is_altering)
-        self._text.setVisible(not is_plan and not review.is_altering)
+        self._text.setVisible(not is_prose and not review.is_altering)
         self._always.setVisible(bool(review.action.rules) and review.altered is None)
         self._alter.show_as("Back to the original" if review.is_altering else "Alter")
 

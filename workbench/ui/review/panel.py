@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame
 
-from workbench.core.events import EditsSettled
+from workbench.core.events import EditsSettled, HookChangedFiles
 from workbench.core.file_states import FolderTransition
 from workbench.core.proposals import Rehearsal
 from workbench.core.words import count, one_line
@@ -31,7 +31,7 @@ from workbench.ui.widgets import (
 
 _SIDES = 2 * GRID
 _MOST_NAMED = 8
-_DENIALS = {"plan": "Keep planning", "trust": "Go on without it"}
+_DENIALS = {"plan": "Keep planning", "trust": "Go on without it", "pause": "Stop here"}
 
 
 class ApprovalPanel(QFrame):
@@ -113,6 +113,10 @@ class ApprovalPanel(QFrame):
             return review.action.about == "plan" and mode == "plan"
         return bool(review and review.changes and not review.rehearsal) and mode == "ask"
 
+    @property
+    def _is_pause(self) -> bool:
+        return bool(self._review and self._review.action and self._review.action.about == "pause")
+
     def _take_focus(self) -> None:
         if self._review and self._review.action:
             self._action.focus_target.setFocus()
@@ -120,7 +124,7 @@ class ApprovalPanel(QFrame):
             (self._edits.diff if self._edits.isVisible() else self._output).setFocus()
 
     def _deny_with_note(self) -> None:
-        if self.note.text().strip():
+        if self.note.text().strip() and not self._is_pause:
             self._actions["deny"].trigger()
 
     def _noted(self, text: str) -> None:
@@ -147,6 +151,9 @@ class ApprovalPanel(QFrame):
         self._footer.setVisible(review.is_question)
         self._close.setVisible(not review.is_question)
         self.note.setText(review.note)
+        self.note.setPlaceholderText(
+            "A note for the model." + " Enter denies with it." * (not self._is_pause)
+        )
         self.note.setVisible(not (review.action and review.action.about == "trust"))
         self._output_bar.setVisible(review.rehearsal is not None)
         if rehearsal := review.rehearsal:
@@ -158,8 +165,9 @@ class ApprovalPanel(QFrame):
 
     def _ask_for_room(self) -> None:
         if self._review and (action := self._review.action):
-            is_long = shown_text(action).count("\n") > 5 or action.about != "call"
-            self.wants_room.emit(0.32 if action.about == "call" else 0.42, 0.86 if is_long else 0.56)
+            is_wide = action.about in ("plan", "trust")
+            is_long = shown_text(action).count("\n") > 5 or is_wide
+            self.wants_room.emit(0.42 if is_wide else 0.32, 0.86 if is_long else 0.56)
         else:
             self.wants_room.emit(0.6 if self._edits.diff.side_by_side else 0.42, 0.86)
 
@@ -233,6 +241,8 @@ def _caution(review: Review) -> str:
     if isinstance(event, EditsSettled):
         failures = [f"Not written: {cause}" for cause in event.failed.values()]
         return " ".join([*failures, f"Your note: {review.note}" if review.note else ""]).strip()
+    if isinstance(event, HookChangedFiles):
+        return f"Done by a hook: {event.name}"
     if not review.is_live or event is None:
         return "This was proposed, and not applied."
     if review.rehearsal:

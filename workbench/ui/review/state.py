@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from workbench.core.errors import ToolError
-from workbench.core.events import ApprovalRequested, EditsSettled
+from workbench.core.events import ApprovalRequested, EditsSettled, HookChangedFiles
 from workbench.core.proposals import ActionProposal, Choice, EditProposal, Hunk, Rehearsal
 from workbench.store.blobs import Blobs
 from workbench.workspace.changes import FileChange
@@ -13,11 +13,12 @@ from workbench.workspace.transitions import mode_change, renames_in
 
 # A file's index, and a hunk's within it.
 Place = tuple[int, int]
+Reviewed = ApprovalRequested | EditsSettled | HookChangedFiles
 
 
 @dataclass(eq=False)
 class Review:
-    event: ApprovalRequested | EditsSettled | None
+    event: Reviewed | None
     # False for an edit of the past, which can only be read.
     is_live: bool
     changes: list[FileChange] = field(default_factory=list)
@@ -208,12 +209,12 @@ def live_review(question: ApprovalRequested, changes: Sequence[FileChange]) -> R
     return review
 
 
-def past_review(blobs: Blobs, event: ApprovalRequested | EditsSettled) -> Review:
+def past_review(blobs: Blobs, event: Reviewed) -> Review:
     review = Review(event, is_live=False, fates=("not applied", "applied"))
     files = event.proposal.files if isinstance(event.proposal, EditProposal) else ()
     for index, file in enumerate(files):
         review.changes.append(FileChange.stored(file, blobs))
-        review.choices.append([Choice(keep=False)] * len(file.hunks))
+        review.choices.append([Choice(keep=isinstance(event, HookChangedFiles))] * len(file.hunks))
         if isinstance(event, EditsSettled):
             review.note = event.answer.note
             for hunk, choice in enumerate(event.answer.choices_for(index, file)):

@@ -174,7 +174,7 @@ class PermissionsPage(Page):
         async def forget() -> None:
             self.front.change_options(trusted="")
             await asyncio.to_thread(
-                save_choices, self.desk.engine.home, self._folder, trusted="", declined=""
+                save_choices, self.desk.engine.home, self._folder, trusted="", declined="", restrictions={}
             )
             await self._load()
 

@@ -1,0 +1,77 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support.model_server import read
+from tests.support.runs import workbench
+from workbench.core.settings import save_settings
+
+
+@pytest.fixture
+def collector():
+    class Handler(BaseHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
+        def do_POST(self):
+            assert (self.path, self.headers["content-type"]) == ("/v1/traces", "application/x-protobuf")
+            self.server.bodies.append(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(self.server.status)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.bodies, server.status, server.url = [], 200, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def run(server, folder):
+    def running(**environment):
+        (folder / "private-name").write_text("private-content")
+        server.script([read("private-name"), read("missing")], "private-answer")
+        return workbench(
+            "run", "private-prompt", "--base-url", server.url, "--model", "m", cwd=folder, env=environment
+        )
+
+    return running
+
+
+def test_spans_reach_a_collector_without_any_text(run, collector):
+    assert run(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url).returncode == 0
+    (body,) = collector.bodies
+    spans = ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans
+    names = {span.span_id: span.name for span in spans}
+    assert [(span.name, names.get(span.parent_span_id)) for span in spans] == [
+        ("invoke_agent Workbench", None),
+        ("turn 1", "invoke_agent Workbench"),
+        ("chat m", "turn 1"),
+        ("execute_tool Read", "turn 1"),
+        ("execute_tool Read", "turn 1"),
+        ("turn 2", "invoke_agent Workbench"),
+        ("chat m", "turn 2"),
+    ]
+    chat = {each.key: each.value.string_value or each.value.int_value for each in spans[2].attributes}
+    expected = {
+        "operation.name": "chat",
+        "provider.name": "openai",
+        "request.model": "m",
+        "usage.input_tokens": 100,
+    }
+    assert {name: chat[f"gen_ai.{name}"] for name in expected} == expected
+    assert [span.status.code for span in spans[3:5]] == [0, 2]
+    assert all(spans[0].start_time_unix_nano <= s.start_time_unix_nano < s.end_time_unix_nano for s in spans)
+    assert b"private" not in body
+
+
+def test_text_is_sent_only_when_asked_for_and_a_refusal_is_told(run, collector, home):
+    run()
+    save_settings(home, traces={"endpoint": collector.url, "includeText": True})
+    collector.status = 400
+    done = run()
+    assert (done.returncode, "Traces were not sent" in done.err) == (0, True)
+    (body,) = collector.bodies
+    assert all(f"private-{each}".encode() in body for each in ("prompt", "name", "content", "answer"))

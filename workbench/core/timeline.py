@@ -1,0 +1,136 @@
+"""Where a run's time went, folded from its events. The dock draws it, and traces are made of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.core import events as ev
+from workbench.core.messages import Usage
+from workbench.core.words import one_line
+
+Kind = Literal["model", "tool", "hook", "checkpoint", "waiting"]
+
+
+@dataclass(slots=True)
+class Bar:
+    kind: Kind
+    name: str
+    start: float
+    end: float
+    # The events with which it begins and ends. It has no last one while it lasts, or if it was cut short.
+    first: int
+    last: int | None = None
+
+
+@dataclass
+class Turn:
+    number: int
+    agent: str | None = None
+    bars: list[Bar] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = None
+
+    @property
+    def start(self) -> float:
+        return min(bar.start for bar in self.bars)
+
+    @property
+    def end(self) -> float:
+        return max(bar.end for bar in self.bars)
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self.totals: dict[Kind, float] = {}
+        self.longest = 0.0
+        self.seq = 0
+        # By agent: its turn, whether that has made its request, and the time of the last event.
+        self._current: dict[str | None, tuple[Turn, bool]] = {}
+        self._open: dict[tuple[str | None, str], tuple[Bar, Turn]] = {}
+        self._covered: dict[Kind, float] = {}
+        self._time = 0.0
+
+    def fold(self, event: ev.Event) -> None:
+        match event:
+            case ev.RunStarted() | ev.RunFinished():
+                # Time between a crash and the resume is nobody's.
+                for key in list(self._open):
+                    self._end(key, event.time if isinstance(event, ev.RunFinished) else self._time, None)
+                self._current.clear()
+            case ev.RequestStarted():
+                self._end((event.agent, "model"), event.time, None)
+                self._begin(event, "model", "model", event.model, opens_turn=True)
+            case ev.ReplyFinished():
+                if turn := self._end((event.agent, "model"), event.time, event.seq):
+                    turn.usage += event.usage
+                    turn.cost = turn.cost if event.cost is None else (turn.cost or 0) + event.cost
+            case ev.HookFinished():
+                is_early = event.event in (
+                    "pre_turn",
+                    "tool.definition",
+                    "before_provider_request",
+                    "user_message",
+                )
+                self._add(
+                    event,
+                    "hook",
+                    f"{event.event}: {one_line(event.name, 60)}",
+                    event.time - event.seconds,
+                    is_early,
+                )
+            case ev.CheckpointTaken(moment="before" | "after") if self._current:
+                self._add(event, "checkpoint", "Checkpoint", self._time, False)
+            case _:
+                self._fold_call(event)
+        self._time, self.seq = event.time, event.seq or self.seq
+
+    def _fold_call(self, event: ev.Event) -> None:
+        match event:
+            case ev.ToolStarted():
+                self._begin(
+                    event, f"call {event.call_id}", "tool", f"{event.name} {one_line(event.subject, 60)}"
+                )
+            case ev.ToolFinished():
+                self._end((event.agent, f"call {event.call_id}"), event.time, event.seq)
+            case ev.ApprovalRequested():
+                self._end((event.agent, "preview"), event.time, event.seq)
+                self._begin(event, "question", "waiting", "Waiting for you")
+            case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():
+                self._end((event.agent, "question"), event.time, event.seq)
+                if isinstance(event, ev.ApprovalAnswered) and event.answer.preview:
+                    self._begin(event, "preview", "tool", "Preview")
+
+    def _turn(self, event: ev.Event, is_early: bool) -> Turn:
+        """What comes before a request belongs to the turn that it leads up to."""
+        turn, has_asked = self._current.get(event.agent, (None, True))
+        if turn is None or (is_early and has_asked):
+            self.turns.append(turn := Turn(event.turn or 0, event.agent))
+            self._current[event.agent] = turn, False
+        return turn
+
+    def _begin(self, event: ev.Event, key: str, kind: Kind, name: str, opens_turn: bool = False) -> None:
+        turn = self._turn(event, opens_turn)
+        if opens_turn:
+            turn.number, self._current[event.agent] = event.turn or 0, (turn, True)
+        turn.bars.append(bar := Bar(kind, name.strip(), event.time, event.time, event.seq or 0))
+        self._open[event.agent, key] = bar, turn
+
+    def _add(self, event: ev.Event, kind: Kind, name: str, start: float, is_early: bool) -> None:
+        turn = self._turn(event, is_early)
+        turn.bars.append(bar := Bar(kind, name, start, event.time, event.seq or 0, event.seq))
+        self._count(bar, turn)
+
+    def _end(self, key: tuple[str | None, str], time: float, seq: int | None) -> Turn | None:
+        if key not in self._open:
+            return None
+        bar, turn = self._open.pop(key)
+        bar.end, bar.last = max(time, bar.start), seq
+        self._count(bar, turn)
+        return turn
+
+    def _count(self, bar: Bar, turn: Turn) -> None:
+        """Bars of one kind that run side by side count once."""
+        start = max(bar.start, self._covered.get(bar.kind, 0))
+        self.totals[bar.kind] = self.totals.get(bar.kind, 0) + max(bar.end - start, 0)
+        self._covered[bar.kind] = max(bar.end, start)
+        self.longest = max(self.longest, bar.end - turn.bars[0].start)

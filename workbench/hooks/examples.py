@@ -1,0 +1,28 @@
+"""Copies one of the example hooks into the user's settings folder."""
+
+import shlex
+
+from workbench.core.errors import SettingsError, cause_of
+from workbench.core.hook_settings import HookEntry, HookGroup
+from workbench.core.resources import resource_text
+from workbench.core.settings import Home, save_settings, with_hooks, write_private
+
+EXAMPLES = {
+    "Format a file after an edit": "_format_after_edit.py",
+    "Protect a path": "protect_path.py",
+    "Tell the model MEMORY.md": "memory_file.py",
+}
+
+
+def add_example(home: Home, title: str) -> None:
+    """One that is there already may have been changed, and stays as it is."""
+    path = home.config / "hooks" / EXAMPLES[title]
+    try:
+        if not path.exists():
+            write_private(path, resource_text(f"examples/{path.name}").encode())
+    except OSError as error:
+        raise SettingsError(f"Cannot save {path}: {cause_of(error)}.") from None
+    if path.name.startswith("_"):  # A command, not a Python hook.
+        entry = HookEntry(type="command", command=shlex.join(["python3", "-I", str(path)]))
+        group = HookGroup(matcher="Edit|MultiEdit|Write", hooks=(entry,))
+        save_settings(home, hooks=with_hooks(home, {"PostToolUse": (group,)}))

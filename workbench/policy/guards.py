@@ -1,0 +1,310 @@
+"""Guards watch an exchange for waste and for loops. Each gives a verdict: go on (None), warn or pause."""
+
+import json
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from workbench.core.messages import ToolCall
+from workbench.core.options import Limits
+from workbench.core.tools import Targets
+from workbench.core.words import cost_text, count, one_line
+from workbench.workspace.files import MOST_EDITABLE_BYTES, file_status
+
+_STRICT = Limits(
+    max_turns=50, max_calls=200, max_tokens=3_000_000, max_minutes=30, tool_caps={"WebFetch": 20}
+)
+_FEW_TURNS = (3, 1)
+
+
+class Verdict(NamedTuple):
+    # A warning about a call stands in for its result: the call is not run.
+    action: Literal["warn", "pause"]
+    reason: str
+
+
+class Spend(NamedTuple):
+    """Of the exchange, subagents included, but for the cost, which is the whole run's."""
+
+    turns: int
+    calls: Counter[str]
+    tokens: int
+    cost: float | None
+    minutes: float
+
+    def __str__(self) -> str:
+        time = f"{self.minutes:.0f} min" if self.minutes >= 2 else f"{self.minutes * 60:.0f} s"
+        counts = [count(self.turns, "turn"), count(self.calls.total(), "call"), count(self.tokens, "token")]
+        return f"{', '.join(counts)} and {time} for this prompt; {cost_text(self.cost)} for the run."
+
+
+@dataclass
+class History:
+    """One agent's last turns."""
+
+    # Each call with its result, as a digest; whether each turn's calls all failed; and what each turn said.
+    calls: deque[int] = field(default_factory=lambda: deque(maxlen=64))
+    failures: deque[bool] = field(default_factory=lambda: deque(maxlen=64))
+    texts: deque[str] = field(default_factory=lambda: deque(maxlen=64))
+
+    def clear(self) -> None:
+        for each in (self.calls, self.failures, self.texts):
+            each.clear()
+
+
+class Scene(NamedTuple):
+    limits: Limits
+    spend: Spend
+    history: History
+    # Files that the model has read, and all text that it was given.
+    seen: Container[str]
+    given: Callable[[], Iterable[str]]
+
+
+class Guard:
+    name: str
+
+    def before_turn(self, scene: Scene) -> Verdict | None:
+        return None
+
+    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+        return None
+
+    def excuse(self, scene: Scene) -> None:
+        """The user has said to go on."""
+        scene.history.clear()
+
+
+def limits_of(chosen: Limits) -> Limits:
+    """With the preset's budgets where the user has set none."""
+    if chosen.guards == "smooth":
+        return chosen
+    unset = {name: value for name, value in _STRICT if getattr(chosen, name) is None}
+    return chosen.model_copy(update=unset | {"tool_caps": _STRICT.tool_caps | chosen.tool_caps})
+
+
+class Budget(Guard):
+    """Going on grants as much again."""
+
+    def __init__(self, name: str, spent: Callable[[Spend], float], words: Callable[[float], str]) -> None:
+        self.name, self._spent, self._words = name, spent, words
+        self._excused = 0.0
+
+    def _limit(self, scene: Scene) -> float | None:
+        limit: float | None = getattr(scene.limits, f"max_{self.name}")
+        return limit
+
+    def _left(self, scene: Scene) -> float:
+        return (self._limit(scene) or float("inf")) + self._excused - self._spent(scene.spend)
+
+    def before_turn(self, scene: Scene) -> Verdict | None:
+        if self._left(scene) > 0:
+            return None
+        return Verdict("pause", f"The limit of {self._words(self._limit(scene) or 0)} was reached.")
+
+    def excuse(self, scene: Scene) -> None:
+        self._excused = self._spent(scene.spend)
+
+
+class TurnBudget(Budget):
+    def __init__(self) -> None:
+        super().__init__("turns", lambda spend: spend.turns, lambda limit: count(int(limit), "turn"))
+
+    def before_turn(self, scene: Scene) -> Verdict | None:
+        if (left := self._left(scene)) in _FEW_TURNS and scene.spend.turns:
+            return Verdict(
+                "warn", f"You have {count(int(left), 'turn')} left. Finish, or say where things stand."
+            )
+        return super().before_turn(scene)
+
+
+class CallBudget(Budget):
+    def __init__(self) -> None:
+        super().__init__("calls", lambda spend: spend.calls.total(), lambda limit: count(int(limit), "call"))
+
+    def before_turn(self, scene: Scene) -> Verdict | None:
+        return None
+
+    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+        return super().before_turn(scene)
+
+
+class ToolCap(Guard):
+    name = "tool-cap"
+
+    def __init__(self) -> None:
+        self._excused: Counter[str] = Counter()
+        self._tool = ""
+
+    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+        cap, self._tool = scene.limits.tool_caps.get(call.name), call.name
+        if cap is None or scene.spend.calls[call.name] - self._excused[call.name] < cap:
+            return None
+        return Verdict("pause", f"The limit of {count(cap, 'call')} of {call.name} was reached.")
+
+    def excuse(self, scene: Scene) -> None:
+        self._excused[self._tool] = scene.spend.calls[self._tool]
+
+
+def _repeats(items: Sequence[object], period: int) -> int:
+    """How often the last `period` items come in a row."""
+    items = list(items)[::-1]
+    same = next((i for i in range(period, len(items)) if items[i] != items[i - period]), len(items))
+    return same // period
+
+
+class Runaway(Guard):
+    """It warns once, and pauses if that does not help."""
+
+    # By preset: the counts at which it warns and pauses.
+    steps = {"smooth": (3, 5), "strict": (2, 3)}  # noqa: RUF012
+    words: str
+
+    def __init__(self) -> None:
+        self._warned: set[int] = set()
+
+    def measure(self, history: History) -> int:
+        raise NotImplementedError
+
+    def before_turn(self, scene: Scene) -> Verdict | None:
+        times, (warns, pauses), agent = (
+            self.measure(scene.history),
+            self.steps[scene.limits.guards],
+            id(scene.history),
+        )
+        if times >= pauses:
+            return Verdict("pause", f"The model {self.words.format(times)}.")
+        if times < warns:
+            self._warned.discard(agent)
+        elif agent not in self._warned:
+            self._warned.add(agent)
+            return Verdict(
+                "warn", f"You {self.words.format(times)}. Try another way, or say what is in the way."
+            )
+        return None
+
+
+class SameCall(Runaway):
+    name, words = "same-call", "made the same call {} times, with the same result"
+
+    def measure(self, history: History) -> int:
+        return _repeats(history.calls, 1)
+
+
+class AlternatingCalls(Runaway):
+    name, words = "alternating-calls", "went round the same calls {} times, with the same results"
+
+    def measure(self, history: History) -> int:
+        last = list(history.calls)
+        return max(
+            (_repeats(last, period) for period in range(2, 9) if len(set(last[-period:])) > 1), default=0
+        )
+
+
+class StringOfErrors(Runaway):
+    name, words = "errors", "had every call fail for {} turns in a row"
+    steps = {"smooth": (5, 10), "strict": (3, 5)}  # noqa: RUF012
+
+    def measure(self, history: History) -> int:
+        return _repeats(history.failures, 1) if history.failures and history.failures[-1] else 0
+
+
+class RepeatingText(Runaway):
+    name, words = "repeating-text", "wrote the same sentence {} times"
+    steps = {"smooth": (5, 8), "strict": (3, 5)}  # noqa: RUF012
+
+    def measure(self, history: History) -> int:
+        last = history.texts[-1] if history.texts else ""
+        return sentences_repeated(last) or (_repeats(history.texts, 1) if len(last) >= 30 else 0)
+
+
+def sentences_repeated(text: str) -> int:
+    """How often its end goes round the same sentences, if that is too often to be meant. Code may."""
+    tail = text[-8000:]
+    sentences = [each.strip() for each in re.findall(r"[^.!?。\n]*[.!?。]+(?=\s|$)|[^.!?。\n]*。", tail)]
+    for period in range(1, 6) if text.count("```") % 2 == 0 else ():
+        unit, times = " ".join(sentences[-period:]), _repeats(sentences, period)
+        is_prose = unit.count(" ") >= 3 or "。" in unit
+        if (
+            times >= 12
+            and is_prose
+            and len(set(sentences[-period:])) == period
+            and sentences[-1] in tail[-600:]
+        ):
+            return times
+    return 0
+
+
+class EditBeforeRead(Guard):
+    name = "edit-before-read"
+
+    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+        for path in (each for each in targets.writes if str(each) not in scene.seen):
+            # Staging knows better of a file that has other names, or is too big to edit at all.
+            if (
+                (status := file_status(path))
+                and status.st_nlink == 1
+                and status.st_size <= MOST_EDITABLE_BYTES
+            ):
+                return Verdict(
+                    "warn", f"{path.name} exists, and you have not read it in this run. Read it first."
+                )
+        return None
+
+
+class Ungrounded(Guard):
+    """What is written into a file is left to the review."""
+
+    name = "ungrounded"
+    _TOKEN = re.compile(
+        r"https?://(?!localhost|127\.0\.0\.1)[^\s\"'`<>\\|;]*[^\s\"'`<>\\|;.,)/]|\b[\w.+-]{1,64}@[\w-]+\.[a-z]{2,}\b"
+        r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}\b"
+        r"|\b(?!127\.|0\.0\.0\.0)(?:\d{1,3}\.){3}\d{1,3}\b"
+    )
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+        self._excused: set[str] = set()
+
+    def _unknown(self, scene: Scene, call: ToolCall) -> Iterator[str]:
+        written = json.dumps(call.args, ensure_ascii=False).replace("\\n", " ")
+        for token in dict.fromkeys(self._TOKEN.findall(written[:100_000])):
+            if token not in self._excused and not any(token in text for text in scene.given()):
+                yield token
+
+    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+        if (
+            scene.limits.guards != "strict"
+            or targets.writes
+            or not (token := next(self._unknown(scene, call), ""))
+        ):
+            return None
+        reason = f"{one_line(token, 200)} has appeared nowhere in this run."
+        if token in self._warned:
+            return Verdict("pause", reason)
+        self._warned.add(token)
+        return Verdict(
+            "warn", f"Not run: {reason} Look it up; if you are sure, send it again and the user is asked."
+        )
+
+    def excuse(self, scene: Scene) -> None:
+        self._excused |= self._warned
+
+
+def all_guards() -> list[Guard]:
+    return [
+        TurnBudget(),
+        Budget("tokens", lambda spend: spend.tokens, lambda limit: count(int(limit), "token")),
+        Budget("cost", lambda spend: spend.cost or 0, cost_text),
+        Budget("minutes", lambda spend: spend.minutes, lambda limit: f"{limit:g} min"),
+        CallBudget(),
+        ToolCap(),
+        SameCall(),
+        AlternatingCalls(),
+        StringOfErrors(),
+        RepeatingText(),
+        EditBeforeRead(),
+        Ungrounded(),
+    ]

@@ -1,0 +1,85 @@
+"""The guards' preset and budgets, and where traces go."""
+
+from pydantic import ValidationError
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
+from shiboken6 import isValid
+
+from workbench.core.errors import SettingsError
+from workbench.core.model import problems_in
+from workbench.core.options import caps_in
+from workbench.core.settings import SavedLimits, Traces
+from workbench.ui.desk import Desk
+from workbench.ui.settings.options_page import labelled
+from workbench.ui.settings.page import Page
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import STRETCH, Label, column, named, row
+
+_PRESETS = {
+    "smooth": "Smooth: pause only when the model goes round in circles",
+    "strict": "Strict: budgets, earlier pauses, and no address or id out of nowhere",
+}
+_BUDGETS = {
+    "max_turns": "Turns for a prompt",
+    "max_calls": "Calls for a prompt",
+    "max_tokens": "Tokens for a prompt",
+    "max_minutes": "Minutes for a prompt",
+    "max_cost": "US dollars for a run",
+}
+
+
+class LimitsPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        options, traces = self.front.options, desk.settings.traces
+        self._preset = named(QComboBox(), "guards")
+        for name, words in _PRESETS.items():
+            self._preset.addItem(words, name)
+        self._preset.setCurrentIndex(self._preset.findData(options.guards))
+        self._budgets = {
+            name: named(
+                QLineEdit(str(getattr(options, name) or ""), placeholderText="As in the preset"),
+                f"limit-{name}",
+            )
+            for name in _BUDGETS
+        }
+        caps = ", ".join(f"{tool}={most}" for tool, most in options.tool_caps.items())
+        self._caps = named(QLineEdit(caps, placeholderText="WebFetch=10, Bash=50"), "limit-caps")
+        self._endpoint = named(
+            QLineEdit(traces.endpoint, placeholderText="Empty sends nothing"), "traces-endpoint"
+        )
+        self._with_text = QCheckBox("Include prompts, replies, arguments and results")
+        self._with_text.setChecked(traces.include_text)
+        self._saved, save = Label(role="muted"), QPushButton("Save", autoDefault=False)
+        save.setProperty("role", "primary")
+        save.clicked.connect(lambda: self.start(self._save()))
+        cells = [labelled(_BUDGETS[name], field) for name, field in self._budgets.items()]
+        cells.append(labelled("Calls by tool", self._caps))
+        self.setLayout(
+            column(
+                labelled("Guards", self._preset),
+                *(row(*cells[at : at + 3], spacing=2 * GRID) for at in (0, 3)),
+                column(labelled("Send traces to this OTLP/HTTP endpoint", self._endpoint), self._with_text),
+                self.problem,
+                STRETCH,
+                row(STRETCH, self._saved, save),
+                margins=(2 * GRID,) * 4,
+                spacing=2 * GRID,
+            )
+        )
+
+    async def _save(self) -> None:
+        typed = {name: field.text().strip() or None for name, field in self._budgets.items()}
+        sent = {"endpoint": self._endpoint.text(), "include_text": self._with_text.isChecked()}
+        try:
+            limits = SavedLimits.model_validate(
+                typed | {"guards": self._preset.currentData(), "tool_caps": caps_in(self._caps.text())}
+            )
+            traces = Traces.model_validate(dict(self.desk.settings.traces) | sent)
+        except ValidationError as error:
+            raise SettingsError(f"Correct {problems_in(error)}.") from None
+        written = (each.model_dump(by_alias=True, exclude_defaults=True) for each in (limits, traces))
+        await self.desk.save(limits=next(written), traces=next(written))
+        self.front.change_options(**dict(limits))
+        self.report("")
+        if isValid(self):
+            self._saved.setText("Saved, for this run and new ones.")
