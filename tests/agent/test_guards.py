@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.model_server import bash, call, edit, read
 from tests.support.runs import answer, question, workbench
+from workbench.policy.guards import sentences_repeated
 
 SENTENCE = "I will now look at the parser once more. "
 
@@ -22,13 +23,14 @@ def files(folder):
         ("same-call", lambda: [read(0) for _ in range(20)], 5),
         ("alternating-calls", lambda: [read(number % 2) for number in range(20)], 10),
         ("errors", lambda: [read(f"missing{number}") for number in range(20)], 10),
-        ("repeating-text", lambda: [[SENTENCE, read(number)] for number in range(20)], 8),
+        ("repeating-text", lambda: [[SENTENCE, read(f"missing{number}")] for number in range(20)], 8),
     ],
 )
 async def test_l1_a_runaway_is_warned_and_then_paused_with_its_spend(runs, name, replies, requests):
     run = await runs.start(*replies(), model="gpt-4o")
     paused = await question(run)
-    assert (fired(runs), len(runs.server.bodies)) == ([(name, "warn"), (name, "pause")], requests)
+    assert [action for guard, action in fired(runs) if guard == name] == ["warn", "pause"]
+    assert len(runs.server.bodies) == requests
     assert b"Try another way" in runs.server.bodies[-1]
     assert f"{requests} turns, {requests} calls, {requests * 110:,} tokens" in paused.proposal.text
     assert "$0.00" in paused.proposal.text
@@ -56,7 +58,7 @@ async def test_a_healthy_run_of_500_calls_meets_no_guard(runs, folder):
         for number in range(500)
     ]
     code = "```python\n" + 'print("The same line of code, again.")\n' * 200 + "```"
-    await runs.complete(*(["Reading on.", *calls[at : at + 4]] for at in range(0, 500, 4)), code)
+    await runs.complete(*([SENTENCE, *calls[at : at + 4]] for at in range(0, 500, 4)), code)
     assert (len(runs.of_type("tool.finished")), fired(runs)) == (500, [])
 
 
@@ -125,3 +127,32 @@ async def test_only_strict_minds_an_id_or_address_out_of_nowhere(runs, folder, g
         guards == "strict",
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_loop"),
+    [
+        ("I need to check the file again\n" * 20, True),
+        ("Let me check. " * 20 + "Let m", True),
+        ("Wait, no. Let me think again. Wait, no. Maybe it is the cache. " * 13, True),
+        ("".join(f"- src/mod{number}.py: no issues found in this file.\n" for number in range(100)), False),
+        ("".join(f"## Module {number}\nNo changes are needed here.\n" for number in range(100)), False),
+        ("| not known | not known |\n" * 30, False),
+        ("=" * 500, False),
+        ("", False),
+    ],
+)
+def test_what_counts_as_repeating_text(text, is_loop):
+    assert bool(sentences_repeated(text)) == is_loop
+
+
+async def test_what_was_granted_past_the_cost_limit_outlasts_a_restart_and_the_prompt(runs):
+    run = await runs.start(read(0), read(1), "Done.", max_cost=0.0005, model="gpt-4o")
+    await question(run)
+    await run.aclose()
+    again = await runs.reopen(run.log.id)
+    await again.resume()
+    await answer(again)
+    await again.wait()
+    await again.send("More.")
+    assert (await again.wait()).status == "completed"

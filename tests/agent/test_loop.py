@@ -78,7 +78,7 @@ async def test_neighbouring_reads_run_together_and_answer_in_order(runs):
 
     offer(runs, Probe("First", first), Probe("Second", second))
     assert await runs.complete([call("First"), call("Second")]) == ["first", "second"]
-    assert [event.name for event in runs.of_type("tool.finished")] == ["Second", "First"]
+    assert [event.name for event in runs.of_type("tool.finished")] == ["First", "Second"]
 
 
 async def test_a_read_after_a_command_waits_for_it(runs):

@@ -228,3 +228,26 @@ async def test_a_hook_that_starts_workbench_triggers_no_hooks(runs, home):
         ["Done.\n"],
         2,
     )
+
+
+async def test_a_condition_and_null_fields(runs, home):
+    denying = printing(decision="block", reason="No", hookSpecificOutput=None, **{"continue": None})
+    set_hooks(home, PreToolUse={"command": denying, "if": "Bash(git push *)"})
+    results = await runs.complete([bash("echo ran"), bash("ls && git push"), write("a", "")])
+    assert [result.startswith("A hook denied") for result in results] == [False, True, False]
+
+
+async def test_a_hook_shows_while_it_runs_and_when_stop_ends_it(runs, home):
+    set_hooks(home, PreToolUse="sleep 300")
+    run = await runs.start(read("a"))
+    await until(lambda: runs.of_type("hook.running"))
+    run.stop()
+    await run.wait()
+    assert [event.outcome for event in runs.of_type("hook.finished")] == ["stopped"]
+
+
+async def test_no_part_of_a_key_is_logged_where_output_is_cut(runs, home, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_API_KEY", "sk-very-secret")
+    set_hooks(home, Stop="printf '%3990s' ''; printf sk-very-%s secret")
+    await runs.complete()
+    assert runs.of_type("hook.finished")[0].stdout.strip() == "[key]"

@@ -146,7 +146,11 @@ async def test_a_file_that_cannot_be_loaded_is_named(runs, hook_file):
 
 
 def test_a_stuck_hook_does_not_keep_the_process_alive(server, folder, hook_file):
-    hook_file("def register(hooks): hooks.register('pre_turn', lambda p: time.sleep(300), timeout=0.05)")
+    hook_file("""
+        def register(hooks):
+            hooks.register("pre_turn", lambda p: print("Noise") or time.sleep(300), timeout=0.05)
+            hooks.register("pre_turn", lambda p: asyncio.to_thread(time.sleep, 300), timeout=0.05)
+    """)
     done = workbench("run", "Go", "--base-url", server.url, "--model", "m", cwd=folder)
     assert (done.returncode, done.out) == (0, "Done.\n")
     assert "timeout" in done.err

@@ -11,7 +11,7 @@ from workbench.core.messages import MediaBlock, Message, TextBlock, ThinkingBloc
 from workbench.core.options import Options
 from workbench.core.provider import with_media
 from workbench.providers.registry import DIALECTS
-from workbench.tools import BUILT_IN
+from workbench.tools.built_in import BUILT_IN
 
 TOOLS = [tool.definition for tool in BUILT_IN]
 SIGNED = {

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import bash, read, write
+from tests.support.model_server import bash, call, read, write
+from tests.support.runs import reply
 from tests.support.stored import store_conversation
 from tests.support.waiting import until
 from workbench.core.errors import InvalidOperationError, NewerFormatError, RunExistsError, StorageError
@@ -86,8 +87,9 @@ async def test_h1_a_torn_write_ahead_log_loses_only_its_last_record(runs, store,
         assert log.state()[0].title == "Go."
 
 
-async def test_a_run_damaged_in_the_middle_stops_and_then_resumes_from_before_that(runs, store):
-    await runs.complete(*[read("a")] * 30)
+async def test_a_run_damaged_in_the_middle_stops_and_then_resumes_from_before_that(runs, store, folder):
+    (folder / "a").write_text("a line\n")
+    await runs.complete(*[call("Read", file_path="a", limit=number) for number in range(1, 31)])
     run_id = runs.events[0].run
     sql(store, run_id, "UPDATE events SET data = '{' WHERE seq = 9")
     with pytest.raises(StorageError, match="open it again"):
@@ -203,7 +205,10 @@ async def test_the_log_grows_in_proportion_though_every_request_is_kept(runs, st
     (folder / "a").write_text("the same every time\n")
     same = read("a")
     run = await runs.start(*[same] * 200)
-    await run.wait()
+    while run.is_busy:
+        await until(lambda: run.question or not run.is_busy)
+        if run.question:
+            await reply(run)
     requests = runs.of_type("request.started")
     assert max(len(request.fragments) for request in requests) <= 3
     assert sum(map(len, run.log.fragments())) < 1.1 * requests[-1].size

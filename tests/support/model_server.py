@@ -19,7 +19,7 @@ class Call:
     id: str = field(default_factory=lambda: f"call_{next(_call_numbers)}")
 
 
-def call(name, **args):
+def call(name, /, **args):
     return Call(name, json.dumps(args))
 
 

@@ -6,7 +6,7 @@ from workbench.agent.rulebook import Rulebook
 from workbench.core.options import Options
 from workbench.policy.commands import Start
 from workbench.policy.permissions import decide
-from workbench.tools import BUILT_IN
+from workbench.tools.built_in import BUILT_IN
 
 
 def decision(home, folder, name, args, has_sandbox=True, **options):

@@ -84,6 +84,12 @@ def set_hooks(home, **events):
     save_settings(home, hooks=groups)
 
 
+def skill(root, name, body, more=""):
+    (path := root / "skills" / name / "SKILL.md").parent.mkdir(parents=True)
+    path.write_text(f"---\nname: {name}\ndescription: For {name}.\n{more}\n---\n{body}\n")
+    return path
+
+
 def command_line(*arguments):
     return [sys.executable, "-P", "-W", "error", "-m", "workbench", *map(str, arguments)]
 

@@ -37,8 +37,7 @@ async def test_the_time_limit_ends_it_and_keeps_its_output(runs):
 async def test_long_output_keeps_its_start_and_end(runs):
     (result,) = await runs.complete(bash("seq 2000000"))
     assert result.startswith("1\n2\n")
-    assert result.endswith("\n2000000")
-    assert "14.9 MB of output left out" in result
+    assert "\n2000000\n[Of 14.9 MB of output, only the first and last 4.5 MB were kept.]" in result
     assert len(result) < 25_000
 
 
@@ -172,7 +171,7 @@ def test_memory_stays_bounded_whatever_is_printed(server, folder):
     flags = ["--base-url", server.url, "--model", "mock", "--mode", "bypass", "--folder", folder]
     with subprocess.Popen(command_line("run", "Go", *flags), stdout=subprocess.DEVNULL) as process:
         _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert "600 MB of output left out" in server.results[0]
+    assert "Of 600 MB of output" in server.results[0]
     assert usage.ru_maxrss < 400_000
 
 

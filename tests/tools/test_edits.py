@@ -7,7 +7,7 @@ import pytest
 from workbench.core.errors import ToolError
 from workbench.core.proposals import Choice
 from workbench.core.tools import Draft
-from workbench.tools import Edit, NotebookEdit, Write
+from workbench.tools.built_in import Edit, NotebookEdit, Write
 from workbench.workspace.changes import FileChange
 from workbench.workspace.text import TextFile, detect_encoding
 

@@ -13,7 +13,9 @@ async def test_read_numbers_lines_and_pages(runs, folder):
         [read("a"), call("Read", file_path="a", offset=2499), call("Read", file_path="a", offset=2501)]
     )
     assert first.startswith("1\tn1\n2\tn2\n")
-    assert first.endswith("2000\tn2000\n\n[Lines 1-2000 of 2500. Go on with offset=2001.]")
+    assert first.endswith(
+        "2000\tn2000\n\n[Lines 1-2000 of 2500. Go on with offset=2001.]\n[This result is $v1.]"
+    )
     assert rest == "2499\tn2499\n2500\tn2500"
     assert "has 2,500 lines" in past
 
@@ -22,7 +24,9 @@ async def test_read_pages_through_a_file_too_big_to_edit(runs, folder):
     (folder / "log").write_text("x" * 11_000_000 + "\nsecond é\nthird\n")
     (page,) = await runs.complete(call("Read", file_path="log", limit=2))
     assert len(page) < 2200
-    assert page.endswith("characters]\n2\tsecond é\n\n[Lines 1-2. Go on with offset=3.]")
+    assert page.endswith(
+        "characters]\n2\tsecond é\n\n[Lines 1-2. Go on with offset=3.]\n[This result is $v1.]"
+    )
 
 
 async def test_read_says_what_it_cannot_read(runs, folder):

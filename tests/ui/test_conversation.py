@@ -112,7 +112,8 @@ async def test_thinking_and_calls_are_folded_until_clicked(open_window, folder):
     app.click_text("Thought")
     app.click_text("a.txt")
     assert (
-        text() == "\nGo\nThought\nmy reasons\nRead  a.txt   1 line\nfile_path: a.txt\n1\tthe content\nDone."
+        text()
+        == "\nGo\nThought\nmy reasons\nRead  a.txt   1 line   Why?\nfile_path: a.txt\n1\tthe content\nDone."
     )
     app.click_text("Thought")
     assert "my reasons" not in text()

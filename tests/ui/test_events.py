@@ -43,12 +43,12 @@ async def test_o2_after_a_restart_a_request_shows_its_body_reply_context_and_cha
     await choose(app, "request.started", 1)
     assert page(app, "Body") == server.bodies[1].decode().replace("sk-very-secret", "[key]")
     assert "Second step." in page(app, "Reply")
-    context = page(app, "Context")
+    context = await until(lambda: "fills" in page(app, "Context") and page(app, "Context"))
     assert all(
         words in context for words in ("It only adds to request 1", "Results of Read", "Tool definitions")
     )
     await choose(app, "request.started", 2)
-    assert "The tools changed: −WebFetch" in page(app, "Context")
+    await until(lambda: "The tools changed: −WebFetch" in page(app, "Context"))
 
 
 async def test_o1_the_dock_shows_a_broken_hook_and_the_chain_that_denied_a_call(open_window, home):

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from workbench.core.proposals import Choice
 from workbench.core.tools import Draft
-from workbench.tools import Write
+from workbench.tools.built_in import Write
 from workbench.workspace.changes import FileChange
 from workbench.workspace.diffs import changed_spans, spans_by_step
 from workbench.workspace.files import digest

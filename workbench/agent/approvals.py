@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from pathlib import Path
 
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.rehearsal import rehearse, review_rehearsal, why_no_preview
@@ -9,20 +10,54 @@ from workbench.agent.reports import denial, failure_text, note_line
 from workbench.agent.rulebook import store_permissions, stored_permissions
 from workbench.core.errors import SettingsError, StorageError, ToolError
 from workbench.core.events import ApprovalRequested, Notice, ReminderAdded
+from workbench.core.messages import ToolCall
 from workbench.core.proposals import ActionProposal, Answer
+from workbench.core.rules import Rule
 from workbench.core.tools import ActionTool, Targets
 from workbench.policy.decisions import Decision
+from workbench.policy.matching import matchers_of
 from workbench.policy.permissions import decide
+from workbench.policy.places import Places
+from workbench.workspace.guarded import is_secret_file
 
 _DENIED = "The user denied this call, so it was not run."
 _GO_ON = "Go on without it if you can, and say in your answer what could not be done."
 
 
-async def judge(parts: Parts, tool: str, targets: Targets) -> Decision:
-    places = await parts.places()
-    if targets.command is None:
-        return decide(places, tool, targets)
-    return await asyncio.to_thread(decide, places, tool, targets, await parts.shell.start(places))
+async def judge(parts: Parts, tool: str, targets: Targets, places: Places | None = None) -> Decision:
+    places = places or await parts.places()
+    if targets.command:
+        return await asyncio.to_thread(
+            decide, places, tool, targets, await parts.shell.start(places, parts.directory)
+        )
+    decision = decide(places, tool, targets)
+    if decision.verdict == "ask" and decision.by == places.by_mode and _was_pointed_to(parts, targets):
+        return Decision("allow", decision.by, "Workbench pointed the model to this.", read_only=True)
+    return decision
+
+
+def _was_pointed_to(parts: Parts, targets: Targets) -> bool:
+    """A result that was stored whole, or a file of a loaded skill."""
+    skills = [Path(each.directory).resolve() for each in parts.journal.transcript.memory.skills.values()]
+    known = {each.path.parent.resolve() for each in parts.toolbox.library.skills.values()}
+
+    def is_meant(path: Path) -> bool:
+        name = path.parent.name + path.name
+        if name in parts.journal.root.values.spilled:
+            return path == Path(parts.blobs.path_of(name)).resolve()
+        return any(map(path.is_relative_to, known.intersection(skills))) and not is_secret_file(str(path))
+
+    return bool(targets.reads) and all(map(is_meant, targets.reads))
+
+
+async def fits_rule(parts: Parts, call: ToolCall, rule: str) -> bool:
+    """As a deny rule would: any part of a command will do."""
+    tool, places = parts.toolbox.tools[call.name], await parts.places()
+    only = replace(
+        places, mode="bypass", matchers=matchers_of(Rule("deny", rule, "", str(parts.folder)), places.folders)
+    )
+    targets = tool.targets(tool.params.model_validate(call.args), parts.folder)
+    return (await judge(parts, call.name, targets, only)).verdict == "deny"
 
 
 async def denial_since(parts: Parts, admitted: Admitted) -> Decision | None:
@@ -94,9 +129,7 @@ async def _ask_about(parts: Parts, admitted: Admitted) -> Admitted:
     proposal = tool.prepare(admitted.args, admitted.targets)
     if command:
         no_preview = admitted.no_preview or await why_no_preview(parts, command)
-        proposal = proposal.model_copy(
-            update={"directory": str(parts.shell.directory), "no_preview": no_preview}
-        )
+        proposal = proposal.model_copy(update={"directory": str(parts.directory), "no_preview": no_preview})
     if not tool.read_only:
         parts.checkpoints.warm_up()
     answer = await ask(parts, admitted.call.id, admitted.decision, proposal)
@@ -133,4 +166,6 @@ async def _altered(parts: Parts, admitted: Admitted, argument: str, text: str) -
         decision = replace(decision, reason=f"{preface}That was denied. {decision.reason}")
     else:
         decision = replace(decision, verdict="ask", sandboxed=admitted.decision.sandboxed)
-    return replace(admitted, call=call, args=args, targets=targets, decision=decision, preface=preface)
+    return replace(
+        admitted, call=call, args=args, targets=targets, decision=decision, preface=preface, is_altered=True
+    )

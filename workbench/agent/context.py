@@ -8,9 +8,9 @@ from workbench.agent.approvals import ask, judge, refusal_of
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.reports import denial
 from workbench.core.errors import ToolError
-from workbench.core.events import ToolOutputDelta
-from workbench.core.proposals import ActionProposal
-from workbench.core.tools import Command, Output, Targets, WebResponse
+from workbench.core.events import ApprovalRequested, Event, ToolOutputDelta
+from workbench.core.proposals import ActionProposal, Answer
+from workbench.core.tools import Brief, Command, Output, Targets, WebResponse
 from workbench.policy.places import Places
 
 _KEPT_OUTPUT = 8000
@@ -23,14 +23,14 @@ class CallContext:
     places: Places
     # What last decided on the call, which may be asked about again on its way.
     decided_by: str
-    shown: str = ""
 
     @property
     def folder(self) -> Path:
         return self.parts.folder
 
     def show(self, text: str) -> None:
-        self.shown = (self.shown + text)[-_KEPT_OUTPUT:]
+        running, key = self.parts.journal.running, (self.parts.journal.agent, self.admitted.call.id)
+        running[key] = (running.get(key, "") + text)[-_KEPT_OUTPUT:]
         self.parts.journal.show(
             ToolOutputDelta(call_id=self.admitted.call.id, text=self.parts.redacted(text))
         )
@@ -65,7 +65,7 @@ class CallContext:
     async def run(self, command: Command) -> Output:
         places = self.places if self.admitted.decision.sandboxed else None
         return await self.parts.shell.run(
-            self.admitted.call.id, command, places, self.show, self.parts.redacted
+            self.admitted.call.id, command, self.parts.directory, places, self.show, self.parts.redacted
         )
 
     def job_output(self, job: str) -> Output:
@@ -74,6 +74,20 @@ class CallContext:
     async def stop_job(self, job: str) -> Output:
         await self.parts.shell.jobs.stop(job, "stopped by the model", is_told=True)
         return self.job_output(job)
+
+    def record(self, event: Event) -> None:
+        self.parts.journal.emit(event)
+
+    async def ask(self, proposal: ActionProposal) -> Answer | None:
+        if not self.parts.questions.attended:
+            return None
+        self.decided_by = "user"
+        return await self.parts.ask(
+            ApprovalRequested(call_ids=(self.admitted.call.id,), reason="", proposal=proposal)
+        )
+
+    async def spawn(self, brief: Brief) -> Output:
+        return await self.parts.spawn(self.parts, self.admitted.call.id, brief)
 
     def leave_plan(self) -> str:
         if self.parts.journal.summary.options.mode == "plan":

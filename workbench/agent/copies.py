@@ -11,6 +11,7 @@ from workbench.agent.transcript import status_after
 from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError, RunExistsError, StorageError, WorkbenchError
 from workbench.core.options import Options
+from workbench.core.settings import Home
 from workbench.core.summary import summary_of
 from workbench.core.words import one_line
 from workbench.store.arrivals import Arrival
@@ -44,7 +45,7 @@ def tree_at(log: RunLog, seq: int) -> str:
     return next((each for each in reversed(checkpoints) if (each.seq or 0) <= seq), checkpoints[0]).tree
 
 
-def fork(store: Store, log: RunLog, at: int | None, into: Path | None) -> RunLog:
+def fork(store: Store, home: Home, log: RunLog, at: int | None, into: Path | None) -> RunLog:
     """With `into`, the fork works on a copy of the files as they were."""
     summary, last = log.state()
     at = last if at is None else checked_seq(at, last)
@@ -75,7 +76,7 @@ def fork(store: Store, log: RunLog, at: int | None, into: Path | None) -> RunLog
 
         then = summary_of([*events, *added])
         if folder != Path(then.folder):
-            added.append(ev.FolderChanged(folder=str(folder), system_prompt=system_prompt(folder)))
+            added.append(ev.FolderChanged(folder=str(folder), system_prompt=system_prompt(folder, home)))
         if summary.options != then.options:
             added.append(ev.OptionsChanged(options=summary.options))
         return store.create(
@@ -89,7 +90,7 @@ class ImportReport(NamedTuple):
     failures: list[WorkbenchError]
 
 
-def import_runs(store: Store, path: Path, options: Options) -> ImportReport:
+def import_runs(store: Store, home: Home, path: Path, options: Options) -> ImportReport:
     """One run that cannot be read does not hold up the others."""
     report, readers = ImportReport([], [], []), readers_at(path)
     store.prepare()
@@ -98,7 +99,7 @@ def import_runs(store: Store, path: Path, options: Options) -> ImportReport:
             with blobs_steady(store.root):
                 arrival = read(store.blobs)
                 run_id = _id_for(store, arrival)
-                _store_arrival(store, arrival, run_id, options)
+                _store_arrival(store, home, arrival, run_id, options)
             report.added.append(run_id)
         except RunExistsError:
             report.known.append(run_id)
@@ -120,7 +121,7 @@ def _id_for(store: Store, arrival: Arrival) -> str:
     return digest(last.to_json().encode())[:12]
 
 
-def _store_arrival(store: Store, arrival: Arrival, run_id: str, options: Options) -> None:
+def _store_arrival(store: Store, home: Home, arrival: Arrival, run_id: str, options: Options) -> None:
     # Whoever made it chose its folder, server and mode, so none of them is taken over.
     folder = store.directory_of(run_id).resolve() / "imported"
     trees = [each.tree for each in arrival.events if isinstance(each, ev.CheckpointTaken)]
@@ -133,7 +134,7 @@ def _store_arrival(store: Store, arrival: Arrival, run_id: str, options: Options
     imported = ev.Imported(
         source=arrival.source,
         folder=str(folder),
-        system_prompt=system_prompt(folder),
+        system_prompt=system_prompt(folder, home),
         options=options,
         status=status_after(arrival.events),
     )

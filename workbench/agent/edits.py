@@ -132,7 +132,7 @@ async def _settle(
 
     if answer.approved:
         for edit in edits:
-            parts.begin(edit.call, decisions[edit.call.id])
+            parts.begin(edit, decisions[edit.call.id])
         await parts.journal.sync()
         await asyncio.to_thread(write_all)
     outputs = await asyncio.to_thread(lambda: [output_of(edit) for edit in edits])

@@ -62,7 +62,7 @@ class Engine:
 
         def create() -> RunLog:
             return self.store.create(
-                [_creation(new_run_id(), existing_folder(folder), options, first_prompt)]
+                [_creation(self.home, new_run_id(), existing_folder(folder), options, first_prompt)]
             )
 
         return await self._run(create)
@@ -79,7 +79,7 @@ class Engine:
             run_id = new_run_id()
             folder = self.store.directory_of(run_id).resolve() / "sample-shop"
             return self.store.create(
-                [_creation(run_id, folder, options, f"Tour: {first_prompt}")], furnish=furnish
+                [_creation(self.home, run_id, folder, options, f"Tour: {first_prompt}")], furnish=furnish
             )
 
         return await self._run(create)
@@ -90,13 +90,17 @@ class Engine:
     async def fork(self, run: Run, at: int | None = None, into: Path | None = None) -> Run:
         def forked() -> RunLog:
             with closing(self.store.open(run.log.id)) as log:  # The run may be closed meanwhile.
-                return fork(self.store, log, at, into)
+                return fork(self.store, self.home, log, at, into)
 
         return await self._run(forked)
 
     async def import_runs(self, path: Path, options: Options) -> ImportReport:
         return await asyncio.to_thread(
-            import_runs, self.store, path, options.changed(mode="ask", allow=(), added_folders=(), trusted="")
+            import_runs,
+            self.store,
+            self.home,
+            path,
+            options.changed(mode="ask", allow=(), added_folders=(), trusted=""),
         )
 
     async def _run(self, open_log: Callable[[], RunLog]) -> Run:
@@ -111,7 +115,7 @@ class Engine:
         return await asyncio.to_thread(opened)
 
 
-def _creation(run_id: str, folder: Path, options: Options, first_prompt: str) -> RunCreated:
+def _creation(home: Home, run_id: str, folder: Path, options: Options, first_prompt: str) -> RunCreated:
     return RunCreated(
         run=run_id,
         time=time.time(),
@@ -119,6 +123,6 @@ def _creation(run_id: str, folder: Path, options: Options, first_prompt: str) ->
         title=one_line(first_prompt),
         folder=str(folder),
         options=options,
-        system_prompt=system_prompt(folder),
+        system_prompt=system_prompt(folder, home),
         prompt_digest=digest_of_prompt(first_prompt),
     )

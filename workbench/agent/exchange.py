@@ -4,78 +4,106 @@ import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 
-from workbench.agent.calls import CallPath
+from workbench.agent.calls import CallPath, close_open_calls
+from workbench.agent.chores import Chore
 from workbench.agent.hook_runner import SETTLE_SECONDS
-from workbench.agent.loop import Connect, pick_up_queued, work
+from workbench.agent.loop import pick_up_queued, work
 from workbench.agent.parts import Parts
-from workbench.agent.replies import Connection, keep_partial_reply
+from workbench.agent.replies import keep_partial_reply
+from workbench.agent.toolbox import slash_command, wanted_servers
 from workbench.agent.traces import export_traces
 from workbench.agent.trust import load_folder_setup
 from workbench.core import events as ev
 from workbench.core.errors import HaltError, StorageError
 from workbench.core.messages import Message
+from workbench.core.options import TOUR_PROVIDER
 from workbench.core.proposals import ActionProposal
 from workbench.hooks import HookEvent
 
 
 class Exchange:
-    def __init__(self, parts: Parts, connect: Connect, chosen: Collection[str], is_first: bool) -> None:
-        """`is_first`: since the run was opened. `chosen` names the options that the user has set."""
-        self._parts, self._connect, self._chosen, self._is_first = parts, connect, chosen, is_first
+    def __init__(self, parts: Parts, holder: object, chosen: Collection[str], told: set[str]) -> None:
+        """`holder` keeps the MCP servers running. `chosen` names the options that the user has set.
+
+        `told` holds what is said or done only once after the run is opened.
+        """
+        self._parts, self._holder, self._chosen, self._told = parts, holder, chosen, told
         self._calls = CallPath(parts)
         self._first_seq = parts.journal.seq + 1
         # Set when the run is closed while a question waits, which then stays in the log.
         self.leaves_question = False
 
-    def start(self, prompt: Message | None, option_changes: dict[str, object]) -> None:
+    def start(self, opening: Message | Chore | None, option_changes: dict[str, object]) -> None:
         journal, transcript = self._parts.journal, self._parts.journal.transcript
         keep_partial_reply(journal)
         journal.emit(ev.RunStarted())
         journal.change_options(**option_changes)
-        # The calls of a waiting question take the path again, and so are checked against the disk.
-        if prompt is not None or not transcript.question:
-            self._calls.close_open_calls("the run was interrupted", "interruption")
+        # A waiting question's calls take the path again, and so are checked against the disk.
+        if opening is not None or not transcript.question:
+            close_open_calls(self._parts, "the run was interrupted", "interruption")
+        if isinstance(opening, Message):
             # Sending again what got no answer is a retry, not a second message.
-            is_retry = prompt is not None and prompt.text == transcript.unanswered and not prompt.media
+            is_retry = opening.text == transcript.unanswered and not opening.media
             pick_up_queued(journal)
-            if prompt is not None and not is_retry:
-                journal.emit(ev.UserMessage(message=prompt))
+            if not is_retry:
+                journal.emit(ev.UserMessage(message=opening))
         journal.listeners.append(self._parts.watch.take)
-        self.working = asyncio.create_task(self._work())
+        self.working = asyncio.create_task(self._work(None if isinstance(opening, Message) else opening))
         self.ending = asyncio.create_task(self._see_through())
 
-    async def _connected(self) -> Connection:
-        connection = await self._connect()
-        self._parts.redacted.functions.add(connection.provider.redacted)
-        return connection
-
-    async def _work(self) -> None:
+    async def _work(self, chore: Chore | None) -> None:
         parts, journal = self._parts, self._parts.journal
         await parts.checkpoints.close_late()
-        left = journal.transcript.question
+        left = journal.root.question
         if left and not left.call_ids:
-            journal.emit(ev.ApprovalWithdrawn(call_ids=()))
-        await load_folder_setup(parts, self._chosen)
-        await (
-            self._connected()
-        )  # No hook or call runs before this, since only the provider knows the keys to hide.
-        if self._is_first:
-            parts.hooks.report_idle(parts.tools)
-            source = "resume" if journal.summary.requests else "startup"
-            await parts.hooks.run_commands("SessionStart", source, source=source)
+            journal.view(left.agent).emit(ev.ApprovalWithdrawn(call_ids=()))
+        await self._set_up()
         if left and isinstance(left.proposal, ActionProposal) and left.proposal.about == "pause":
             if parts.questions.attended:
-                await parts.watch.pause(journal, left)
+                await parts.watch.pause(journal.view(left.agent), left)
             left = None
-        await self._calls.run_open_calls(left)
-        await work(parts, self._calls, self._connected)
+        await self._calls.run_open_calls(left if left and not left.agent else None)
+        if chore:
+            await chore(parts, self._calls)
+        if not chore or journal.queued:
+            await work(parts, self._calls)
+
+    async def _set_up(self) -> None:
+        parts, journal, toolbox = self._parts, self._parts.journal, self._parts.toolbox
+        setup = await load_folder_setup(parts, self._chosen)
+        await parts.connect()  # No hook or call runs before this: only the provider knows the keys to hide.
+        if parts.options.provider != TOUR_PROVIDER:
+            parts.services.mcp.hold(
+                self._holder, parts.folder, await asyncio.to_thread(wanted_servers, parts.rulebook)
+            )
+        notices = await toolbox.load(setup)
+        open_calls = [
+            call
+            for each in (journal.root, *journal.root.children.values())
+            for call in each.open_calls.values()
+        ]
+        prompts = [slash_command(each.message.text)[0] for each in journal.root.unsent]
+        is_needed = any(name.startswith("mcp__") for name in (*prompts, *(call.name for call in open_calls)))
+        if is_needed or not parts.questions.attended:
+            await toolbox.wait_for_servers()
+        for text in notices + toolbox.server_troubles(with_late=not parts.questions.attended):
+            if text not in self._told:
+                self._told.add(text)
+                journal.emit(ev.Notice(text=parts.redacted(text)))
+        # A rewind to the very start takes with it what those hooks had said.
+        if "SessionStart" not in self._told or (journal.summary.branches and not journal.root.last_request):
+            parts.hooks.report_idle([*toolbox.tools, "Skill"])
+            source = "resume" if journal.summary.requests else "startup"
+            await parts.hooks.run_commands("SessionStart", source, source=source)
+            self._told.add("SessionStart")
 
     async def _see_through(self) -> ev.RunFinished:
         """Whatever ends the work, the log is left whole and the run is given up."""
         parts, journal = self._parts, self._parts.journal
-        ending, halt = ev.RunFinished(status="completed"), None
+        halt = None
         try:
             await self.working
+            ending = ev.RunFinished(status=journal.root.ending)
         except asyncio.CancelledError:
             ending = ev.RunFinished(status="interrupted" if self.leaves_question else "stopped")
         except HaltError as error:
@@ -92,7 +120,7 @@ class Exchange:
             journal.listeners.remove(parts.watch.take)
             await journal.release()
         parts.services.in_background(
-            export_traces(parts.services, journal.log.id, self._first_seq, journal.seq)
+            export_traces(parts.services, journal.log.id, self._first_seq, journal.seq, parts.redacted)
         )
         return ending
 
@@ -101,17 +129,17 @@ class Exchange:
         await parts.checkpoints.finish()
         keep_partial_reply(journal)
         if halt:
-            self._calls.close_open_calls("the run was stopped by a guard or a hook", halt.by)
+            close_open_calls(parts, "the run was stopped by a guard or a hook", halt.by)
             journal.emit(ev.Notice(text=str(halt)))
         elif status == "stopped":
-            self._calls.close_open_calls("the user pressed Stop", "stop")
+            close_open_calls(parts, "the user pressed Stop", "stop")
         elif status == "failed":
-            self._calls.close_open_calls("the run failed", "failure")
+            close_open_calls(parts, "the run failed", "failure")
         if not parts.questions.attended:  # The process is about to end.
             await parts.shell.aclose()
         parts.shell.jobs.log_endings()
         hooks.notify(HookEvent.SESSION_END, status=status)
         with suppress(TimeoutError):  # Whoever stops a run does not want to wait.
             async with asyncio.timeout(SETTLE_SECONDS if status in ("stopped", "interrupted") else None):
-                await hooks.run_commands("SessionEnd", reason="other")
+                await hooks.run_commands("SessionEnd", "other", reason="other")
         await hooks.settle()

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from itertools import islice
 
+from workbench.agent.approvals import fits_rule
 from workbench.agent.parts import Parts
 from workbench.agent.reports import hook_changes
 from workbench.agent.steps import compared
@@ -34,7 +36,10 @@ async def run_post_tool_commands(
             taken = await stack.enter_async_context(parts.checkpoints.around(call_ids, f"the hook {name}"))
         for call, output in done:
             await parts.hooks.run_commands(
-                "PostToolUse", call.name, **result_fields(call, output, parts.folder)
+                "PostToolUse",
+                call.name,
+                partial(fits_rule, parts, call),
+                **result_fields(call, output, parts.folder),
             )
 
     def changes() -> list[FileChange]:

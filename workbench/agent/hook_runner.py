@@ -1,7 +1,9 @@
 """Fires a run's hooks, Python ones and commands, and logs what they did."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import copy
+import time
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from workbench.agent.hook_sets import HookSet
 from workbench.agent.journal import Journal
 from workbench.agent.services import Services
 from workbench.core.errors import HaltError, SettingsError
-from workbench.core.events import HookFinished, HookOutcome, Notice, ReminderAdded
+from workbench.core.events import HookFinished, HookOutcome, HookRunning, Notice, ReminderAdded
 from workbench.core.hook_settings import CommandHook, hook_id
 from workbench.core.messages import ToolCall
 from workbench.core.words import one_line
@@ -22,6 +24,9 @@ from workbench.store.database import storing
 
 SETTLE_SECONDS = 5
 
+# Whether the call in hand fits a rule.
+Fits = Callable[[str], Awaitable[bool]]
+
 
 class HookRunner:
     def __init__(
@@ -30,8 +35,14 @@ class HookRunner:
         self.hooks, self._journal, self._services, self._redact = hooks, journal, services, redact
         self._observers: list[asyncio.Task[object]] = []
         self._transcript = TranscriptFile(journal.log.directory / "transcript.jsonl")
-        # Set once a hook has said that the run must not go on: its name, and its reason.
-        self.halt: tuple[str, str] | None = None
+        # The name and the reason of each hook that has said that the run must not go on.
+        self.halts: list[tuple[str, str]] = []
+
+    def of(self, journal: Journal) -> "HookRunner":
+        """For a subagent. All but where it logs is shared."""
+        runner = copy.copy(self)
+        runner._journal = journal
+        return runner
 
     async def refresh(self) -> None:
         try:
@@ -40,10 +51,7 @@ class HookRunner:
             self._journal.emit(Notice(text=f"{error} The hooks from before still hold."))
 
     def _report(self, event: HookFinished) -> None:
-        texts = {name: getattr(event, name) for name in ("detail", "input", "stdout", "stderr")}
-        event = self._journal.emit(
-            event.model_copy(update={k: v and self._redact(v) for k, v in texts.items()})
-        )
+        event = self._journal.emit(event.model_copy(update={"detail": self._redact(event.detail)}))
         self._services.hook_outcomes[hook_id(event.source, event.event, event.name)] = event
 
     def _python(self, event: HookEvent) -> list[Registration]:
@@ -82,13 +90,13 @@ class HookRunner:
 
     async def settle(self) -> None:
         """Gives the hooks started by `notify` a bounded time, and leaves none that could still log."""
-        if not self._observers:
+        if not (observers := list(self._observers)):
             return
-        _, late = await asyncio.wait(self._observers, timeout=SETTLE_SECONDS)
+        _, late = await asyncio.wait(observers, timeout=SETTLE_SECONDS)
         for task in late:
             task.cancel()
-        observers, self._observers = self._observers, []
         await asyncio.gather(*observers, return_exceptions=True)
+        self._observers[:] = [each for each in self._observers if not each.done()]
         if late:
             self._journal.emit(Notice(text=f"Hooks still running after {SETTLE_SECONDS} s were given up."))
 
@@ -99,7 +107,11 @@ class HookRunner:
             each for each in hooks if self.hooks.is_on(each) and (subject is None or each.matches(subject))
         ]
         guards = {each.command for each in hooks if each.guard}
-        return list({each.command: each._replace(guard=each.command in guards) for each in hooks}.values())
+        return list(
+            {
+                (each.command, each.condition): each._replace(guard=each.command in guards) for each in hooks
+            }.values()
+        )
 
     def report_idle(self, tools: Iterable[str]) -> None:
         """Says which command hooks can never run, since nothing else would show it."""
@@ -107,10 +119,15 @@ class HookRunner:
             # An MCP server's tools may come later.
             fits = "Tool" not in hook.event or "mcp" in hook.matcher or any(map(hook.matches, tools))
             if problem := hook.problem or f"its matcher {hook.matcher} fits no tool" * (not fits):
-                self._not_run(hook, "unmatched", f"{problem}, so it never runs")
+                self._report_unfinished(hook, "unmatched", f"{problem}, so it never runs")
 
-    def _not_run(
-        self, hook: CommandHook, outcome: HookOutcome, detail: str, call_id: str | None = None
+    def _report_unfinished(
+        self,
+        hook: CommandHook,
+        outcome: HookOutcome,
+        detail: str,
+        call_id: str | None = None,
+        seconds: float = 0,
     ) -> None:
         fields: dict[str, Any] = {
             "event": hook.event,
@@ -118,17 +135,21 @@ class HookRunner:
             "source": hook.source,
             "call_id": call_id,
         }
-        self._report(HookFinished(outcome=outcome, detail=detail, seconds=0, **fields))
+        self._report(HookFinished(outcome=outcome, detail=detail, seconds=round(seconds, 4), **fields))
 
-    async def run_commands(self, event: str, subject: str | None = None, **fields: Any) -> tuple[Effect, str]:
+    async def run_commands(
+        self, event: str, subject: str | None = None, fits: Fits | None = None, **fields: Any
+    ) -> tuple[Effect, str]:
         """In order, until one blocks. Returns their joint effect, and the name of the one that decided."""
         joint, decider = Effect(), ""
         for hook in self.commands_for(event, subject):
+            if hook.condition and not (fits and await fits(hook.condition)):
+                continue
             effect, name = await self._run(hook, fields), one_line(hook.command)
             if effect.message:
                 self._journal.emit(Notice(text=self._redact(effect.message)))
             if effect.halt:
-                self.halt = name, effect.halt
+                self.halts.append((name, effect.halt))
             if effect.arguments is not None:
                 joint.arguments = fields["tool_input"] = effect.arguments
             if effect.block or effect.ask or (effect.allow is not None and not joint.ask):
@@ -148,10 +169,10 @@ class HookRunner:
         journal, call_id = self._journal, fields.get("tool_use_id")
         if script := await self.hooks.changed_script(hook):
             why = f"{script} has changed since you trusted it, so it was not run"
-            self._not_run(hook, "error", why, call_id)
+            self._report_unfinished(hook, "error", why, call_id)
             return broken(hook, why)
         with storing("export the conversation for a hook", self._transcript.path):
-            await asyncio.to_thread(self._transcript.update, list(journal.transcript.messages))
+            await asyncio.to_thread(self._transcript.update, list(journal.root.messages))
         common = {
             "session_id": journal.summary.id,
             "transcript_path": str(self._transcript.path),
@@ -160,11 +181,19 @@ class HookRunner:
             "hook_event_name": hook.event,
         }
         path, _ = await self._services.login_path()
-        effect, finished = await run_command_hook(hook, common | fields, Path(journal.summary.folder), path)
+        started, folder = time.monotonic(), Path(journal.summary.folder)
+        journal.show(HookRunning(text=f"{one_line(hook.command)} on {hook.event}. "))
+        try:
+            effect, finished = await run_command_hook(hook, common | fields, folder, path, self._redact)
+        except asyncio.CancelledError:
+            self._report_unfinished(
+                hook, "stopped", "it was ended with the run", call_id, time.monotonic() - started
+            )
+            raise
         self._report(finished.model_copy(update={"call_id": call_id}))
         return effect
 
-    async def before_tool(self, call: ToolCall) -> tuple[Effect, str]:
+    async def before_tool(self, call: ToolCall, fits: Fits) -> tuple[Effect, str]:
         """The Python hooks, then the commands. The effect always has the arguments."""
         hooked, name = await self.consult(
             HookEvent.PRE_TOOL, call_id=call.id, tool_name=call.name, tool_args=call.args
@@ -175,12 +204,12 @@ class HookRunner:
         fields = call_fields(
             call.model_copy(update={"args": ours.arguments}), Path(self._journal.summary.folder)
         )
-        theirs, decider = await self.run_commands("PreToolUse", call.name, **fields)
+        theirs, decider = await self.run_commands("PreToolUse", call.name, fits, **fields)
         arguments = ours.arguments if theirs.arguments is None else theirs.arguments
         if ours.ask and not theirs.block:
             return replace(ours, arguments=arguments), name
         return replace(theirs, arguments=arguments), decider
 
     def check_halt(self) -> None:
-        if self.halt:
-            raise HaltError(f"A hook stopped the run: {self.halt[1]}", f"hook:{self.halt[0]}")
+        for name, reason in self.halts:
+            raise HaltError(f"A hook stopped the run: {reason}", f"hook:{name}")

@@ -11,8 +11,9 @@ from workbench.agent.rulebook import FolderSettings
 from workbench.core.errors import SettingsError
 from workbench.core.hook_settings import CommandHook, command_hooks, hook_id
 from workbench.core.settings import Home, load_settings
+from workbench.core.user_code import python_files
 from workbench.hooks.commands import INSIDE_HOOK
-from workbench.hooks.loading import load_hooks, python_files
+from workbench.hooks.loading import load_hooks
 from workbench.hooks.manager import HookManager, Registration
 from workbench.workspace.files import stamp_of, stamps_in
 from workbench.workspace.folder_setup import FolderSetup

@@ -13,6 +13,7 @@ from workbench.workspace.shells import KeptCommand
 
 _KEPT_CHARACTERS = 20_000
 _TOLD_CHARACTERS = 2000
+_UNREAD_BYTES = 200_000
 _MOST_JOBS = 32
 
 
@@ -29,7 +30,7 @@ class Job:
         self.ending = ""
         self.stopped_as = ""
         self.is_told = self.is_logged = False
-        self.unread = Capture(lambda text: None)
+        self.unread = Capture(lambda text: None, _UNREAD_BYTES)
 
 
 class Jobs:
@@ -58,7 +59,7 @@ class Jobs:
 
         job = Job(str(self._journal.summary.jobs + 1), command, process, redact)
         self._journal.emit(JobStarted(job=job.id, call_id=call_id, command=one_line(command, 200)))
-        job.unread = Capture(show)
+        job.unread = Capture(show, _UNREAD_BYTES)
         process.on_output = job.unread.add
         self.all[job.id] = job
         self._following[job.id] = asyncio.create_task(self._follow(job))

@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+import copy
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
 from workbench.agent.transcript import Transcript
 from workbench.core import events as ev
 from workbench.core.errors import StorageError
+from workbench.core.messages import Message
+from workbench.core.summary import Summary
 from workbench.core.tasks import uninterrupted
 from workbench.store.log import RunLog
 from workbench.store.ownership import blobs_steady
@@ -22,42 +26,77 @@ Listener = Callable[[ev.Event], None]
 _DRAFT_SECONDS = 0.25
 
 
+@dataclass
+class _State:
+    summary: Summary
+    seq: int
+    root: Transcript
+    writer: LogWriter | None = None
+
+
 class Journal:
     def __init__(self, log: RunLog) -> None:
         self.log = log
-        self.summary, self.seq = log.state()
         self.agent: str | None = None
-        self.transcript = Transcript()
         self.listeners: list[Listener] = []
         # The text and thinking of the reply now streaming, or of one that a crash cut off.
         self.draft: list[ev.TextDelta | ev.ThinkingDelta] = []
+        # By agent and id, the calls that are running in this process, with the end of their output.
+        self.running: dict[tuple[str | None, str], str] = {}
+        self._state = _State(*log.state(), Transcript())
         self._saved = 0
         self._timer: asyncio.TimerHandle | None = None
-        self._writer: LogWriter | None = None
+
+    def view(self, agent: str | None) -> "Journal":
+        """The same journal, in which each event is that agent's. Only the main agent's draft is saved."""
+        view = copy.copy(self)
+        view.agent, view.draft, view._timer = agent, [], None
+        return view
+
+    @property
+    def summary(self) -> Summary:
+        return self._state.summary
+
+    @property
+    def seq(self) -> int:
+        return self._state.seq
+
+    @property
+    def root(self) -> Transcript:
+        """The main agent's."""
+        return self._state.root
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.root.children.get(self.agent or "", self.root)
+
+    @property
+    def queued(self) -> tuple[Message, ...]:
+        return () if self.agent else self.summary.queued
 
     @property
     def writer(self) -> LogWriter:
-        assert self._writer, "only a run's owner writes"
-        return self._writer
+        assert self._state.writer, "only a run's owner writes"
+        return self._state.writer
 
     async def take_over(self) -> None:
         """Becomes the run's owner, and folds what this process has not seen of it."""
         events = await uninterrupted(asyncio.to_thread(self._lock_and_fold))
         for event in events:
             if event.seq and event.seq > self.seq:
-                self.summary, self.seq = self.summary.after(event), event.seq
+                self._state.summary, self._state.seq = self.summary.after(event), event.seq
                 self._publish(event)
 
     def _lock_and_fold(self) -> list[ev.Event]:
         self.log.check_is_current()
         with blobs_steady(self.log.directory.parents[1]):
-            self._writer = LogWriter(self.log.directory)
-        events = self.log.events(self.transcript.seq + 1)
+            self._state.writer = LogWriter(self.log.directory)
+        events = self.log.events(self.root.seq + 1)
         if any(isinstance(event, ev.Rewound) and event.conversation for event in events):
             self.fold_anew()
         else:
             for event in events:
-                self.transcript.fold(event)
+                self.root.fold(event)
         self.draft = [d for d in self.log.draft() if isinstance(d, ev.TextDelta | ev.ThinkingDelta)]
         self._saved = len(self.draft)
         return events
@@ -71,12 +110,12 @@ class Journal:
         ]
         for event in sorted([*thread, *moves], key=lambda each: each.seq or 0):
             transcript.fold(event)
-        self.transcript = transcript
+        self._state.root = transcript
 
     async def release(self) -> None:
         self._stop_timer()
-        if self._writer:
-            writer, self._writer = self._writer, None
+        if self._state.writer:
+            writer, self._state.writer = self._state.writer, None
             await uninterrupted(asyncio.to_thread(writer.close))
 
     async def sync(self) -> None:
@@ -87,8 +126,8 @@ class Journal:
         event = self._stamped(event, self.seq + 1)
         summary = self.summary.after(event)
         self.writer.append(event, None if summary is self.summary else summary)
-        self.summary, self.seq = summary, self.seq + 1
-        self.transcript.fold(event)
+        self._state.summary, self._state.seq = summary, self.seq + 1
+        self.root.fold(event)
         if isinstance(event, ev.ReplyFinished | ev.RequestRetrying):
             self._stop_timer()
             self.draft, self._saved = [], 0
@@ -104,20 +143,21 @@ class Journal:
         event = self._stamped(event, None)
         if isinstance(event, ev.TextDelta | ev.ThinkingDelta):
             self.draft.append(event)
-            self._timer = self._timer or asyncio.get_running_loop().call_later(
-                _DRAFT_SECONDS, self._save_draft
-            )
+            if not self._timer and not self.agent:
+                self._timer = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, self._save_draft)
         self._publish(event)
 
     def announce(self, ending: ev.RunFinished) -> None:
         """Tells of an ending that the log cannot take."""
         ending = self._stamped(ending, None)
-        self.summary = self.summary.after(ending)
+        self._state.summary = self.summary.after(ending)
         self._publish(ending)
 
     def _stamped(self, event: E, seq: int | None) -> E:
         turn = event.turn or self.summary.turns or None
-        return event.model_copy(update={"run": self.log.id, "time": time.time(), "seq": seq, "turn": turn})
+        return event.model_copy(
+            update={"run": self.log.id, "time": time.time(), "seq": seq, "turn": turn, "agent": self.agent}
+        )
 
     def _publish(self, event: ev.Event) -> None:
         for listener in tuple(self.listeners):

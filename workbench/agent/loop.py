@@ -1,33 +1,35 @@
 """The loop: ask the model, run its calls, and repeat until it answers without any."""
 
-from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import count
 
 from workbench.agent.calls import CallPath
+from workbench.agent.compaction import ContextKeeper
 from workbench.agent.journal import Journal
 from workbench.agent.parts import Parts
 from workbench.agent.reminders import remind
-from workbench.agent.replies import Connection, hook_fields, request_reply
+from workbench.agent.replies import hook_fields
+from workbench.agent.values import mentions_in
 from workbench.core import events as ev
-from workbench.core.errors import HaltError, ProviderError
+from workbench.core.errors import HaltError, ProviderError, ToolError
 from workbench.hooks import HookEvent
 
 # Anything with an effect syncs the log anyway. This bounds its write-ahead file in a run that only reads.
 _TURNS_BETWEEN_SYNCS = 50
 _MOST_SENDINGS_BACK = 8
 
-Connect = Callable[[], Awaitable[Connection]]
 
-
-async def work(parts: Parts, calls: CallPath, connect: Connect) -> None:
+async def work(parts: Parts, calls: CallPath) -> None:
     """Until the agent is done. Stop is a cancellation of this, and a guard or a hook raises HaltError."""
     journal, hooks = parts.journal, parts.hooks
-    was_empty, sent_back = False, 0
+    keeper, was_empty, sent_back = ContextKeeper(parts), False, 0
     for turn in count(1):
         await hooks.settle()
         hooks.check_halt()
-        if journal.transcript.is_complete and not journal.summary.queued:
-            if turn == 1 or not await _is_sent_back(parts, sent_back):
+        if journal.transcript.wanted_compaction:
+            await keeper.compact_if_due()
+        if journal.transcript.is_complete and not journal.queued:
+            if turn == 1 or journal.agent or not await _is_sent_back(parts, sent_back):
                 return
             sent_back += 1
 
@@ -35,9 +37,8 @@ async def work(parts: Parts, calls: CallPath, connect: Connect) -> None:
         pick_up_queued(journal)
         await _show_prompts_to_hooks(parts)
         await parts.watch.before_turn(journal)
-        await remind(parts, is_first_turn=turn == 1)
 
-        reply = await request_reply(parts, await connect())
+        reply = await keeper.next_reply(partial(remind, parts, is_first_turn=turn == 1))
         _report_trouble(journal, reply, was_empty)
         was_empty = reply.message.is_empty
         await calls.run_open_calls()
@@ -47,7 +48,7 @@ async def work(parts: Parts, calls: CallPath, connect: Connect) -> None:
 
 
 def pick_up_queued(journal: Journal) -> None:
-    for message in journal.summary.queued:
+    for message in journal.queued:
         journal.emit(ev.UserMessage(message=message, queued=True))
 
 
@@ -56,14 +57,25 @@ async def _show_prompts_to_hooks(parts: Parts) -> None:
     journal, hooks, refusal = parts.journal, parts.hooks, None
     for prompt in list(journal.transcript.unsent):
         effect, name = await hooks.run_commands("UserPromptSubmit", prompt=prompt.message.text)
-        if effect.block or hooks.halt:
+        if effect.block or hooks.halts:
             journal.emit(ev.MessageBlocked(message_seq=prompt.seq or 0, by=f"hook:{name}"))
             refusal = HaltError(f"A hook blocked this prompt: {effect.block}", f"hook:{name}")
         else:
             await hooks.consult(HookEvent.USER_MESSAGE, user_message=prompt.message.text)
+            await _explain(parts, prompt.message.text)
     hooks.check_halt()
     if refusal:
         raise refusal
+
+
+async def _explain(parts: Parts, prompt: str) -> None:
+    """Tells the model what a command or a named value in the prompt stands for."""
+    try:
+        for event in await parts.toolbox.expansion_of(prompt):
+            parts.journal.emit(event)
+    except ToolError as error:
+        parts.journal.emit(ev.Notice(text=f"That command could not be filled in. {error}"))
+    parts.hooks.remind("values", mentions_in(prompt, parts.journal.root.values))
 
 
 async def _is_sent_back(parts: Parts, times: int) -> bool:

@@ -1,23 +1,29 @@
-"""What the loop and the call path of one exchange work with."""
+"""What the loop and the call path work with, for one agent in one exchange."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from workbench.agent.checkpoints import Checkpoints
+from workbench.agent.connection import Connection, Connector
 from workbench.agent.hook_runner import HookRunner
 from workbench.agent.journal import Journal
 from workbench.agent.questions import Questions
+from workbench.agent.result_cache import ResultCache
 from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
 from workbench.agent.shell import Shell
+from workbench.agent.toolbox import Toolbox
 from workbench.agent.watch import Watch
 from workbench.core.events import ApprovalRequested, ToolFinished, ToolStarted
 from workbench.core.messages import ToolCall, subject_of
+from workbench.core.options import Options
 from workbench.core.proposals import Answer
 from workbench.core.settings import Home
-from workbench.core.tools import ActionTool, Output, Params, Targets, Tool
+from workbench.core.tools import ActionTool, Brief, Output, Targets, Tool
 from workbench.core.words import one_line
 from workbench.hooks import HookEvent
 from workbench.policy.decisions import Decision
@@ -25,16 +31,23 @@ from workbench.policy.places import Places
 from workbench.store.blobs import Blobs
 from workbench.workspace.changes import FileChange
 
+# From this size on, the model is told a result's label.
+_LABELLED_CHARACTERS = 2000
+_LOGGED_FIELDS = ("summary", "is_error", "metadata", "seen", "media", "directory", "last_word")
+
 
 @dataclass(frozen=True)
 class Admitted:
-    """A call whose arguments are valid and that no hook or rule has denied."""
+    """A call whose arguments are valid and that no guard, hook or rule has denied."""
 
     call: ToolCall
     tool: Tool[Any]
-    args: Params
+    args: BaseModel
     targets: Targets
     decision: Decision
+    # Whether a hook or the user changed its arguments, and the values that were put into them.
+    is_altered: bool = False
+    values: tuple[int, ...] = ()
     # What the model reads before the result, and why a preview that was tried is not offered again.
     preface: str = ""
     no_preview: str = ""
@@ -51,23 +64,30 @@ class Redactor:
         self.functions: set[Callable[[str], str]] = set()
 
     def __call__(self, text: str) -> str:
-        for redact in self.functions:
+        for redact in tuple(self.functions):
             text = redact(text)
         return text
 
 
 @dataclass(frozen=True)
 class Parts:
+    # Shared by the agents of an exchange.
     folder: Path
     services: Services
-    journal: Journal
     questions: Questions
-    hooks: HookRunner
     checkpoints: Checkpoints
     rulebook: Rulebook
+    toolbox: Toolbox
     shell: Shell
+    cache: ResultCache
     watch: Watch
     redacted: Redactor
+    spawn: Callable[["Parts", str, Brief], Awaitable[Output]]
+    # Each agent's own.
+    journal: Journal
+    hooks: HookRunner
+    connector: Connector
+    other_model: dict[str, object] = field(default_factory=dict)
     # The calls of the group in hand that have succeeded, with the arguments that they ran with.
     done: list[tuple[ToolCall, Output]] = field(default_factory=list)
 
@@ -76,12 +96,22 @@ class Parts:
         return self.services.home
 
     @property
-    def tools(self) -> dict[str, Tool[Any]]:
-        return self.services.tools
-
-    @property
     def blobs(self) -> Blobs:
         return self.services.store.blobs
+
+    @property
+    def options(self) -> Options:
+        return self.journal.summary.options.changed(**self.other_model)
+
+    @property
+    def directory(self) -> Path:
+        """Where the next command starts."""
+        return Path(self.journal.transcript.directory or self.folder)
+
+    async def connect(self) -> Connection:
+        connection = await self.connector.connect(self.options)
+        self.redacted.functions.add(connection.provider.redacted)
+        return connection
 
     async def places(self) -> Places:
         return await self.rulebook.places(self.journal.summary.options)
@@ -89,8 +119,8 @@ class Parts:
     async def ask(self, question: ApprovalRequested, changes: Sequence[FileChange] = ()) -> Answer:
         return await self.questions.ask(self.journal, question, changes)
 
-    def begin(self, call: ToolCall, decision: Decision) -> None:
-        replaced = call.args != self.journal.transcript.open_calls[call.id].args
+    def begin(self, admitted: Admitted, decision: Decision) -> None:
+        call = admitted.call
         self.journal.emit(
             ToolStarted(
                 call_id=call.id,
@@ -99,21 +129,30 @@ class Parts:
                 decided_by=decision.by,
                 reason=decision.reason,
                 sandboxed=decision.sandboxed,
-                replaced_args=call.args if replaced else None,
+                replaced_args=call.args if admitted.is_altered else None,
+                values=admitted.values,
             )
         )
 
-    def finish(self, call: ToolCall, output: Output, decided_by: str) -> None:
-        """The one way in which a call gets its result."""
+    def finish(self, call: ToolCall, output: Output, decided_by: str, **stored: Any) -> None:
+        """The one way in which a call gets its result. `stored` names the blobs that hold more of it."""
         text = self.redacted(output.text)
-        # A key could hide from the search for it among the colours.
-        output = replace(output, text=text, coloured=output.coloured if text == output.text else None)
         if call.id in self.journal.transcript.started and not output.is_error:
             self.done.append((call, output))
         self.journal.emit(
-            ToolFinished(call_id=call.id, name=call.name, decided_by=decided_by, **vars(output))
+            ToolFinished(
+                call_id=call.id,
+                name=call.name,
+                decided_by=decided_by,
+                text=text,
+                # A key could hide from the search for it among the colours.
+                coloured=output.coloured if text == output.text else None,
+                value=None if output.is_error else self.journal.summary.values + 1,
+                is_labelled=not output.is_error and len(text) >= _LABELLED_CHARACTERS,
+                **{name: getattr(output, name) for name in _LOGGED_FIELDS} | stored,
+            )
         )
-        outcome = {"tool_error" if output.is_error else "tool_result": output.text}
+        outcome = {"tool_error" if output.is_error else "tool_result": text}
         self.hooks.notify(
             HookEvent.POST_TOOL, call_id=call.id, tool_name=call.name, tool_args=call.args, **outcome
         )

@@ -9,16 +9,28 @@ from string import Template
 from workbench.core.errors import ToolError
 from workbench.core.messages import MediaBlock, Message, TextBlock
 from workbench.core.resources import prompt
+from workbench.core.settings import Home
 from workbench.store.blobs import Blobs
 from workbench.workspace.attachments import TEXT, Attachment
 from workbench.workspace.files import digest, read_file
+from workbench.workspace.instructions import instructions_for
 from workbench.workspace.paths import name_in
 from workbench.workspace.walking import entries_of, listing
 
 _MOST_NAMED = 40
+_INSTRUCTIONS = "\n\n# Project instructions\n"
 
 
-def system_prompt(folder: Path) -> str:
+def instructions(folder: Path, home: Home) -> str:
+    text = instructions_for(folder, home.config)
+    return f"{_INSTRUCTIONS}{text}" * bool(text)
+
+
+def instructions_within(system_prompt: str) -> str:
+    return "".join(system_prompt.partition(_INSTRUCTIONS)[1:])
+
+
+def system_prompt(folder: Path, home: Home) -> str:
     try:
         entries = listing(entries_of(folder), 60).replace("\n", ", ")
     except OSError:
@@ -29,11 +41,16 @@ def system_prompt(folder: Path) -> str:
         system=platform.system(),
         date=datetime.date.today().isoformat(),
         entries=entries,
-    )
+    ) + instructions(folder, home)
 
 
-def compact_prompt(folder: str) -> str:
-    return Template(prompt("compact")).substitute(folder=folder)
+def subagent_prompt(role: str, main_prompt: str) -> str:
+    surroundings = "".join(main_prompt.partition("\n\n# Environment\n")[1:])
+    return f"{prompt('subagent')}\n\n{role}{surroundings}"
+
+
+def compact_prompt(folder: str, full_prompt: str) -> str:
+    return Template(prompt("compact")).substitute(folder=folder) + instructions_within(full_prompt)
 
 
 def prompt_with(text: str, attachments: Sequence[Attachment], blobs: Blobs) -> Message:

@@ -18,21 +18,24 @@ class Questions:
         # For a review, the very objects that will be written.
         self.changes: Sequence[FileChange] = ()
         self._answer: asyncio.Future[Answer] | None = None
+        self._floor = asyncio.Lock()
 
     @property
     def waiting(self) -> ApprovalRequested | None:
-        return self._journal.transcript.question if self._answer and not self._answer.done() else None
+        return self._journal.root.question if self._answer and not self._answer.done() else None
 
     async def ask(
         self, journal: Journal, question: ApprovalRequested, changes: Sequence[FileChange] = ()
     ) -> Answer:
-        self.changes = changes
-        self._answer = asyncio.get_running_loop().create_future()
-        try:
-            journal.emit(question)
-            return await self._answer
-        finally:
-            self._answer, self.changes = None, ()
+        """Subagents that run side by side ask one after the other."""
+        async with self._floor:
+            self.changes = changes
+            self._answer = asyncio.get_running_loop().create_future()
+            try:
+                journal.emit(question)
+                return await self._answer
+            finally:
+                self._answer, self.changes = None, ()
 
     def answer(self, seq: int | None, answer: Answer) -> None:
         """`seq` names the question, so that a late click cannot answer the next one."""
@@ -50,7 +53,9 @@ class Questions:
         if answer.always and not (action and action.rules and answer.altered is None):
             raise InvalidOperationError("No rule was offered for this.")
         try:
-            self._journal.emit(ApprovalAnswered(call_ids=question.call_ids, answer=answer))
+            self._journal.view(question.agent).emit(
+                ApprovalAnswered(call_ids=question.call_ids, answer=answer)
+            )
         except Exception as error:  # An answer that was not stored must not take effect.
             future.set_exception(error)
         else:

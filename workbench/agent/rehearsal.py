@@ -12,7 +12,7 @@ from pathlib import Path
 from workbench.agent.jobs import ending_of
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.reports import rehearsal_output
-from workbench.agent.shell import sandbox_layout, time_limit_line
+from workbench.agent.shell import moved, sandbox_layout, time_limit_line
 from workbench.core import events as ev
 from workbench.core.errors import ToolError, cause_of
 from workbench.core.file_states import FileState, Transition
@@ -30,6 +30,7 @@ from workbench.workspace.restoring import restore, state_at
 from workbench.workspace.shells import Exit, KeptCommand
 from workbench.workspace.transitions import renames_in, stored_changes
 
+_KEPT_OUTPUT = 20_000
 CONFLICT = "it changed on disk meanwhile, and was not overwritten"
 
 
@@ -66,9 +67,9 @@ async def rehearse(parts: Parts, admitted: Admitted) -> None:
             await parts.shell.environment(),
         )
         began = time.time_ns()
-        with Capture(show) as capture:
+        with Capture(show, _KEPT_OUTPUT) as capture:
             process = await KeptCommand.start(
-                launch, command.text, parts.shell.directory, command.stdin, capture.add
+                launch, command.text, parts.directory, command.stdin, capture.add
             )
             try:
                 exit: Exit | None = await asyncio.wait_for(process.exit(), command.seconds)
@@ -171,13 +172,13 @@ async def _settle(
         failed.update(restore(folder, made, folders, blobs))
 
     if answer.approved:
-        parts.begin(admitted.call, Decision("allow", "user", "It was previewed.", sandboxed=True))
+        parts.begin(admitted, Decision("allow", "user", "It was previewed.", sandboxed=True))
         await parts.journal.sync()
         await asyncio.to_thread(apply)
     made = {name: each for name, each in made.items() if name not in failed}
     output = await asyncio.to_thread(rehearsal_output, rehearsal, changes, choices, made, failed, answer)
     if await asyncio.to_thread(os.path.isdir, rehearsal.directory):
-        output = parts.shell.moved(output, rehearsal.directory)
+        output = moved(output, parts.folder, parts.directory, rehearsal.directory)
     parts.journal.emit(
         ev.EditsSettled(
             call_ids=(admitted.call.id,),

@@ -1,18 +1,25 @@
 """What the model is told before a request, of things that changed without it. It is only ever appended."""
 
 import asyncio
+from collections.abc import Sequence
 
-from workbench.agent.parts import Parts
-from workbench.agent.prompts import changed_files
+from workbench.agent.parts import Admitted, Parts
+from workbench.agent.prompts import changed_files, instructions, instructions_within
 from workbench.core.events import ReminderAdded
 from workbench.core.resources import prompt
+from workbench.workspace.instructions import instructions_in
 
 
 async def remind(parts: Parts, is_first_turn: bool) -> None:
     journal, transcript = parts.journal, parts.journal.transcript
     if transcript.messages[-1].role == "assistant" and not transcript.is_paused:
         journal.emit(ReminderAdded(source="resume", text="Your reply was interrupted. Go on from there."))
-    if is_first_turn:
+    if is_first_turn and not journal.agent:
+        now = await asyncio.to_thread(instructions, parts.folder, parts.home)
+        told = f"The project instructions have changed.{now or ' There are none now.'}"
+        known = transcript.reminded.get("instructions")
+        if told != known and (known or now != instructions_within(transcript.system_prompt)):
+            journal.emit(ReminderAdded(source="instructions", text=told))
         text, source = await asyncio.to_thread(changed_files, parts.folder, transcript.seen)
         if text and source not in transcript.reminded:
             journal.emit(ReminderAdded(source=source, text=text))
@@ -26,10 +33,27 @@ async def remind(parts: Parts, is_first_turn: bool) -> None:
     if text != transcript.reminded.get("mode", prompt("modes/other")):
         journal.emit(ReminderAdded(source="mode", text=text))
 
-    parts.shell.jobs.log_endings()
+    if not journal.agent:
+        parts.shell.jobs.log_endings()
     if endings := [
         f"Job {job.job} ({job.command}) is over: {job.ending}."
         + f" Its last output:\n{job.output}" * bool(job.output)
         for job in transcript.untold_jobs
     ]:
         journal.emit(ReminderAdded(source="jobs", text="\n\n".join(endings)))
+
+
+async def tell_of_subfolders(parts: Parts, admitted: Sequence[Admitted]) -> None:
+    """A subfolder's instructions, when a file in it is first touched."""
+    done, reminded = {call.id for call, _ in parts.done}, parts.journal.transcript.reminded
+    touched = [
+        path
+        for each in admitted
+        if each.call.id in done
+        for path in (*each.targets.reads, *each.targets.writes)
+    ]
+    levels = {each for path in touched for each in path.parents if parts.folder in each.parents}
+    for level in sorted(each for each in levels if f"instructions:{each}" not in reminded):
+        if text := await asyncio.to_thread(instructions_in, level, parts.folder):
+            told = f"These instructions hold for the files under {level}.\n{parts.redacted(text)}"
+            parts.journal.emit(ReminderAdded(source=f"instructions:{level}", text=told))

@@ -2,26 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from workbench.agent.connection import Connection, Connector
 from workbench.agent.journal import Journal
+from workbench.agent.offering import offered
 from workbench.agent.parts import Parts
 from workbench.agent.prompts import compact_prompt
 from workbench.core import events as ev
 from workbench.core.errors import ProviderError
 from workbench.core.messages import Message
 from workbench.core.options import Options
-from workbench.core.provider import MEDIA_MARK, Provider, estimated_tokens, with_media
-from workbench.core.tools import Tool, ToolDefinition
+from workbench.core.provider import MEDIA_MARK, estimated_tokens, with_media
 from workbench.hooks import HookEvent
 from workbench.policy.guards import sentences_repeated
-from workbench.policy.permissions import denial_of_tool
-from workbench.policy.places import Places
-from workbench.providers.prices import Prices
 from workbench.providers.retry import retry_delay
 from workbench.store.blobs import Blobs
 
@@ -29,20 +27,36 @@ from workbench.store.blobs import Blobs
 _CHECKED_EVERY = 2000
 
 
-@dataclass
-class Connection:
-    options: Options
-    provider: Provider
-    # They load while the first reply streams.
-    prices: Awaitable[Prices]
-    has_advised: bool = False
-    context_window: int | None = None
-
-
 async def request_reply(parts: Parts, connection: Connection) -> ev.ReplyFinished:
+    turn = parts.journal.summary.turns + 1
+    return await _retried(parts, connection, lambda: _log_request(parts, connection, turn))
+
+
+async def side_reply(parts: Parts, purpose: str, system_prompt: str, text: str) -> str:
+    """A request without tools, outside the conversation. Its events have `purpose` as their agent."""
+    journal = parts.journal.view(purpose)
+    side = replace(parts, journal=journal, hooks=parts.hooks.of(journal))
+    connection = await Connector(parts.services, journal.log.id).connect(
+        parts.options.changed(web_search=False)
+    )
+
+    async def logged() -> bytes:
+        given = [Message.of("user", text)]
+        hooked, _ = await side.hooks.consult(HookEvent.BEFORE_PROVIDER_REQUEST, provider_messages=given)
+        fragments = connection.provider.encode(system_prompt, hooked.provider_messages, [])
+        return await _log(side, connection, fragments, turn=journal.summary.turns, tools=())
+
+    reply = await _retried(side, connection, logged)
+    if reply.partial or not reply.message.text.strip():
+        raise ProviderError("empty_reply", "The model's reply was empty, or went round in circles.")
+    return reply.message.text.strip()
+
+
+async def _retried(
+    parts: Parts, connection: Connection, logged: Callable[[], Awaitable[bytes]]
+) -> ev.ReplyFinished:
     journal, provider = parts.journal, connection.provider
-    turn = journal.summary.turns + 1
-    body = await _log_request(parts, provider, turn)
+    body = await logged()
     failures = 0
     while True:
         try:
@@ -62,7 +76,7 @@ async def request_reply(parts: Parts, connection: Connection) -> ev.ReplyFinishe
             journal.emit(ev.RequestRetrying(error=ev.Failure.of(error), delay=delay))
             if change:
                 journal.emit(ev.Notice(text=change))
-                body = await _log_request(parts, provider, turn)
+                body = await logged()
             await asyncio.sleep(delay)
         else:
             parts.hooks.notify(HookEvent.AFTER_PROVIDER_RESPONSE, **hook_fields(reply))
@@ -90,18 +104,9 @@ def hook_fields(reply: ev.ReplyFinished) -> dict[str, object]:
     }
 
 
-def offered(tools: Iterable[Tool[Any]], options: Options, places: Places) -> list[ToolDefinition]:
-    return [
-        tool.definition
-        for tool in tools
-        if (tool.is_core or not options.compact)
-        and tool.only_in_mode in (None, options.mode)
-        and not denial_of_tool(places, tool.name)
-    ]
-
-
 def system_prompt_of(journal: Journal, options: Options) -> str:
-    return compact_prompt(journal.summary.folder) if options.compact else journal.transcript.system_prompt
+    full = journal.transcript.system_prompt
+    return compact_prompt(journal.summary.folder, full) if options.compact and not journal.agent else full
 
 
 async def sendable(marked_body: bytes, blobs: Blobs) -> bytes:
@@ -112,11 +117,11 @@ async def sendable(marked_body: bytes, blobs: Blobs) -> bytes:
     )
 
 
-async def _log_request(parts: Parts, provider: Provider, turn: int) -> bytes:
+async def _log_request(parts: Parts, connection: Connection, turn: int) -> bytes:
     """Lets hooks shape the request, stores it, and returns its body."""
-    journal, transcript, options = parts.journal, parts.journal.transcript, parts.journal.summary.options
-    number = journal.summary.requests + 1
-    tools, messages = offered(parts.tools.values(), options, await parts.places()), list(transcript.messages)
+    journal, transcript = parts.journal, parts.journal.transcript
+    options, provider, number = connection.options, connection.provider, journal.summary.requests + 1
+    tools, messages = [tool.definition for tool in await offered(parts)], list(transcript.messages)
     for event in (HookEvent.PRE_TURN, HookEvent.TOOL_DEFINITION, HookEvent.BEFORE_PROVIDER_REQUEST):
         known = len(transcript.messages)
         hooked, _ = await parts.hooks.consult(
@@ -132,20 +137,24 @@ async def _log_request(parts: Parts, provider: Provider, turn: int) -> bytes:
         cache_break = "the model changed"
     elif last and last.tools != names:
         cache_break = "the tools changed"
+    elif last and transcript.replaced_at > (last.seq or 0):
+        cache_break = "older turns were summarised, or their summary was changed"
     fragments = provider.encode(system_prompt_of(journal, options), messages, tools)
-    marked = b"".join(fragments)
-    body = await sendable(marked, parts.blobs)
-    _warn(journal, provider, messages if cache_break else _since_last_reply(messages), marked)
+    _warn(journal, connection, messages if cache_break else _since_last_reply(messages), fragments)
+    turn = max(turn, journal.summary.turns + 1) if journal.agent else turn  # A sibling may have taken it.
+    return await _log(parts, connection, fragments, turn=turn, tools=names, cache_break=cache_break)
+
+
+async def _log(parts: Parts, connection: Connection, fragments: list[bytes], **fields: Any) -> bytes:
+    journal, body = parts.journal, await sendable(b"".join(fragments), parts.blobs)
     journal.emit(
         ev.RequestStarted(
-            turn=turn,
-            number=number,
-            model=options.model,
-            url=provider.url,
+            number=journal.summary.requests + 1,
+            model=connection.options.model,
+            url=connection.provider.url,
             size=len(body),
             fragments=journal.writer.store_fragments(fragments),
-            tools=names,
-            cache_break=cache_break,
+            **fields,
         )
     )
     return body
@@ -155,12 +164,23 @@ def _since_last_reply(messages: Sequence[Message]) -> list[Message]:
     return list(takewhile(lambda message: message.role != "assistant", reversed(messages)))
 
 
-def _warn(journal: Journal, provider: Provider, new_messages: Sequence[Message], marked_body: bytes) -> None:
-    if unsent := [media.name for each in new_messages for media in each.media if not provider.takes(media)]:
+def _warn(
+    journal: Journal, connection: Connection, new_messages: Sequence[Message], fragments: list[bytes]
+) -> None:
+    if unsent := [
+        media.name for each in new_messages for media in each.media if not connection.provider.takes(media)
+    ]:
         journal.emit(ev.Notice(text=f"This model cannot take {', '.join(unsent)}; it is only told the name."))
-    window, last = journal.summary.options.context_window, journal.transcript.last_request
-    if window and estimated_tokens(marked_body).tokens > window >= (last.size // 4 if last else 0):
-        text = f"This request is {estimated_tokens(marked_body)}, and the model's context holds {window:,}."
+    window, last = (
+        connection.options.context_window or connection.context_window,
+        journal.transcript.last_request,
+    )
+    if (
+        window
+        and window >= (last.size // 4 if last else 0)
+        and (size := estimated_tokens(b"".join(fragments))).tokens > window
+    ):
+        text = f"This request is {size}, and the model's context holds {window:,}."
         journal.emit(ev.Notice(text=f"{text} The server may refuse it, or drop its start."))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.agent.checkpoints import Checkpoints
 from workbench.agent.journal import Journal
-from workbench.agent.transcript import status_after
+from workbench.agent.transcript import folded
 from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError
 from workbench.core.file_states import FileState, Transition
@@ -56,9 +56,15 @@ async def carry_out(
         restoring or (rewind.conversation and await asyncio.to_thread(_differs, journal.log, rewind.to))
     ):
         upto = rewind.to if rewind.conversation else journal.seq
-        status = await asyncio.to_thread(lambda: status_after(journal.log.thread(upto=upto)))
+        then = await asyncio.to_thread(lambda: folded(journal.log.thread(upto=upto)))
         journal.emit(
-            ev.Rewound(to=rewind.to, conversation=rewind.conversation, files=rewind.files, status=status)
+            ev.Rewound(
+                to=rewind.to,
+                conversation=rewind.conversation,
+                files=rewind.files,
+                status=then.ending,
+                todos=then.memory.todos,
+            )
         )
         if rewind.conversation:
             await asyncio.to_thread(journal.fold_anew)

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from workbench.core.errors import SettingsError
 from workbench.core.folders import FolderChoices, choices_for, save_choices
 from workbench.core.hook_settings import HookSettings
+from workbench.core.mcp_settings import ServerSettings
 from workbench.core.model import Frozen, problems_in
 from workbench.core.options import MODE_NAMES, Options
 from workbench.core.rules import Permissions, Rule, Scope, rules_of
@@ -30,6 +31,7 @@ class FolderSettings(Frozen):
 
     permissions: Permissions = Permissions()
     hooks: HookSettings = Field(default_factory=dict)
+    mcp_servers: dict[str, ServerSettings] = Field(default_factory=dict, alias="mcpServers")
     model: str = ""
 
 

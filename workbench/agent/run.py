@@ -1,39 +1,47 @@
 """A run as its user holds it: commands go in, events come out."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from workbench.agent import chores
 from workbench.agent.checkpoints import Checkpoints
+from workbench.agent.chores import Chore
+from workbench.agent.compaction import summary_message
+from workbench.agent.connection import Connector
 from workbench.agent.copies import checked_seq
 from workbench.agent.exchange import Exchange
 from workbench.agent.hook_runner import HookRunner
 from workbench.agent.hook_sets import HookSet
 from workbench.agent.jobs import Jobs
 from workbench.agent.journal import Journal, Listener
+from workbench.agent.offering import is_offered
 from workbench.agent.parts import Parts, Redactor
 from workbench.agent.prompts import prompt_with, system_prompt
 from workbench.agent.questions import Questions
-from workbench.agent.replies import Connection, keep_partial_reply, offered, sendable, system_prompt_of
+from workbench.agent.replies import keep_partial_reply, sendable, system_prompt_of
+from workbench.agent.result_cache import ResultCache
 from workbench.agent.rewinding import Rewind, StalePlanError, Targets, carry_out
 from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
 from workbench.agent.shell import Shell
 from workbench.agent.steps import steps_after
+from workbench.agent.subagents import Subagents
+from workbench.agent.toolbox import Toolbox, slash_command
 from workbench.agent.watch import Watch
 from workbench.core import events as ev
 from workbench.core.errors import FolderGoneError, InvalidOperationError, WorkbenchError
 from workbench.core.messages import Message
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
-from workbench.core.provider import Provider, TokenCount, estimated_tokens
+from workbench.core.provider import TokenCount, estimated_tokens
 from workbench.core.summary import Summary
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
-from workbench.providers.prices import prices_for
-from workbench.providers.registry import check_options, connect_provider
+from workbench.providers.registry import check_options
 from workbench.store.log import RunLog
 from workbench.workspace.attachments import Attachment
 from workbench.workspace.changes import FileChange
@@ -50,7 +58,7 @@ class Run:
         self._journal = Journal(log)
         self._questions = Questions(self._journal, services.attended)
         self.option_changes: dict[str, object] = {}
-        self._connection: Connection | None = None
+        self._connector, self._cache, self._told = Connector(services, log.id), ResultCache(), set[str]()
         self._gate = asyncio.Lock()
         self._exchange: Exchange | None = None
         self._shell = Shell(self._journal, services, self._job_ended)
@@ -93,6 +101,8 @@ class Run:
 
     @property
     def last_answer(self) -> str:
+        if word := self._journal.root.last_word:
+            return "\n".join([word.reason, *[""] * bool(word.paths), *word.paths])
         reply = next((m for m in reversed(self._journal.transcript.messages) if m.role == "assistant"), None)
         cited = [source.url for source in reply.sources.sources] if reply and reply.sources else []
         return "\n".join([reply.text, *["", "Sources:"] * bool(cited), *cited]) if reply else ""
@@ -123,17 +133,27 @@ class Run:
             message = Message.of("user", text)
             if attachments:
                 message = await asyncio.to_thread(prompt_with, text, attachments, self._services.store.blobs)
+            name, focus = slash_command(text)
+            is_compact = name == "compact" and not attachments
             if self._is_working:
-                self._journal.emit(ev.MessageQueued(message=message))
+                self._journal.emit(
+                    ev.CompactionRequested(focus=focus) if is_compact else ev.MessageQueued(message=message)
+                )
             else:
-                await self._begin(message)
+                await self._begin(chores.compact(focus) if is_compact else message)
 
-    async def resume(self) -> None:
-        """Goes on from where the run stopped."""
+    async def take_back(self, queued: Message) -> None:
+        async with self._writing():
+            if queued not in self.summary.queued:
+                raise InvalidOperationError("The agent has read that message already.")
+            self._journal.emit(ev.MessageUnqueued(index=self.summary.queued.index(queued)))
+
+    async def resume(self, chore: Chore | None = None) -> None:
+        """Goes on from where the run stopped, or does only that chore."""
         async with self._gate:
             if self._is_working:
                 raise InvalidOperationError("This run is already at work.")
-            await self._begin(None)
+            await self._begin(chore)
 
     def answer(self, question: ev.ApprovalRequested, answer: Answer) -> None:
         self._questions.answer(question.seq, answer)
@@ -145,7 +165,7 @@ class Run:
             check_options(changed)
         self.option_changes |= changes
         self.chosen.update(changes)
-        self._connection = None  # The key may have changed, which no option shows.
+        self._connector.forget()
         if self._is_working:
             self._journal.change_options(**self.option_changes)
             self.option_changes = {}
@@ -167,6 +187,7 @@ class Run:
                 self._exchange.leaves_question = self.question is not None
                 self.stop()
                 await self.wait()
+            self._services.mcp.release(self)
             await self._shell.aclose()
             await self._log_job_endings()
             await asyncio.to_thread(self.log.close)
@@ -189,13 +210,13 @@ class Run:
     async def count_tokens(self) -> TokenCount:
         """Of the next request, before any hook. The server counts them where it can."""
         options, services = self.options, self._services
-        provider = await self._provider_for(options)
+        provider = await self._connector.provider(options)
+        toolbox = Toolbox(services, Path(self.summary.folder))
+        await toolbox.load(None)
         places = await Rulebook(services.home, Path(self.summary.folder)).places(options)
         async with self._gate, self._owned():
-            messages, tools = (
-                self._journal.transcript.messages,
-                offered(services.tools.values(), options, places),
-            )
+            messages = self._journal.transcript.messages
+            tools = [each.definition for each in toolbox.tools.values() if is_offered(each, options, places)]
             marked = b"".join(provider.encode(system_prompt_of(self._journal, options), messages, tools))
         exact = await provider.count_tokens(await sendable(marked, services.store.blobs))
         return TokenCount(exact, is_estimate=False) if exact else estimated_tokens(marked)
@@ -203,7 +224,7 @@ class Run:
     async def label(self, title: str | None = None, pinned: bool | None = None) -> None:
         if title is not None and not title.strip():
             raise InvalidOperationError("A run needs a title.")
-        async with self._gate, nullcontext() if self._is_working else self._owned():
+        async with self._writing():
             now = self.summary
             self._journal.emit(
                 ev.Labelled(
@@ -211,12 +232,28 @@ class Run:
                 )
             )
 
+    async def name_value(self, value: int, name: str) -> None:
+        name = name.strip().removeprefix("$")
+        if not re.fullmatch(r"(?!v\d+$)[^\W\d](?:[\w-]{0,38}\w)?", name):
+            raise InvalidOperationError("A name is one word that starts with a letter, and is not like v1.")
+        async with self._writing():
+            self._journal.emit(ev.ValueNamed(value=value, name=name))
+
+    async def revise_compaction(self, seq: int, summary: str | None) -> None:
+        """Edits the summary of the compaction at that event, or with None undoes it."""
+        async with self._gate, self._owned():
+            held = [event for event, _ in self._journal.root.compactions[-1:] if event.trigger]
+            if [event.seq for event in held] != [seq]:
+                raise InvalidOperationError("Only the latest summary that holds can be changed.")
+            edited = ev.SummaryEdited(message=summary_message(summary)) if summary is not None else None
+            self._journal.emit(edited or ev.CompactionUndone())
+
     async def move_to(self, folder: Path) -> None:
         """Points the run at its folder again, after that has moved."""
         folder = await asyncio.to_thread(existing_folder, folder)
         async with self._gate, self._owned():
             if str(folder) != self.summary.folder:
-                prompt = await asyncio.to_thread(system_prompt, folder)
+                prompt = await asyncio.to_thread(system_prompt, folder, self._services.home)
                 self._journal.emit(ev.FolderChanged(folder=str(folder), system_prompt=prompt))
 
     async def plan_undo(self, to: int) -> Plan:
@@ -255,6 +292,12 @@ class Run:
             )
 
     @asynccontextmanager
+    async def _writing(self) -> AsyncIterator[None]:
+        """For a command that may come during an exchange too."""
+        async with self._gate, nullcontext() if self._is_working else self._owned():
+            yield
+
+    @asynccontextmanager
     async def _owned(self) -> AsyncIterator[None]:
         """For a command outside any exchange."""
         if self._is_working:
@@ -273,44 +316,36 @@ class Run:
         except InvalidOperationError:
             raise FolderGoneError(self.summary.folder) from None
 
-    async def _begin(self, prompt: Message | None) -> None:
+    async def _begin(self, opening: Message | Chore | None) -> None:
         if self.is_busy:
             await self.wait()
         journal, services, redactor = self._journal, self._services, Redactor()
         hooks = HookSet(services.home)
         await hooks.refresh()
-        self._connection = None
+        self._connector.forget()
         try:
             await journal.take_over()
             check_options(self.options)
             folder = await self._folder()
             parts = Parts(
-                folder,
-                services,
-                journal,
-                self._questions,
-                HookRunner(hooks, journal, services, redactor),
-                Checkpoints(journal, services.memory_of(folder)),
-                Rulebook(services.home, folder),
-                self._shell,
-                Watch(journal, self._questions),
-                redactor,
+                folder=folder,
+                services=services,
+                questions=self._questions,
+                checkpoints=Checkpoints(journal, services.memory_of(folder)),
+                rulebook=Rulebook(services.home, folder),
+                toolbox=Toolbox(services, folder),
+                shell=self._shell,
+                cache=self._cache,
+                watch=Watch(journal, self._questions),
+                redacted=redactor,
+                spawn=Subagents().spawn,
+                journal=journal,
+                hooks=HookRunner(hooks, journal, services, redactor),
+                connector=self._connector,
             )
-            exchange = Exchange(parts, self._connect, self.chosen, is_first=self._exchange is None)
-            exchange.start(prompt, self.option_changes)
+            exchange = Exchange(parts, self, self.chosen, self._told)
+            exchange.start(opening, self.option_changes)
         except BaseException:
             await journal.release()
             raise
         self._exchange, self.option_changes = exchange, {}
-
-    async def _connect(self) -> Connection:
-        while self._connection is None or self._connection.options != self.summary.options:
-            options = self.summary.options
-            prices = asyncio.get_running_loop().run_in_executor(None, prices_for, options)
-            self._connection = Connection(options, await self._provider_for(options), prices)
-        return self._connection
-
-    async def _provider_for(self, options: Options) -> Provider:
-        return await asyncio.to_thread(
-            connect_provider, options, self._services.home, self._services.http, self.log.id
-        )

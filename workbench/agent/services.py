@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,7 +13,8 @@ from workbench.core.tools import Tool
 from workbench.providers.http import Http
 from workbench.store.folder_memory import FolderMemory
 from workbench.store.store import Store
-from workbench.tools import BUILT_IN
+from workbench.tools.built_in import BUILT_IN
+from workbench.tools.mcp.pool import Pool
 from workbench.workspace.login import login_path
 from workbench.workspace.sandbox import SandboxState, probe
 
@@ -33,6 +35,13 @@ class Services:
     _folders: dict[Path, FolderMemory] = field(default_factory=dict)
     _found: dict[object, asyncio.Task[object]] = field(default_factory=dict)
 
+    @cached_property
+    def mcp(self) -> Pool:
+        async def path() -> str:
+            return (await self.login_path())[0]
+
+        return Pool(path)
+
     async def _once(self, find: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if find not in self._found:
             self._found[find] = asyncio.create_task(find())
@@ -49,7 +58,7 @@ class Services:
         task.add_done_callback(self._background.discard)
 
     async def aclose(self) -> None:
-        await asyncio.gather(*self._background)
+        await asyncio.gather(*self._background, self.mcp.aclose())
         for task in self._found.values():
             task.cancel()
         await asyncio.gather(*self._found.values(), return_exceptions=True)

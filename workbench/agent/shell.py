@@ -22,7 +22,7 @@ from workbench.workspace.paths import name_in
 from workbench.workspace.processes import command_environment
 from workbench.workspace.sandbox import Layout, Sandbox, layout_of
 from workbench.workspace.shells import KeptCommand, Launch, LostDirectoryError, keeper_command
-from workbench.workspace.terminal import has_colours
+from workbench.workspace.terminal import has_colours, plain_output
 
 _LOOKS_BLOCKED = re.compile(
     r"(?i)read-only file system|permission denied|not permitted|resource busy|unreachable|connection refused"
@@ -33,6 +33,7 @@ SANDBOX_ADVICE = (
     "its own /tmp, not in .git. "
     "If it needs more, run it again with dangerouslyDisableSandbox; the user is asked.]"
 )
+_KEPT_OUTPUT = 9_000_000
 _RENEWED = "[The sandbox is a new one, since what it protects has changed. Restart servers to reach them.]"
 
 
@@ -64,10 +65,6 @@ class Shell:
         self._scratch: Path | None = None
         self._told: set[str] = set()
 
-    @property
-    def directory(self) -> Path:
-        return Path(self._journal.transcript.directory or self._journal.summary.folder)
-
     def _tell_once(self, text: str) -> None:
         if text and text not in self._told:
             self._told.add(text)
@@ -84,9 +81,9 @@ class Shell:
         self._tell_once(problem and f"There is no sandbox, so commands ask as in ask mode. {problem}")
         return not problem
 
-    async def start(self, places: Places) -> Start:
+    async def start(self, places: Places, directory: Path) -> Start:
         has_sandbox = places.mode == "auto" and await self.has_sandbox()
-        return Start(self.directory, (await self.environment())["PATH"], has_sandbox)
+        return Start(directory, (await self.environment())["PATH"], has_sandbox)
 
     def scratch(self) -> Path:
         """It lies with the run, so that what a crash leaves goes with the run. Touches the disk."""
@@ -115,6 +112,7 @@ class Shell:
         self,
         call_id: str,
         command: Command,
+        directory: Path,
         sandboxed_in: Places | None,
         show: Callable[[str], None],
         redact: Callable[[str], str],
@@ -126,8 +124,8 @@ class Shell:
             remarks = [_RENEWED] * (len(self._sandboxes) > 1 and known != self._sandboxes[-1:])
         if command.in_background:
             self.jobs.check_room()
-        directory, job = self.directory, None
-        with Capture(show) as capture:
+        job = None
+        with Capture(show, _KEPT_OUTPUT) as capture:
             process = await KeptCommand.start(launch, command.text, directory, command.stdin, capture.add)
             try:
                 if command.in_background:
@@ -141,34 +139,33 @@ class Shell:
                     job = self.jobs.adopt(call_id, command.text, process, redact)
                     remarks.append(f"[What it left running is job {job.id}.]")
             except TimeoutError:
-                return _output(capture, [time_limit_line(command)], "timed out", True)
+                exit = None
             except LostDirectoryError:
                 text = f"Not run: {directory} is gone. The next command starts in the folder."
                 return Output(text, "not run", True, directory="")
             finally:
                 if job is None:
                     await process.end()
-        text = capture.text
+        raw = capture.raw.rstrip("\n")
+        text = (
+            await asyncio.to_thread(plain_output, capture.raw)
+            if len(raw) > 50_000
+            else plain_output(capture.raw)
+        )
+        if exit is None:
+            return _output(raw, text, [time_limit_line(command)], "timed out", True)
         lines = (
             [f"[{ending_of(exit.code).capitalize()}]"]
             if exit.code
-            else ["[No output. Exit code 0.]"] * (not text)
+            else ["[No output. Exit code 0.]"] * (not text.strip("\n"))
         )
-        if sandboxed_in and (exit.code or "Read-only file" in text) and _LOOKS_BLOCKED.search(text):
+        if sandboxed_in and (exit.code or "Read-only file" in text) and _LOOKS_BLOCKED.search(text[-20_000:]):
             remarks.append(SANDBOX_ADVICE)
         output = _output(
-            capture, lines + remarks, ending_of(exit.code) if exit.code else "done", bool(exit.code)
+            raw, text, lines + remarks, ending_of(exit.code) if exit.code else "done", bool(exit.code)
         )
-        return self.moved(replace(output, metadata={"exit_code": exit.code}), exit.directory)
-
-    def moved(self, output: Output, directory: str) -> Output:
-        """With the directory in which its command ended, if that is another."""
-        if not os.path.isabs(directory) or directory == str(self.directory):
-            return output
-        name = name_in(Path(self._journal.summary.folder), Path(directory))
-        return replace(
-            output, text=f"{output.text}\n[The working directory is now {name}]", directory=directory
-        )
+        output = replace(output, metadata={"exit_code": exit.code})
+        return moved(output, Path(self._journal.summary.folder), directory, exit.directory)
 
     async def _close_sandboxes(self) -> None:
         while self._sandboxes:
@@ -182,8 +179,14 @@ class Shell:
             await asyncio.to_thread(remove_tree, scratch)
 
 
-def _output(capture: Capture, remarks: list[str], summary: str, is_error: bool) -> Output:
-    text, coloured = (
-        "\n".join([each, *remarks]).lstrip("\n") for each in (capture.text, capture.raw.rstrip("\n"))
-    )
-    return Output(text, summary, is_error, coloured=coloured if has_colours(coloured) else None)
+def _output(raw: str, plain: str, remarks: list[str], summary: str, is_error: bool) -> Output:
+    text, coloured = ("\n".join([each, *remarks]).lstrip("\n") for each in (plain.rstrip("\n"), raw))
+    return Output(text, summary, is_error, coloured=coloured if has_colours(raw) else None, content=plain)
+
+
+def moved(output: Output, folder: Path, before: Path, after: str) -> Output:
+    """With the directory in which its command ended, if that is another."""
+    if not os.path.isabs(after) or after == str(before):
+        return output
+    line = f"[The working directory is now {name_in(folder, Path(after))}]"
+    return replace(output, text=f"{output.text}\n{line}", directory=after)

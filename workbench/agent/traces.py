@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -35,7 +35,9 @@ def _address(traces: Traces) -> str:
     return whole or (base and f"{base.removesuffix('/v1/traces')}/v1/traces")
 
 
-async def export_traces(services: Services, run_id: str, first: int, last: int) -> None:
+async def export_traces(
+    services: Services, run_id: str, first: int, last: int, redact: Callable[[str], str]
+) -> None:
     def export() -> None:
         traces = load_settings(services.home).traces
         if not (address := _address(traces)):
@@ -44,7 +46,11 @@ async def export_traces(services: Services, run_id: str, first: int, last: int) 
             summary, events = log.state()[0], log.events(first, last)
         asked = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower() == "true"
         try:
-            _send(_Spans(summary, events, traces.include_text or asked).all(), address, traces.headers)
+            _send(
+                _Spans(summary, events, redact if traces.include_text or asked else None).all(),
+                address,
+                traces.headers,
+            )
         except Exception as error:  # Whatever the exporter raises, the run itself went well.
             services.store.notices.append(
                 f"Traces were not sent to {server_of(address)} ({cause_of(error)})."
@@ -80,13 +86,16 @@ def _as_parts(message: Message) -> dict[str, Any]:
 
 
 class _Spans:
-    def __init__(self, summary: Summary, events: Sequence[ev.Event], with_text: bool) -> None:
+    def __init__(
+        self, summary: Summary, events: Sequence[ev.Event], redact: Callable[[str], str] | None
+    ) -> None:
+        """Without `redact`, they hold no text."""
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import SimpleSpanProcessor
         from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-        self._summary, self._events, self._with_text = summary, {each.seq: each for each in events}, with_text
+        self._summary, self._events, self._redact = summary, {each.seq: each for each in events}, redact
         self._calls = {
             c.id: c for each in events if isinstance(each, ev.ReplyFinished) for c in each.message.calls
         }
@@ -118,7 +127,7 @@ class _Spans:
         return span
 
     def _text(self, value: object) -> str | None:
-        return json.dumps(value) if self._with_text else None
+        return self._redact(json.dumps(value)) if self._redact else None
 
     def all(self) -> Sequence["ReadableSpan"]:
         events, timeline, options = list(self._events.values()), Timeline(), self._summary.options

@@ -49,9 +49,9 @@ def reason_for(setup: FolderSetup, choices: FolderChoices) -> str:
     return f"{since}Its hooks and servers run with your permissions, and its rules can let calls run unasked."
 
 
-async def load_folder_setup(parts: Parts, chosen: Collection[str]) -> None:
+async def load_folder_setup(parts: Parts, chosen: Collection[str]) -> FolderSetup | None:
     """`chosen` names the options that the user has set, which a folder never overrides."""
-    journal, book = parts.journal, parts.rulebook
+    journal, book, setup = parts.journal, parts.rulebook, None
     try:
         if setup := await _trusted_setup(parts):
             await parts.hooks.hooks.add_folder(setup, book.files)
@@ -69,6 +69,7 @@ async def load_folder_setup(parts: Parts, chosen: Collection[str]) -> None:
         if journal.change_options(**wanted):
             choices = " and ".join(f"{name} {value}" for name, value in wanted.items())
             journal.emit(ev.Notice(text=f"This folder's settings choose {choices}."))
+    return setup
 
 
 async def _trusted_setup(parts: Parts) -> FolderSetup | None:

@@ -11,8 +11,7 @@ from workbench.core import events as ev
 from workbench.core.errors import HaltError
 from workbench.core.messages import ToolCall, ToolResult
 from workbench.core.proposals import ActionProposal
-from workbench.core.tools import Targets
-from workbench.policy.guards import Guard, History, Scene, Spend, Verdict, all_guards, limits_of
+from workbench.policy.guards import Attempt, Guard, History, Scene, Spend, Verdict, all_guards, limits_of
 
 
 class Watch:
@@ -38,9 +37,19 @@ class Watch:
                 self._open |= {(event.agent, call.id): call for call in event.message.calls}
             case ev.ToolFinished() if call := self._open.pop((event.agent, event.call_id), None):
                 args = {name: value for name, value in (call.args or {}).items() if name != "description"}
-                history.calls.append(hash((call.name, json.dumps(args, sort_keys=True), event.text)))
-                # A user who denies is watching.
-                if history.failures and (not event.is_error or event.decided_by == "user"):
+                digest = hash((call.name, json.dumps(args, sort_keys=True), event.text))
+                # Saying the same while getting somewhere is only dull.
+                if (
+                    not event.is_error
+                    and digest not in history.calls
+                    and self._journal.summary.options.guards == "smooth"
+                ):
+                    history.texts.clear()
+                history.calls.append(digest)
+                # A user who denies is watching, and a silent exit code 1 is how grep and test say no.
+                if history.failures and (
+                    not event.is_error or event.decided_by == "user" or event.text == "[Exit code 1]"
+                ):
                     history.failures[-1] = False
             case ev.ApprovalRequested():
                 self._asked_at = event.time
@@ -58,7 +67,12 @@ class Watch:
         now, before = self._journal.summary, self._before
         tokens = now.usage.total - before.usage.total
         spend = Spend(
-            now.turns - before.turns, self._calls, tokens, now.cost, (time.time() - self._began) / 60
+            now.turns - before.turns,
+            self._calls,
+            tokens,
+            now.cost,
+            (time.time() - self._began) / 60,
+            now.excused_cost,
         )
         return Scene(
             limits_of(now.options), spend, self._histories[journal.agent], journal.transcript.seen, given
@@ -72,15 +86,15 @@ class Watch:
                 if verdict.action == "warn":
                     journal.emit(ev.ReminderAdded(source=f"guard:{guard.name}", text=verdict.reason))
 
-    async def before_call(self, journal: Journal, call: ToolCall, targets: Targets) -> tuple[str, str] | None:
+    async def before_call(self, journal: Journal, attempt: Attempt) -> tuple[str, str] | None:
         """The name and the reason of a guard that turns the call back."""
         scene = self._scene(journal)
         for guard in self._guards:
-            if verdict := guard.before_call(scene, call, targets):
-                await self._carry_out(journal, guard, verdict, call.id)
+            if verdict := guard.before_call(scene, attempt):
+                await self._carry_out(journal, guard, verdict, attempt.call.id)
                 if verdict.action == "warn":
                     return guard.name, verdict.reason
-        self._calls[call.name] += 1
+        self._calls[attempt.call.name] += 1
         return None
 
     async def _carry_out(self, journal: Journal, guard: Guard, verdict: Verdict, call_id: str | None) -> None:
@@ -106,3 +120,6 @@ class Watch:
             journal.emit(ev.ReminderAdded(source="note", text=f"The user's note: {answer.note}"))
         if not (answer and answer.approved):
             raise HaltError(" ".join(question.proposal.text.split()), question.asked_by)
+        journal.emit(
+            ev.GuardFired(name=question.asked_by.removeprefix("guard:"), action="excused", reason="")
+        )

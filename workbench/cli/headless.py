@@ -31,7 +31,8 @@ def run_headless(arguments: argparse.Namespace) -> int:
             "There is no prompt; give one, or - to read it from stdin, or --resume RUN."
         )
     attachments = [attachment_from(Path(path)) for path in arguments.attach]
-    return asyncio.run(_run(arguments, "" if prompt is None and attachments else prompt, attachments))
+    with contextlib.redirect_stdout(sys.stderr):  # What a hook or a tool prints is no part of the output.
+        return asyncio.run(_run(arguments, "" if prompt is None and attachments else prompt, attachments))
 
 
 def _read_prompt() -> str:

@@ -11,7 +11,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str) -> None:
-    _write(sys.stdout, _harmless(text))
+    _write(sys.__stdout__, _harmless(text))
 
 
 def tell(text: str) -> None:
@@ -25,14 +25,14 @@ def tell_notices(notices: list[str]) -> None:
 
 
 def say_exactly(data: bytes) -> None:
-    _send(sys.stdout, data)
+    _send(sys.__stdout__, data)
 
 
 def say_json(line: str) -> None:
     # Escaped, so that no reader takes them for the end of the line.
     for separator in "\x85\u2028\u2029":
         line = line.replace(separator, f"\\u{ord(separator):04x}")
-    _send(sys.stdout, f"{line}\n".encode())
+    _send(sys.__stdout__, f"{line}\n".encode())
 
 
 def _harmless(text: str) -> str:

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import events as ev
+from workbench.core.messages import subject_of
 from workbench.core.proposals import EditProposal
 from workbench.core.rules import SCOPES
+from workbench.core.todos import checklist
 from workbench.core.words import count, one_line, seconds, size
 
 # What a reader of the conversation should know of, beside the messages.
@@ -19,9 +21,13 @@ NOTED = (
     | ev.Imported
     | ev.Repaired
     | ev.JobFinished
+    | ev.CompactionSkipped
+    | ev.SummaryEdited
+    | ev.CompactionUndone
     | ev.HookChangedFiles
     | ev.MessageBlocked
 )
+_GUARD_VERBS = {"warn": "Warned the model: ", "pause": "Paused: ", "excused": "You chose to go on."}
 
 
 def _reply(event: ev.ReplyFinished) -> str:
@@ -75,6 +81,7 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.ThinkingDelta: lambda e: e.text,
     ev.ToolInputDelta: lambda e: f"{e.name} {e.text}",
     ev.ToolOutputDelta: lambda e: e.text,
+    ev.HookRunning: lambda e: e.text,
     ev.ReplyFinished: _reply,
     ev.ApprovalRequested: _question,
     ev.ApprovalAnswered: _answer,
@@ -89,7 +96,7 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
         f"{one_line(e.name, 60)} on {e.event}: {e.outcome}, {seconds(e.seconds)}. {e.detail}"
     ),
     ev.HookChangedFiles: lambda e: f"A hook changed {', '.join(file.name for file in e.proposal.files)}.",
-    ev.GuardFired: lambda e: f"{'Warned the model' if e.action == 'warn' else 'Paused'}: {e.reason}",
+    ev.GuardFired: lambda e: f"{_GUARD_VERBS[e.action]}{e.reason}",
     ev.MessageBlocked: lambda e: "The model does not get this prompt.",
     ev.CheckpointTaken: lambda e: (
         f"{e.moment.capitalize()}: {count(e.files, 'file')}, {e.left_out_count:,} left out"
@@ -100,6 +107,18 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ),
     ev.RestoreFinished: lambda e: f"Not restored: {', '.join(e.failed)}" if e.failed else "All restored",
     ev.Compacted: lambda e: "The turns before this were summarised for the model.",
+    ev.CompactionRequested: lambda e: f"You asked for a summary of the older turns. {e.focus}",
+    ev.CompactionSkipped: lambda e: e.reason,
+    ev.SummaryEdited: lambda e: "You edited the summary.",
+    ev.CompactionUndone: lambda e: "You undid the summary, so the model has the older turns again.",
+    ev.MessageUnqueued: lambda e: "You took a queued message back.",
+    ev.UserCalled: lambda e: f"{e.call.name} {subject_of(e.call.args)}",
+    ev.TodosSet: lambda e: checklist(e.todos) or "The checklist is empty.",
+    ev.PlanAccepted: lambda e: e.plan,
+    ev.SkillLoaded: lambda e: e.name,
+    ev.AgentStarted: lambda e: f"{e.child}: {e.description}",
+    ev.AgentFinished: lambda e: f"{e.child} has ended.",
+    ev.ValueNamed: lambda e: f"$v{e.value} is named ${e.name}.",
     ev.Labelled: lambda e: f"{e.title}{', pinned' * e.pinned}",
     ev.FolderChanged: lambda e: f"The run now works on {e.folder}.",
     ev.Forked: lambda e: f"Forked here from run {e.source}.",
@@ -120,6 +139,8 @@ def is_trouble(event: ev.Event) -> bool:
             return event.is_error
         case ev.HookFinished():
             return event.outcome in ("error", "timeout", "unmatched")
+        case ev.GuardFired():
+            return event.action != "excused"
         case ev.RunFinished():
             return event.error is not None
-    return isinstance(event, ev.RequestRetrying | ev.Repaired | ev.GuardFired)
+    return isinstance(event, ev.RequestRetrying | ev.Repaired)

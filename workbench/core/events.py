@@ -8,15 +8,17 @@ from pydantic import Field, TypeAdapter
 
 from workbench.core.errors import WorkbenchError, cause_of
 from workbench.core.file_states import FolderTransition, Transition
-from workbench.core.messages import MediaBlock, Message, TextBlock, ThinkingBlock, Usage
+from workbench.core.messages import LastWord, MediaBlock, Message, TextBlock, ThinkingBlock, ToolCall, Usage
 from workbench.core.model import Frozen, from_json, optional
 from workbench.core.options import Options
 from workbench.core.proposals import Answer, EditProposal, Proposal
+from workbench.core.todos import Todo
 from workbench.core.words import joined
 
 Ending = Literal["completed", "stopped", "limit", "failed", "interrupted"]
 Status = Literal["running", "waiting"] | Ending
-HookOutcome = Literal["ok", "changed", "blocked", "error", "timeout", "unmatched"]
+HookOutcome = Literal["ok", "changed", "blocked", "error", "timeout", "stopped", "unmatched"]
+Trigger = Literal["auto", "manual", "overflow"]
 UNFINISHED = ("stopped", "limit", "failed", "interrupted")
 
 
@@ -74,6 +76,63 @@ class RunFinished(Event):
 class MessageQueued(Event):
     type: Literal["message.queued"] = "message.queued"
     message: Message
+
+
+class MessageUnqueued(Event):
+    """The user takes back the queued message at that place."""
+
+    type: Literal["message.unqueued"] = "message.unqueued"
+    index: int
+
+
+class UserCalled(Event):
+    """A call that the user makes, such as a command typed after `!`. It takes the path as any other."""
+
+    type: Literal["user.called"] = "user.called"
+    call: ToolCall
+    asks: bool
+
+
+class TodosSet(Event):
+    type: Literal["todos.set"] = "todos.set"
+    todos: tuple[Todo, ...]
+
+
+class PlanAccepted(Event):
+    type: Literal["plan.accepted"] = "plan.accepted"
+    plan: str
+
+
+class SkillLoaded(Event):
+    type: Literal["skill.loaded"] = "skill.loaded"
+    name: str
+    text: str
+    directory: str
+    allowed_tools: tuple[str, ...] | None = optional()
+
+
+class AgentStarted(Event):
+    """The events of this subagent have `child` as their `agent`."""
+
+    type: Literal["agent.started"] = "agent.started"
+    child: str
+    call_id: str
+    kind: str
+    description: str
+    system_prompt: str
+    prompt: str
+    tools: tuple[str, ...] | None = optional()
+
+
+class AgentFinished(Event):
+    type: Literal["agent.finished"] = "agent.finished"
+    child: str
+
+
+class ValueNamed(Event):
+    type: Literal["value.named"] = "value.named"
+    value: int
+    name: str
 
 
 class UserMessage(Event):
@@ -245,6 +304,8 @@ class ToolStarted(Event):
     sandboxed: bool = False
     # Only when a hook or the user changed them; the model's own are in its reply.
     replaced_args: dict[str, Any] | None = optional()
+    # The values that its arguments referred to.
+    values: tuple[int, ...] = ()
 
 
 class ToolFinished(Event):
@@ -263,6 +324,20 @@ class ToolFinished(Event):
     coloured: str | None = optional()
     # Where commands start from now on; "" stands for the folder.
     directory: str | None = optional()
+    last_word: LastWord | None = optional()
+    # The number of its value, and whether the model is told that.
+    value: int | None = optional()
+    is_labelled: bool = False
+    # Blobs: its value where that is not its text, and its whole text where the model got only a part.
+    content: str | None = optional()
+    is_json: bool = False
+    whole: str | None = optional()
+    cached: bool | None = optional()
+
+
+class HookRunning(Event):
+    type: Literal["hook.running"] = "hook.running"
+    text: str
 
 
 class HookFinished(Event):
@@ -295,7 +370,8 @@ class HookChangedFiles(Event):
 class GuardFired(Event):
     type: Literal["guard.fired"] = "guard.fired"
     name: str
-    action: Literal["warn", "pause"]
+    # "excused": the user has said to go on.
+    action: Literal["warn", "pause", "excused"]
     reason: str
     call_id: str | None = optional()
 
@@ -326,6 +402,8 @@ class Rewound(Event):
     conversation: bool
     files: bool
     status: Ending
+    # The checklist as it was there.
+    todos: tuple[Todo, ...] = ()
 
 
 class FilesRestored(Event):
@@ -343,10 +421,34 @@ class RestoreFinished(Event):
 
 
 class Compacted(Event):
-    """From here on the model gets these messages in place of all earlier ones."""
+    """From here on the model gets these messages in place of all earlier ones but the last `kept`."""
 
     type: Literal["context.compacted"] = "context.compacted"
     messages: tuple[Message, ...]
+    kept: int = 0
+    # Left out where another agent made it. Otherwise the first message is the summary.
+    trigger: Trigger | None = optional()
+
+
+class CompactionRequested(Event):
+    type: Literal["context.requested"] = "context.requested"
+    focus: str
+
+
+class CompactionSkipped(Event):
+    type: Literal["context.skipped"] = "context.skipped"
+    reason: str
+
+
+class SummaryEdited(Event):
+    """Of the last compaction that holds."""
+
+    type: Literal["context.edited"] = "context.edited"
+    message: Message
+
+
+class CompactionUndone(Event):
+    type: Literal["context.undone"] = "context.undone"
 
 
 class Labelled(Event):
@@ -389,7 +491,7 @@ class Repaired(Event):
 
 
 # Shown as they come and given no `seq`: the event that follows them holds their whole text.
-Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta
+Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta | HookRunning
 
 StoredEvent = (
     RunCreated
@@ -413,6 +515,18 @@ StoredEvent = (
     | ToolStarted
     | ToolFinished
     | HookFinished
+    | MessageUnqueued
+    | UserCalled
+    | TodosSet
+    | PlanAccepted
+    | SkillLoaded
+    | AgentStarted
+    | AgentFinished
+    | ValueNamed
+    | CompactionRequested
+    | CompactionSkipped
+    | SummaryEdited
+    | CompactionUndone
     | HookChangedFiles
     | GuardFired
     | MessageBlocked
@@ -427,6 +541,12 @@ StoredEvent = (
     | Imported
     | Repaired
 )
+
+
+def call_ids_of(event: Event) -> tuple[str, ...]:
+    """The calls that it is about."""
+    one = getattr(event, "call_id", None)
+    return (one,) if one else getattr(event, "call_ids", ())
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import Field, field_validator
 
 from workbench.core.model import Frozen
+from workbench.core.rules import RuleText
 
 COMMAND_EVENTS = (
     "PreToolUse",
@@ -27,6 +28,8 @@ class HookEntry(Frozen):
     command: str = ""
     timeout: float = Field(default=60, gt=0, allow_inf_nan=False)
     guard: bool = False
+    # A rule that a call must fit.
+    condition: RuleText | None = Field(default=None, alias="if")
 
 
 class HookGroup(Frozen):
@@ -54,6 +57,7 @@ class CommandHook(NamedTuple):
     guard: bool
     # The file that holds it.
     source: str
+    condition: str | None
     # Why it can never run, if so.
     problem: str
 
@@ -81,6 +85,7 @@ def command_hooks(settings: HookSettings, source: str) -> list[CommandHook]:
             entry.timeout,
             entry.guard,
             source,
+            entry.condition,
             problem(event, entry),
         )
         for event, groups in settings.items()

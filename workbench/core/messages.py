@@ -7,7 +7,19 @@ from pydantic import Field
 from workbench.core.model import Frozen, optional
 
 # The arguments that say what a call is about, the most telling first.
-SUBJECT_ARGUMENTS = ("file_path", "notebook_path", "command", "pattern", "path", "url", "id")
+SUBJECT_ARGUMENTS = (
+    "file_path",
+    "notebook_path",
+    "command",
+    "pattern",
+    "path",
+    "url",
+    "id",
+    "name",
+    "question",
+    "description",
+)
+MEDIA_WEIGHT = 6000
 
 
 class TextBlock(Frozen):
@@ -107,8 +119,26 @@ class Message(Frozen):
         return next((block for block in self.blocks if isinstance(block, SourcesBlock)), None)
 
     @property
+    def weight(self) -> int:
+        """About how many characters it takes up in a request."""
+        written = sum(len(block.text) if hasattr(block, "text") else 0 for block in self.blocks)
+        return (
+            60
+            + written
+            + sum(80 + len(str(call.args)) for call in self.calls)
+            + MEDIA_WEIGHT * len(self.media)
+        )
+
+    @property
     def is_empty(self) -> bool:
         return not self.calls and not self.text.strip()
+
+
+class LastWord(Frozen):
+    """What the model ends its work with, when it does not just reply."""
+
+    reason: str
+    paths: tuple[str, ...] = ()
 
 
 class Usage(Frozen):

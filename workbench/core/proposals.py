@@ -74,7 +74,8 @@ class ActionProposal(Frozen):
     directory: str | None = optional()
     no_preview: str | None = optional()
     # A plan is Markdown.
-    about: Literal["call", "plan", "trust", "pause"] = "call"
+    about: Literal["call", "plan", "trust", "pause", "question"] = "call"
+    choices: tuple[str, ...] = ()
 
 
 Proposal = Annotated[EditProposal | ActionProposal, Field(discriminator="kind")]

@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 from workbench.core import loose_json
 from workbench.core.errors import SettingsError, cause_of
 from workbench.core.hook_settings import HookSettings
+from workbench.core.mcp_settings import ServerSettings
 from workbench.core.model import Frozen, problems_in
 from workbench.core.options import MODE_NAMES, BaseUrl, Limits, ModelOptions, Options
 from workbench.core.presets import PROTOCOLS, presets, server_of
@@ -89,6 +90,7 @@ class Settings(Frozen):
     editor: str = ""
     permissions: Permissions = Permissions()
     hooks: HookSettings = Field(default_factory=dict)
+    mcp_servers: dict[str, ServerSettings] = Field(default_factory=dict)
     disabled_hooks: tuple[str, ...] = ()
     limits: SavedLimits = SavedLimits()
     traces: Traces = Traces()
@@ -167,7 +169,7 @@ def with_hooks(home: Home, more: HookSettings) -> dict[str, Any]:
     known, written = load_settings(home).hooks, read_object(home.settings_file).get("hooks", {})
     for event, groups in more.items():
         added = [
-            each.model_dump(mode="json", exclude_unset=True)
+            each.model_dump(mode="json", by_alias=True, exclude_unset=True)
             for each in groups
             if each not in known.get(event, ())
         ]

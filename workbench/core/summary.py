@@ -11,6 +11,7 @@ from workbench.core import events as ev
 from workbench.core.messages import Message, Usage
 from workbench.core.model import Frozen
 from workbench.core.options import Options
+from workbench.core.todos import Todo
 from workbench.core.words import cost_text, well_formed
 
 
@@ -55,6 +56,8 @@ class Summary(Frozen):
     # In US dollars, of the replies whose price is known, and how many others there are.
     cost: float | None = None
     unpriced: int = 0
+    # What it had cost when the user last chose to go on past its limit.
+    excused_cost: float = 0
     # The tokens of the last turn, and how many the model can hold.
     context: tuple[int, int | None] = (0, None)
     queued: tuple[Message, ...] = ()
@@ -69,6 +72,10 @@ class Summary(Frozen):
     # Bytes of the copies that its checkpoints made. A listing adds those of the log.
     size: int = 0
     agents: tuple[str, ...] = ()
+    todos: tuple[Todo, ...] = ()
+    # How many calls have a result, and how many of those have a value.
+    calls: int = 0
+    values: int = 0
     # How many background jobs there have been, and by id the command of each that has not ended.
     jobs: int = 0
     open_jobs: dict[str, str] = Field(default_factory=dict)
@@ -96,7 +103,7 @@ class Summary(Frozen):
         """This very object when the event changes no total."""
         if isinstance(event, ev.Labelled):  # Naming a run is no work on it.
             return self.model_copy(update={"title": event.title, "pinned": event.pinned})
-        changes = self._work(event) or self._history(event)
+        changes = self._work(event) or self._calls(event) or self._history(event)
         return self.model_copy(update=changes | {"updated": event.time}) if changes else self
 
     def _work(self, event: ev.Event) -> dict[str, Any]:
@@ -116,7 +123,7 @@ class Summary(Frozen):
                     "usage": self.usage + event.usage,
                     "turns": max(self.turns, event.turn or 0),
                 }
-                if event.usage.input_tokens:
+                if event.usage.input_tokens and not event.agent:
                     totals["context"] = (
                         event.usage.input_tokens + event.usage.output_tokens,
                         event.context_window,
@@ -126,8 +133,26 @@ class Summary(Frozen):
                 return totals | {"cost": (self.cost or 0) + event.cost}
             case ev.MessageQueued():
                 return {"queued": (*self.queued, event.message)}
+            case ev.MessageUnqueued():
+                return {"queued": self.queued[: event.index] + self.queued[event.index + 1 :]}
             case ev.UserMessage(queued=True):
                 return {"queued": self.queued[1:]}
+        return {}
+
+    def _calls(self, event: ev.Event) -> dict[str, Any]:
+        match event:
+            case ev.ToolFinished():
+                return {"calls": self.calls + 1, "values": event.value or self.values}
+            case ev.GuardFired(name="cost", action="excused"):
+                return {"excused_cost": self.cost or 0}
+            case ev.TodosSet():
+                return {"todos": event.todos}
+            case ev.AgentStarted():
+                return {"agents": (*self.agents, event.child)}
+            case ev.JobStarted():
+                return {"jobs": self.jobs + 1, "open_jobs": self.open_jobs | {event.job: event.command}}
+            case ev.JobFinished():
+                return {"open_jobs": {job: each for job, each in self.open_jobs.items() if job != event.job}}
         return {}
 
     def _history(self, event: ev.Event) -> dict[str, Any]:
@@ -145,11 +170,8 @@ class Summary(Frozen):
                     "last_rewind": event.seq,
                     "branches": self.branches + event.conversation,
                     "queued": () if event.conversation else self.queued,
+                    "todos": event.todos if event.conversation else self.todos,
                 }
-            case ev.JobStarted():
-                return {"jobs": self.jobs + 1, "open_jobs": self.open_jobs | {event.job: event.command}}
-            case ev.JobFinished():
-                return {"open_jobs": {job: each for job, each in self.open_jobs.items() if job != event.job}}
             case ev.FilesRestored():
                 return {"open_checkpoint": event.seq}
             case ev.RestoreFinished():

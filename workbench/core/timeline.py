@@ -28,6 +28,7 @@ class Turn:
     bars: list[Bar] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
+    waited: float = 0
 
     @property
     def start(self) -> float:
@@ -42,6 +43,7 @@ class Timeline:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self.totals: dict[Kind, float] = {}
+        # The longest time that a turn has worked, without waiting for the user.
         self.longest = 0.0
         self.seq = 0
         # By agent: its turn, whether that has made its request, and the time of the last event.
@@ -133,4 +135,5 @@ class Timeline:
         start = max(bar.start, self._covered.get(bar.kind, 0))
         self.totals[bar.kind] = self.totals.get(bar.kind, 0) + max(bar.end - start, 0)
         self._covered[bar.kind] = max(bar.end, start)
-        self.longest = max(self.longest, bar.end - turn.bars[0].start)
+        turn.waited += (bar.end - bar.start) * (bar.kind == "waiting")
+        self.longest = max(self.longest, bar.end - turn.bars[0].start - turn.waited)

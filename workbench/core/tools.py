@@ -1,18 +1,21 @@
 """The seam between the call path and a tool."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from workbench.core.messages import MediaBlock
+from workbench.core.events import Event
+from workbench.core.messages import LastWord, MediaBlock
 from workbench.core.model import Frozen
-from workbench.core.proposals import ActionProposal
+from workbench.core.proposals import ActionProposal, Answer
 from workbench.core.resources import prompt
+from workbench.core.schemas import plain_schema
 
 
 class ToolDefinition(Frozen):
@@ -48,6 +51,11 @@ class Targets:
     command: Command | None = None
     domains: tuple[str, ...] = ()
     leaves_plan: bool = False
+    # The skill or the subagent, as rules name it.
+    subject: str = ""
+    # What a user's or a server's tool does is not known, though it may claim to change nothing.
+    is_opaque: bool = False
+    claims_to_read: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,23 @@ class Output:
     # For people, where it differs from the text by its colours.
     coloured: str | None = None
     directory: str | None = None
+    last_word: LastWord | None = None
+    # Its value, where that is not its text: text without remarks or line numbers, or JSON.
+    content: object = None
+    # Whether the tool keeps it to a size of its own, so that it is never cut.
+    is_paged: bool = False
+
+
+class Brief(NamedTuple):
+    """What a subagent is started with."""
+
+    kind: str
+    description: str
+    role: str
+    prompt: str
+    tools: tuple[str, ...] | None
+    model: str
+    is_the_folders: bool
 
 
 class WebResponse(NamedTuple):
@@ -119,24 +144,43 @@ class Context(Protocol):
 
     async def stop_job(self, job: str) -> Output: ...
 
+    def record(self, event: Event) -> None:
+        """Logs something that lasts beyond the result."""
+
+    async def ask(self, proposal: ActionProposal) -> Answer | None:
+        """None when nobody is there."""
+
+    async def spawn(self, brief: Brief) -> Output: ...
+
     def leave_plan(self) -> str:
         """Returns the mode that now holds."""
 
 
-P = TypeVar("P", bound=Params)
+P = TypeVar("P", bound=BaseModel)
 
 
 class Tool(ABC, Generic[P]):
-    name: ClassVar[str]
+    name: str
     params: type[P]
-    # Whether a small model is offered it too.
+    # Whether a small model is offered it too, and whether a subagent is not.
     is_core: ClassVar[bool] = True
+    is_main_only: ClassVar[bool] = False
     only_in_mode: ClassVar[str | None] = None
+    # The arguments in which a reference stands for its value, as text. None: all, and with its type.
+    takes_values: ClassVar[tuple[str, ...] | None] = ()
+
+    @cached_property
+    def description(self) -> str:
+        return prompt(f"tools/{self.name}")
 
     @cached_property
     def definition(self) -> ToolDefinition:
-        schema = _plain_schema(self.params.model_json_schema())
-        return ToolDefinition(name=self.name, description=prompt(f"tools/{self.name}"), parameters=schema)
+        schema = plain_schema(self.params.model_json_schema())
+        return ToolDefinition(name=self.name, description=self.description, parameters=schema)
+
+    @cached_property
+    def weight(self) -> int:
+        return len(self.definition.to_json()) + 40
 
     @abstractmethod
     def targets(self, args: P, folder: Path) -> Targets: ...
@@ -146,9 +190,17 @@ class ActionTool(Tool[P]):
     # Whether it leaves the folder as it is, and whether it may then run beside its neighbours.
     read_only: ClassVar[bool] = False
     is_parallel: ClassVar[bool] = False
+    # If its result depends on nothing but the one path that it reads, or all under that, it can be cached.
+    depends_on: ClassVar[Literal["path", "tree"] | None] = None
 
-    @abstractmethod
-    def prepare(self, args: P, targets: Targets) -> ActionProposal: ...
+    def runs_beside_others(self, args: dict[str, Any]) -> bool:
+        return self.is_parallel
+
+    def prepare(self, args: P, targets: Targets) -> ActionProposal:
+        given = args.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return ActionProposal(
+            title=f"Call {self.name}?", text=json.dumps(given, indent=2, ensure_ascii=False)
+        )
 
     @abstractmethod
     async def apply(self, args: P, targets: Targets, context: Context) -> Output: ...
@@ -163,24 +215,3 @@ class EditTool(Tool[P]):
 
     @abstractmethod
     def prepare(self, args: P, draft: Draft) -> Edited: ...
-
-
-def _plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without titles, references and null unions, which cost tokens and which some servers reject."""
-    definitions = schema.pop("$defs", {})
-
-    def plain(node: dict[str, Any]) -> dict[str, Any]:
-        node = dict(node)
-        if "$ref" in node:
-            node |= definitions[node.pop("$ref").rpartition("/")[2]]
-        kinds = [kind for kind in node.get("anyOf", ()) if kind != {"type": "null"}]
-        if len(kinds) == 1:
-            del node["anyOf"]
-            node |= kinds[0]
-        if "items" in node:
-            node["items"] = plain(node["items"])
-        if "properties" in node:
-            node["properties"] = {name: plain(child) for name, child in node["properties"].items()}
-        return {key: value for key, value in node.items() if key != "title" and value is not None}
-
-    return plain(schema)

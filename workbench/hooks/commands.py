@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -41,12 +41,12 @@ class _Specific(Frozen):
 class _Printed(Frozen):
     model_config = ConfigDict(alias_generator=lambda name: to_camel(name.removesuffix("_")))
 
-    continue_: bool = True
+    continue_: bool | None = True
     stop_reason: str | None = None
     system_message: str | None = None
     decision: Literal["block", "approve"] | None = None
     reason: str | None = None
-    hook_specific_output: _Specific = _Specific()
+    hook_specific_output: _Specific | None = None
 
 
 @dataclass
@@ -77,10 +77,15 @@ def broken(hook: CommandHook, why: str) -> Effect:
 
 
 async def run_command_hook(
-    hook: CommandHook, fields: Mapping[str, object], folder: Path, path: str
+    hook: CommandHook, fields: Mapping[str, object], folder: Path, path: str, redact: Callable[[str], str]
 ) -> tuple[Effect, HookFinished]:
     given = well_formed(json.dumps(fields, ensure_ascii=False))
     printed, complained = bytearray(), bytearray()
+
+    def text_of(data: bytearray) -> str:
+        """Keys are taken out before any cut, which could leave most of one."""
+        return redact(data.decode(errors="replace"))
+
     started, code = time.monotonic(), None
     outcome: HookOutcome = "error"
     try:
@@ -94,9 +99,7 @@ async def run_command_hook(
                 more={"PATH": path, "CLAUDE_PROJECT_DIR": str(folder), INSIDE_HOOK: "1"},
                 leaves_children=True,
             )
-        effect = _effect(
-            hook.event, code, *(each.decode(errors="replace").strip() for each in (printed, complained))
-        )
+        effect = _effect(hook.event, code, *(text_of(each).strip() for each in (printed, complained)))
         outcome, detail = "blocked" if effect.block else "changed" if str(effect) else "ok", str(effect)
     except (OSError, ValueError) as error:
         outcome = "timeout" if isinstance(error, TimeoutError) else "error"
@@ -111,9 +114,9 @@ async def run_command_hook(
         detail=detail,
         seconds=round(time.monotonic() - started, 4),
         exit_code=code,
-        input=given[:_MOST_LOGGED],
-        stdout=printed[:_MOST_LOGGED].decode(errors="replace"),
-        stderr=complained[:_MOST_LOGGED].decode(errors="replace"),
+        input=redact(given)[:_MOST_LOGGED],
+        stdout=text_of(printed)[:_MOST_LOGGED],
+        stderr=text_of(complained)[:_MOST_LOGGED],
     )
 
 
@@ -132,9 +135,9 @@ def _effect(event: str, code: int, printed: str, complaint: str) -> Effect:
     if not printed.startswith("{"):
         return Effect(context=printed[:_MOST_TOLD] if printed and event in _TAKES_PLAIN_TEXT else None)
     said = _Printed.model_validate_json(printed)
-    specific = said.hook_specific_output
+    specific = said.hook_specific_output or _Specific()
     effect = Effect(
-        halt=None if said.continue_ else said.stop_reason or "It gave no reason.",
+        halt=None if said.continue_ is not False else said.stop_reason or "It gave no reason.",
         context=(specific.additional_context or "")[:_MOST_TOLD] or None,
         message=said.system_message or None,
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.core.events import HookFinished
+from workbench.core.user_code import UserCodeError, run_apart
 from workbench.hooks.payload import HookEvent, HookPayload, copy_of, merged
-from workbench.hooks.threads import run_apart
 
 Hook = Callable[[HookPayload], object]
 
@@ -100,13 +100,11 @@ async def _run(
         return registration.hook(copies[0])
 
     try:
-        problem = await run_apart(call, registration.timeout)
-        if problem is not None:
-            return payload, "error", problem
+        await run_apart(call, registration.timeout)
         result = merged(payload, copies[0])
     except TimeoutError:
         return payload, "timeout", f"it took over {registration.timeout:g} s"
-    except (TypeError, ValueError) as error:
+    except (UserCodeError, TypeError, ValueError) as error:
         return payload, "error", str(error)
     changes = [name for name in payload.__slots__ if getattr(result, name) != getattr(payload, name)]
     said = [f"{name}: {getattr(result, name)}" if name in ("ask", "deny") else name for name in changes]

@@ -16,6 +16,8 @@ from workbench.workspace.files import MOST_EDITABLE_BYTES, file_status
 _STRICT = Limits(
     max_turns=50, max_calls=200, max_tokens=3_000_000, max_minutes=30, tool_caps={"WebFetch": 20}
 )
+_LONGEST_ROUND = 24
+_LONGEST_PHRASE = 600
 _FEW_TURNS = (3, 1)
 
 
@@ -33,6 +35,7 @@ class Spend(NamedTuple):
     tokens: int
     cost: float | None
     minutes: float
+    excused_cost: float
 
     def __str__(self) -> str:
         time = f"{self.minutes:.0f} min" if self.minutes >= 2 else f"{self.minutes * 60:.0f} s"
@@ -45,7 +48,7 @@ class History:
     """One agent's last turns."""
 
     # Each call with its result, as a digest; whether each turn's calls all failed; and what each turn said.
-    calls: deque[int] = field(default_factory=lambda: deque(maxlen=64))
+    calls: deque[int] = field(default_factory=lambda: deque(maxlen=5 * _LONGEST_ROUND))
     failures: deque[bool] = field(default_factory=lambda: deque(maxlen=64))
     texts: deque[str] = field(default_factory=lambda: deque(maxlen=64))
 
@@ -63,13 +66,19 @@ class Scene(NamedTuple):
     given: Callable[[], Iterable[str]]
 
 
+class Attempt(NamedTuple):
+    call: ToolCall
+    targets: Targets
+    unknown_references: Sequence[str]
+
+
 class Guard:
     name: str
 
     def before_turn(self, scene: Scene) -> Verdict | None:
         return None
 
-    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+    def before_call(self, scene: Scene, attempt: Attempt) -> Verdict | None:
         return None
 
     def excuse(self, scene: Scene) -> None:
@@ -120,6 +129,16 @@ class TurnBudget(Budget):
         return super().before_turn(scene)
 
 
+class CostBudget(Budget):
+    """Like the cost, what was granted is the run's."""
+
+    def __init__(self) -> None:
+        super().__init__("cost", lambda spend: (spend.cost or 0) - spend.excused_cost, cost_text)
+
+    def excuse(self, scene: Scene) -> None:
+        pass
+
+
 class CallBudget(Budget):
     def __init__(self) -> None:
         super().__init__("calls", lambda spend: spend.calls.total(), lambda limit: count(int(limit), "call"))
@@ -127,7 +146,7 @@ class CallBudget(Budget):
     def before_turn(self, scene: Scene) -> Verdict | None:
         return None
 
-    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+    def before_call(self, scene: Scene, attempt: Attempt) -> Verdict | None:
         return super().before_turn(scene)
 
 
@@ -138,11 +157,11 @@ class ToolCap(Guard):
         self._excused: Counter[str] = Counter()
         self._tool = ""
 
-    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
-        cap, self._tool = scene.limits.tool_caps.get(call.name), call.name
-        if cap is None or scene.spend.calls[call.name] - self._excused[call.name] < cap:
+    def before_call(self, scene: Scene, attempt: Attempt) -> Verdict | None:
+        cap, self._tool = scene.limits.tool_caps.get(attempt.call.name), attempt.call.name
+        if cap is None or scene.spend.calls[attempt.call.name] - self._excused[attempt.call.name] < cap:
             return None
-        return Verdict("pause", f"The limit of {count(cap, 'call')} of {call.name} was reached.")
+        return Verdict("pause", f"The limit of {count(cap, 'call')} of {attempt.call.name} was reached.")
 
     def excuse(self, scene: Scene) -> None:
         self._excused[self._tool] = scene.spend.calls[self._tool]
@@ -198,9 +217,10 @@ class AlternatingCalls(Runaway):
 
     def measure(self, history: History) -> int:
         last = list(history.calls)
-        return max(
-            (_repeats(last, period) for period in range(2, 9) if len(set(last[-period:])) > 1), default=0
-        )
+        periods = [
+            each for each in range(2, min(len(last), _LONGEST_ROUND + 1)) if last[-1] == last[-1 - each]
+        ]
+        return max((_repeats(last, each) for each in periods if len(set(last[-each:])) > 1), default=0)
 
 
 class StringOfErrors(Runaway):
@@ -222,26 +242,21 @@ class RepeatingText(Runaway):
 
 def sentences_repeated(text: str) -> int:
     """How often its end goes round the same sentences, if that is too often to be meant. Code may."""
-    tail = text[-8000:]
-    sentences = [each.strip() for each in re.findall(r"[^.!?。\n]*[.!?。]+(?=\s|$)|[^.!?。\n]*。", tail)]
-    for period in range(1, 6) if text.count("```") % 2 == 0 else ():
-        unit, times = " ".join(sentences[-period:]), _repeats(sentences, period)
-        is_prose = unit.count(" ") >= 3 or "。" in unit
-        if (
-            times >= 12
-            and is_prose
-            and len(set(sentences[-period:])) == period
-            and sentences[-1] in tail[-600:]
-        ):
-            return times
+    tail = text[-24 * _LONGEST_PHRASE :].rstrip()
+    # Where the end occurs again, the nearest first, a round may have begun.
+    for found in re.finditer(f"(?={re.escape(tail[:-9:-1])})", tail[-2 : -_LONGEST_PHRASE - 10 : -1]):
+        phrase = tail[-found.start() - 1 :]
+        if phrase and tail.endswith(phrase * 12):
+            is_prose = len(re.findall(r"[^\W\d_]\W+[^\W\d_]", phrase + phrase[0])) > 1 or "。" in phrase
+            return tail.count(phrase) if is_prose and "|" not in phrase and text.count("```") % 2 == 0 else 0
     return 0
 
 
 class EditBeforeRead(Guard):
     name = "edit-before-read"
 
-    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
-        for path in (each for each in targets.writes if str(each) not in scene.seen):
+    def before_call(self, scene: Scene, attempt: Attempt) -> Verdict | None:
+        for path in (each for each in attempt.targets.writes if str(each) not in scene.seen):
             # Staging knows better of a file that has other names, or is too big to edit at all.
             if (
                 (status := file_status(path))
@@ -252,6 +267,14 @@ class EditBeforeRead(Guard):
                     "warn", f"{path.name} exists, and you have not read it in this run. Read it first."
                 )
         return None
+
+
+class UnknownReference(Guard):
+    name = "unknown-reference"
+
+    def before_call(self, scene: Scene, attempt: Attempt) -> Verdict | None:
+        names = ", ".join(attempt.unknown_references)
+        return Verdict("warn", f"Not run: no result of this run is labelled {names}.") if names else None
 
 
 class Ungrounded(Guard):
@@ -274,11 +297,11 @@ class Ungrounded(Guard):
             if token not in self._excused and not any(token in text for text in scene.given()):
                 yield token
 
-    def before_call(self, scene: Scene, call: ToolCall, targets: Targets) -> Verdict | None:
+    def before_call(self, scene: Scene, attempt: Attempt) -> Verdict | None:
         if (
             scene.limits.guards != "strict"
-            or targets.writes
-            or not (token := next(self._unknown(scene, call), ""))
+            or attempt.targets.writes
+            or not (token := next(self._unknown(scene, attempt.call), ""))
         ):
             return None
         reason = f"{one_line(token, 200)} has appeared nowhere in this run."
@@ -297,7 +320,7 @@ def all_guards() -> list[Guard]:
     return [
         TurnBudget(),
         Budget("tokens", lambda spend: spend.tokens, lambda limit: count(int(limit), "token")),
-        Budget("cost", lambda spend: spend.cost or 0, cost_text),
+        CostBudget(),
         Budget("minutes", lambda spend: spend.minutes, lambda limit: f"{limit:g} min"),
         CallBudget(),
         ToolCap(),
@@ -306,5 +329,6 @@ def all_guards() -> list[Guard]:
         StringOfErrors(),
         RepeatingText(),
         EditBeforeRead(),
+        UnknownReference(),
         Ungrounded(),
     ]

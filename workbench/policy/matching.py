@@ -35,10 +35,13 @@ class Matcher:
         verb = {"allow": "allows this", "ask": "asks about this", "deny": "denies this"}[self.rule.verdict]
         return f"The rule {self.rule.text} {self.rule.origin} {verb}."
 
-    def is_for(self, tool: str) -> bool:
+    def names(self, tool: str) -> bool:
         is_whole_server = self.tool.count("__") == 1 and tool.startswith(f"{self.tool}__")
+        return is_whole_server or fnmatchcase(tool, self.tool)
+
+    def is_for(self, tool: str) -> bool:
         family = next((each for each in (READING_TOOLS, EDITING_TOOLS) if each[0] == self.tool), ())
-        return tool in family or is_whole_server or fnmatchcase(tool, self.tool)
+        return tool in family or self.names(tool)
 
     def matches(self, text: str) -> bool:
         return self.pattern is None or self.pattern.fullmatch(text) is not None

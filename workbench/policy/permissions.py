@@ -27,13 +27,27 @@ def decide(places: Places, tool: str, targets: Targets, start: Start | None = No
     decisions = [places.on_reading(tool, path, targets.named) for path in targets.reads]
     decisions += [_on_edit(places, places.on_writing(tool, path, targets.named)) for path in targets.writes]
     decisions += [_on_domain(places, tool, domain) for domain in targets.domains]
-    return strictest(decisions or [_on_tool(places, tool)])
+    return strictest(decisions or [_on_tool(places, tool, targets)])
 
 
-def _on_tool(places: Places, tool: str) -> Decision:
-    """For a call that touches nothing."""
-    rule = next(places.rules("ask", tool), None) if places.mode != "bypass" else None
-    return Decision("ask", rule.by, rule.reason) if rule else Decision("allow", places.by_mode)
+def _by_rule(places: Places, tool: str, subject: str) -> Decision | None:
+    for verdict in VERDICTS[:1] if places.mode == "bypass" else VERDICTS:
+        if rule := next((each for each in places.rules(verdict, tool) if each.matches(subject)), None):
+            return Decision(verdict, rule.by, rule.reason)
+    return None
+
+
+def _on_tool(places: Places, tool: str, targets: Targets) -> Decision:
+    """For a call of which no path, command or domain is known."""
+    ruled = _by_rule(places, tool, targets.subject)
+    is_unplanned = places.mode == "plan" and targets.is_opaque and not targets.claims_to_read
+    if is_unplanned and not (ruled and ruled.verdict == "deny"):
+        return Decision(
+            "deny", places.by_mode, "In plan mode only tools that say that they only read can run."
+        )
+    if ruled or not targets.is_opaque or places.mode == "bypass":
+        return ruled or Decision("allow", places.by_mode)
+    return Decision("ask", places.by_mode, "Workbench cannot tell what this tool does.", (tool,))
 
 
 def _on_edit(places: Places, decision: Decision) -> Decision:
@@ -47,9 +61,8 @@ def _on_edit(places: Places, decision: Decision) -> Decision:
 
 
 def _on_domain(places: Places, tool: str, domain: str) -> Decision:
-    for verdict in VERDICTS[:1] if places.mode == "bypass" else VERDICTS:
-        if rule := next((each for each in places.rules(verdict, tool) if each.matches(domain)), None):
-            return Decision(verdict, rule.by, rule.reason)
+    if ruled := _by_rule(places, tool, domain):
+        return ruled
     if places.mode == "bypass":
         return Decision("allow", places.by_mode)
     return Decision(

@@ -50,6 +50,12 @@ def secrets_among(keys: Iterable[str], headers: Mapping[str, str]) -> list[str]:
     return sorted((each for each in found if len(each) >= 8), key=len, reverse=True)
 
 
+def without_keys(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[key]")
+    return text
+
+
 def checked_key(key: str) -> str:
     key = key.strip()
     if not (key.isascii() and key.isprintable()):

@@ -17,7 +17,7 @@ from workbench.core.tools import ToolDefinition
 from workbench.core.words import size
 from workbench.providers.dialect import MEDIA_WORDS, Dialect, ModelInfo
 from workbench.providers.http import Http, WholeBody
-from workbench.providers.keys import secrets_among
+from workbench.providers.keys import secrets_among, without_keys
 from workbench.providers.reply import Reply, number
 from workbench.providers.wire import encoded
 
@@ -68,9 +68,7 @@ class RemoteModel(Provider):
         return self._dialect.takes(media)
 
     def redacted(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
-        return text
+        return without_keys(text, self._secrets)
 
     @contextmanager
     def _without_key(self) -> Iterator[None]:

@@ -23,7 +23,7 @@ class Blobs:
         self._directory = directory
         self._unfinished = directory / "unfinished"
 
-    def _path(self, name: str) -> str:
+    def path_of(self, name: str) -> str:
         if not DIGEST.fullmatch(name):
             raise StorageError(f"{name!r} is not the name of a stored file; the run's log is damaged.")
         return f"{self._directory}/{name[:2]}/{name[2:]}"
@@ -31,7 +31,7 @@ class Blobs:
     def put(self, data: bytes, known_digest: str | None = None) -> str:
         """Survives a power cut only after `sync`."""
         name = known_digest or digest(data)
-        path = self._path(name)
+        path = self.path_of(name)
         with storing("store a copy of a file", self._directory):
             if os.path.exists(path):
                 if Path(path).read_bytes() == data:
@@ -59,14 +59,14 @@ class Blobs:
     def sync(self, names: Iterable[str]) -> None:
         with storing("store a copy of a file", self._directory):
             for name in names:
-                with open(self._path(name), "r+b") as file:
+                with open(self.path_of(name), "r+b") as file:
                     os.fsync(file.fileno())
 
     def get(self, name: str) -> bytes:
         with storing("read the stored copy of a file", self._directory):
-            data = Path(self._path(name)).read_bytes()
+            data = Path(self.path_of(name)).read_bytes()
         if digest(data) != name:
-            raise StorageError(f"The stored copy {self._path(name)} is damaged.")
+            raise StorageError(f"The stored copy {self.path_of(name)} is damaged.")
         return data
 
     def sweep_leftovers(self, older_than: float = _LEFTOVER_SECONDS) -> None:
@@ -80,4 +80,4 @@ class Blobs:
             yield from filter(DIGEST.fullmatch, (folder.name + name for name in os.listdir(folder)))
 
     def remove(self, name: str) -> None:
-        os.unlink(self._path(name))
+        os.unlink(self.path_of(name))

@@ -35,22 +35,29 @@ class Passage(NamedTuple):
 
 
 def passages(log: RunLog) -> Iterator[Passage]:
-    calls: dict[str, ToolCall] = {}
+    calls: dict[tuple[str | None, str], ToolCall] = {}
     for event in log.thread() + log.cut_off_reply():
         if isinstance(event, ev.UserMessage):
             yield Passage("prompt", event.seq, "You", (event.message.text,), tuple(event.message.media))
         elif isinstance(event, ev.ReplyFinished):
-            calls = {call.id: call for call in event.message.calls}
+            calls |= {(event.agent, call.id): call for call in event.message.calls}
             if event.message.thinking.strip():
                 yield Passage("thinking", event.seq, "Thinking", (event.message.thinking.strip(),))
             if event.message.text.strip():
-                yield Passage("reply", event.seq, "Agent", (event.message.text.strip(),))
+                yield Passage(
+                    "reply",
+                    event.seq,
+                    f"Agent: {event.agent}" if event.agent else "Agent",
+                    (event.message.text.strip(),),
+                )
             if (cited := event.message.sources) and cited.sources:
                 yield Passage(
                     "call", event.seq, "Sources", ("\n".join(source.url for source in cited.sources),)
                 )
+        elif isinstance(event, ev.UserCalled):
+            calls[None, event.call.id] = event.call
         elif isinstance(event, ev.ToolFinished):
-            args = calls[event.call_id].args if event.call_id in calls else None
+            args = call.args if (call := calls.pop((event.agent, event.call_id), None)) else None
             heading = one_line(f"{event.name} {one_line(subject_of(args))}", 200) + f": {event.summary}"
             yield Passage(
                 "call",

@@ -177,7 +177,7 @@ class RunLog:
 
     def _message_seqs(self, stretches: list[tuple[int, int]], order: str, most: int) -> list[int]:
         # The plus keeps SQLite walking by `seq`, where the index would have it sort every message.
-        is_message = "+type IN ('user.message', 'reply.finished')"
+        is_message = "+type IN ('user.message', 'reply.finished') AND json_extract(data, '$.agent') IS NULL"
         query = (
             f"SELECT seq FROM events WHERE {is_message} AND seq BETWEEN ? AND ? ORDER BY seq {order} LIMIT ?"
         )
@@ -187,11 +187,13 @@ class RunLog:
         return found
 
     def has_open_question(self) -> bool:
-        kinds = (
-            "'approval.requested', 'approval.answered', 'approval.withdrawn', 'tool.finished', 'run.rewound'"
+        kinds = "'approval.requested', 'approval.answered', 'approval.withdrawn', 'run.rewound'"
+        latest = self._parsed(
+            self._rows(f"SELECT data FROM events WHERE +type IN ({kinds}) ORDER BY seq DESC LIMIT 1")
         )
-        latest = self._rows(f"SELECT type FROM events WHERE +type IN ({kinds}) ORDER BY seq DESC LIMIT 1")
-        return latest == [("approval.requested",)]
+        asked = next((each for each in latest if isinstance(each, ev.ApprovalRequested)), None)
+        since = self.of_types("tool.finished", after=asked.seq or 0) if asked else []
+        return asked is not None and all(each.agent != asked.agent for each in since)
 
     def draft(self) -> list[ev.Event]:
         """The saved deltas of a reply that has not finished."""

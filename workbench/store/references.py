@@ -26,7 +26,7 @@ def _named_by(event: ev.Event) -> Iterator[str | None]:
         case ev.UserMessage() | ev.MessageQueued():
             yield from (media.blob for media in event.message.media)
         case ev.ToolFinished():
-            yield from (media.blob for media in event.media)
+            yield from (event.content, event.whole, *(media.blob for media in event.media))
         case ev.Compacted():
             yield from (media.blob for message in event.messages for media in message.media)
         case (

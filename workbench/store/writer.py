@@ -79,7 +79,7 @@ class LogWriter:
         """Survives the death of this process at once, and a power cut after `sync`."""
         with self._saving(), self._connection:
             _insert(self._connection, [event], summary)
-            if isinstance(event, ev.ReplyFinished | ev.RequestRetrying):
+            if isinstance(event, ev.ReplyFinished | ev.RequestRetrying) and not event.agent:
                 self._connection.execute("DELETE FROM draft")
 
     def extend_draft(self, deltas: Sequence[ev.Event]) -> None:

@@ -24,6 +24,7 @@ class BashParams(Params):
 class Bash(ActionTool[BashParams]):
     name = "Bash"
     params = BashParams
+    takes_values = ("stdin",)
 
     def targets(self, args: BashParams, folder: Path) -> Targets:
         if "\0" in args.command:

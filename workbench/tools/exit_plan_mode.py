@@ -2,6 +2,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from workbench.core.events import PlanAccepted
 from workbench.core.proposals import ActionProposal
 from workbench.core.tools import ActionTool, Context, Output, Params, Targets
 
@@ -13,7 +14,7 @@ class PlanParams(Params):
 class ExitPlanMode(ActionTool[PlanParams]):
     name = "ExitPlanMode"
     params = PlanParams
-    read_only = True
+    read_only = is_main_only = True
     only_in_mode = "plan"
 
     def targets(self, args: PlanParams, folder: Path) -> Targets:
@@ -23,6 +24,7 @@ class ExitPlanMode(ActionTool[PlanParams]):
         return ActionProposal(title="Accept this plan?", text=args.plan, verb="Accept", about="plan")
 
     async def apply(self, args: PlanParams, targets: Targets, context: Context) -> Output:
+        context.record(PlanAccepted(plan=args.plan))
         return Output(
             f"Plan mode is over, and the mode is {context.leave_plan()}. Carry the plan out.", "accepted"
         )

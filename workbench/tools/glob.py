@@ -24,6 +24,7 @@ class Glob(ActionTool[GlobParams]):
     name = "Glob"
     params = GlobParams
     read_only = is_parallel = True
+    depends_on = "tree"
 
     def targets(self, args: GlobParams, folder: Path) -> Targets:
         start, _ = _split(args.pattern)

@@ -34,6 +34,7 @@ class Grep(ActionTool[GrepParams]):
     name = "Grep"
     params = GrepParams
     read_only = is_parallel = True
+    depends_on = "tree"
 
     def targets(self, args: GrepParams, folder: Path) -> Targets:
         return Targets(

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from pydantic import AliasChoices, ConfigDict, Field
 
-from workbench.core.proposals import ActionProposal
 from workbench.core.tools import ActionTool, Context, Output, Params, Targets
 
 
@@ -26,18 +25,12 @@ class _JobTool(ActionTool[JobParams]):
 class BashOutput(_JobTool):
     name = "BashOutput"
 
-    def prepare(self, args: JobParams, targets: Targets) -> ActionProposal:
-        return ActionProposal(title="Read this job's output?", text=args.id)
-
     async def apply(self, args: JobParams, targets: Targets, context: Context) -> Output:
         return context.job_output(args.id)
 
 
 class KillShell(_JobTool):
     name = "KillShell"
-
-    def prepare(self, args: JobParams, targets: Targets) -> ActionProposal:
-        return ActionProposal(title="Stop this job?", text=args.id)
 
     async def apply(self, args: JobParams, targets: Targets, context: Context) -> Output:
         return await context.stop_job(args.id)

@@ -1,5 +1,6 @@
 import asyncio
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from workbench.workspace.text import TextFile, detect_encoding, split_lines
 from workbench.workspace.walking import entries_of, listing
 from workbench.workspace.worker import in_worker
 
+_PAGE_LINES = 2000
 _MOST_OUTPUT_CHARACTERS = 1500
 
 
@@ -32,6 +34,7 @@ class Read(ActionTool[ReadParams]):
     name = "Read"
     params = ReadParams
     read_only = is_parallel = True
+    depends_on = "path"
 
     def targets(self, args: ReadParams, folder: Path) -> Targets:
         return Targets(reads=(resolve(args.file_path, folder),), named=(written_as(args.file_path, folder),))
@@ -40,10 +43,10 @@ class Read(ActionTool[ReadParams]):
         return ActionProposal(title="Read this file?", text=str(targets.reads[0]))
 
     async def apply(self, args: ReadParams, targets: Targets, context: Context) -> Output:
-        path, offset, limit = targets.reads[0], args.offset or 1, args.limit or 2000
+        path, offset, limit = targets.reads[0], args.offset or 1, args.limit or _PAGE_LINES
         name = name_in(context.folder, path)
         if output := await asyncio.to_thread(
-            lambda: _read_media(path, name, context) or _read_whole(path, name, offset, limit, context)
+            lambda: _read_media(path, name, context) or _read_whole(path, name, offset, args.limit, context)
         ):
             return output
         page = await in_worker(page_of_big_file, path, offset, limit)
@@ -65,7 +68,7 @@ def _read_media(path: Path, name: str, context: Context) -> Output | None:
     )
 
 
-def _read_whole(path: Path, name: str, offset: int, limit: int, context: Context) -> Output | None:
+def _read_whole(path: Path, name: str, offset: int, limit: int | None, context: Context) -> Output | None:
     """None when the file is too big to hold in memory."""
     if path.is_dir():
         entries = [each for each in entries_of(path) if not context.is_unlisted(str(path / each))]
@@ -82,9 +85,12 @@ def _read_whole(path: Path, name: str, offset: int, limit: int, context: Context
     if encoding is None:
         raise _binary(path, name)
     lines = TextFile.decode(data, encoding).lines
+    # Its value is all that was asked for, though the page may end sooner.
+    content = "".join(lines[offset - 1 :][:limit])
     if path.suffix == ".ipynb":
         lines = _cell_lines(lines)
-    return _output(page_of(lines, offset, limit), offset, len(lines), {str(path): digest(data)})
+    page = page_of(lines, offset, limit or _PAGE_LINES)
+    return replace(_output(page, offset, len(lines), {str(path): digest(data)}), content=content)
 
 
 def _output(page: Page, offset: int, total: int | None, seen: dict[str, str]) -> Output:
@@ -97,7 +103,7 @@ def _output(page: Page, offset: int, total: int | None, seen: dict[str, str]) ->
     span = f"{offset}-{last}" + (f" of {total}" if total else "")
     more = f"\n\n[Lines {span}. Go on with offset={last + 1}.]" if page.has_more else ""
     summary = count(page.lines, "line") if page.lines == total else f"lines {span}"
-    return Output(page.text + more, summary, seen=seen)
+    return Output(page.text + more, summary, seen=seen, is_paged=True)
 
 
 def _binary(path: Path, name: str) -> ToolError:

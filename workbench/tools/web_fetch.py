@@ -14,7 +14,6 @@ from workbench.workspace.worker import in_worker
 T = TypeVar("T")
 
 _MOST_BYTES = 5_000_000
-_MOST_CHARACTERS = 100_000
 _MOST_REDIRECTS = 10
 _SECONDS = 30
 
@@ -78,7 +77,5 @@ async def _output(url: str, response: WebResponse) -> Output:
         raise ToolError(f"{url} is not text but {one_line(response.content_type) or 'of an unknown type'}.")
     if response.status >= 400:
         return Output(f"{url} answers {response.status}.\n{text[:2000]}".strip(), str(response.status), True)
-    limit = size(_MOST_BYTES) if response.is_cut else ""
-    limit = count(_MOST_CHARACTERS, "character") if len(text) > _MOST_CHARACTERS else limit
-    cut = f"\n\n[The page is cut off at the limit of {limit}.]" * bool(limit)
-    return Output(f"{url}\n\n{text[:_MOST_CHARACTERS]}{cut}", count(len(text), "character"))
+    cut = f"\n\n[The page is cut off at the limit of {size(_MOST_BYTES)}.]" * response.is_cut
+    return Output(f"{url}\n\n{text}{cut}", count(len(text), "character"), content=text)

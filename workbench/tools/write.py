@@ -12,6 +12,7 @@ class WriteParams(Params):
 class Write(FileTool[WriteParams]):
     name = "Write"
     params = WriteParams
+    takes_values = ("content",)
 
     def path(self, args: WriteParams) -> str:
         return args.file_path

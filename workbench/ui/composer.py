@@ -1,91 +1,40 @@
 """Where the user types, with the run's model, mode and state around it."""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from PySide6.QtCore import QBuffer, QEvent, QMimeData, QObject, QPoint, Qt, Signal
-from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit
+from PySide6.QtCore import QEvent, QObject, QPoint, Qt
+from PySide6.QtGui import QTextCursor
+from PySide6.QtWidgets import QFrame, QMenu
 
 from workbench.core.options import Mode
 from workbench.core.words import one_line, size
 from workbench.ui.actions import Actions
 from workbench.ui.banners import Banners
+from workbench.ui.completion import Completion
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_file
+from workbench.ui.pending import Checklist, Queue
 from workbench.ui.plain import visible
+from workbench.ui.prompt_edit import PromptEdit
 from workbench.ui.theme import COLUMN_WIDTH, GRID
 from workbench.ui.widgets import (
-    ENTER_KEYS,
     STRETCH,
     Button,
     ElidedLabel,
-    Label,
     column,
     exact_text,
     frame,
     row,
     set_role,
 )
-from workbench.workspace.attachments import Attachment, attachment_from, attachment_of
+from workbench.workspace.attachments import attachment_from
 
-_MOST_LINES = 10
 _ATTACHABLE = (
     "Media (*.png *.jpg *.jpeg *.gif *.webp *.pdf *.wav *.mp3 *.ogg *.flac *.m4a *.mp4 *.mov *.webm)"
 )
 _MODES = {"ask": "Ask", "edits": "Apply edits", "plan": "Plan", "auto": "Auto", "bypass": "Never ask"}
-
-
-def _pasted(image: QImage) -> Attachment:
-    buffer = QBuffer()
-    QImageWriter(buffer, b"PNG").write(image)
-    return attachment_of("pasted.png", bytes(buffer.data().data()))
-
-
-class PromptEdit(QPlainTextEdit):
-    submitted = Signal()
-    # Of something pasted or dropped: a function that makes the attachment, in a thread.
-    attached = Signal(object)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setObjectName("composer")
-        self.setAccessibleName("Message to the agent")
-        self.setTabChangesFocus(True)
-        self._composing = False
-        self.document().documentLayout().documentSizeChanged.connect(self._fit)
-        self._fit()
-
-    def _fit(self) -> None:
-        lines = min(max(self.document().lineCount(), 2), _MOST_LINES)
-        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 10)
-
-    def canInsertFromMimeData(self, source: QMimeData) -> bool:
-        return source.hasImage() or source.hasUrls() or super().canInsertFromMimeData(source)
-
-    def insertFromMimeData(self, source: QMimeData) -> None:
-        if paths := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
-            for path in paths:
-                self.attached.emit(partial(attachment_from, path))
-        # Spreadsheets offer a picture of their text, and browsers the address of their picture.
-        elif source.hasImage() and re.fullmatch(r"\s*((https?|data|blob):\S+\s*)?", source.text()):
-            self.attached.emit(partial(_pasted, QImage(source.imageData())))
-        else:
-            super().insertFromMimeData(source)
-
-    def inputMethodEvent(self, event: QInputMethodEvent) -> None:
-        self._composing = bool(event.preeditString())
-        super().inputMethodEvent(event)
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in ENTER_KEYS:
-            super().keyPressEvent(event)
-        elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.insertPlainText("\n")
-        elif not self._composing:
-            self.submitted.emit()
 
 
 def _pop_up_above(button: Button, menu: QMenu) -> None:
@@ -97,7 +46,6 @@ class Composer(QFrame):
         super().__init__()
         self._desk, self._actions = desk, actions
         self.edit = PromptEdit()
-        self._queued = Label(role="muted", wraps=True)
         self._model = Button(actions["switch-model"], "quiet", icon="model")
         attach = Button(actions["attach"], "quiet", text="", icon="plus")
         self._attached = ElidedLabel(role="muted")
@@ -108,10 +56,17 @@ class Composer(QFrame):
         self._send = Button(actions["send"], "primary")
         controls = row(attach, self._model, self._mode, STRETCH, self._stop, self._send, spacing=4)
         self._box = frame(
-            column(self._attachments, self.edit, controls, margins=(GRID, GRID, GRID, GRID), spacing=4),
+            column(
+                Completion(desk, self.edit),
+                self._attachments,
+                self.edit,
+                controls,
+                margins=(GRID, GRID, GRID, GRID),
+                spacing=4,
+            ),
             "input",
         )
-        self.setLayout(column(Banners(desk, actions), self._queued, self._box))
+        self.setLayout(column(Banners(desk, actions), Checklist(desk), Queue(desk, actions), self._box))
         self.setMaximumWidth(COLUMN_WIDTH)
 
         actions.bind("send", self._submit, lambda: desk.front.draft.strip() or desk.front.attachments)
@@ -123,6 +78,7 @@ class Composer(QFrame):
         actions.bind("resume", self._resume, lambda: desk.front.can_resume)
         actions.bind("focus-composer", self.edit.setFocus)
         self.edit.submitted.connect(actions["send"].trigger)
+        self.edit.escaped.connect(actions["stop"].trigger)
         self.edit.textChanged.connect(self._typed)
         self.edit.installEventFilter(self)
         desk.changed.connect(self._refresh)
@@ -201,7 +157,7 @@ class Composer(QFrame):
         if front.draft != exact_text(self.edit):
             self.edit.setPlainText(front.draft)
             self.edit.moveCursor(QTextCursor.MoveOperation.End)
-        hint = "Send a message to go on." if front.run else "Ask for a change, or ask a question."
+        hint = "Send a message to go on." if front.run else "Ask for anything.  @ files, / commands, ! shell"
         hint = "Add a message. The agent reads it before its next step." if front.is_busy else hint
         if hint != self.edit.placeholderText():
             self.edit.setPlaceholderText(hint)
@@ -215,5 +171,3 @@ class Composer(QFrame):
         self._attachments.setVisible(bool(front.attachments))
         self._stop.setVisible(front.is_busy)
         self._send.show_as("Queue" if front.is_busy else "Send")
-        queued = front.run.summary.queued if front.run else ()
-        self._queued.say("\n".join(f"Queued: {one_line(message.text)}" for message in queued[-5:]))

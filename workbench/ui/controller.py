@@ -10,10 +10,14 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QApplication
 
+from workbench.agent.chores import Chore, run_command
 from workbench.agent.engine import Engine, unfinished_twin
 from workbench.agent.run import Run
+from workbench.agent.toolbox import Toolbox, wanted_servers
+from workbench.agent.trials import standing_of
 from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError
+from workbench.core.messages import Message
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.proposals import Answer
 from workbench.core.rules import Scope
@@ -64,6 +68,7 @@ class RunController(QObject):
         self._arming.timeout.connect(self.changed)
         self._commanding = asyncio.Lock()
         self._paging = asyncio.Lock()
+        self._is_closing = False
 
     async def attach(self, run: Run) -> None:
         self.run = run
@@ -73,9 +78,11 @@ class RunController(QObject):
         run.jobs.watchers.append(self.jobs_changed.emit)
 
     async def aclose(self) -> None:
+        self._is_closing = True
         await self.tasks.finish()
         if self.run:
             await self.run.aclose()
+        self._engine.services.mcp.release(self)
         await self.tasks.finish()
 
     @property
@@ -185,10 +192,49 @@ class RunController(QObject):
         self.tasks.start(self._start(None, [], offers_twin=False))
         self.report("")
 
-    async def _start(self, text: str | None, attachments: list[Attachment], offers_twin: bool) -> None:
+    def do(self, chore: Chore) -> None:
+        self.tasks.start(self._start(None, [], offers_twin=False, chore=chore))
+        self.report("")
+
+    def take_back(self, queued: Message, *, edits: bool) -> None:
+        async def take(run: Run) -> None:
+            await run.take_back(queued)
+            if edits:
+                blobs = self._engine.store.blobs
+                media = await asyncio.to_thread(
+                    lambda: [
+                        Attachment(each.name, each.media_type, blobs.get(each.blob)) for each in queued.media
+                    ]
+                )
+                self.give_back(queued.text, media)
+                self.changed.emit()
+
+        if self.run:
+            self.tasks.start(take(self.run))
+
+    async def toolbox(self) -> Toolbox:
+        """As things stand before the next prompt. It starts the folder's MCP servers."""
+        folder, services = self.folder, self._engine.services
+        assert folder
+        standing = await asyncio.to_thread(standing_of, services.home, folder, self.options)
+        wanted = await asyncio.to_thread(wanted_servers, standing.rulebook)
+        if not self.is_tour and not self._is_closing:
+            services.mcp.hold(self, folder, wanted)
+        toolbox = Toolbox(services, folder)
+        await toolbox.read_library(standing.setup if standing.trust == "trusted" else None)
+        return toolbox
+
+    async def start_servers(self) -> None:
+        if self.folder:
+            await self.toolbox()
+
+    async def _start(
+        self, text: str | None, attachments: list[Attachment], offers_twin: bool, chore: Chore | None = None
+    ) -> None:
         async with self.commanding():
             try:
-                if text and offers_twin and self.folder and not self.run:
+                is_command = bool(text and text.startswith("!") and text[1:].strip() and not attachments)
+                if text and offers_twin and not is_command and self.folder and not self.run:
                     self.twin = unfinished_twin(
                         await asyncio.to_thread(self._engine.store.summaries), self.folder, text
                     )
@@ -199,7 +245,8 @@ class RunController(QObject):
                 if self.sections.has_later or self.sections.upto != END:
                     await self.go_to(None)
                 self.sections.is_following = True
-                await (run.resume() if text is None else run.send(text, attachments))
+                chore = run_command(text[1:].strip()) if text and is_command else chore
+                await (run.resume(chore) if text is None or chore else run.send(text, attachments))
             except Exception:
                 self.give_back(text, attachments)
                 self.look_at_folder()

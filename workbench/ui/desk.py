@@ -34,6 +34,7 @@ class Desk(QObject):
     # Of any open run, in front or not.
     tab_changed = Signal(object)
     listed = Signal()
+    servers_changed = Signal()
     # The `seq` of an event that the dock is to show.
     event_wanted = Signal(int)
 
@@ -52,6 +53,7 @@ class Desk(QObject):
         except SettingsError as error:
             self.settings = Settings()
             notices.append(str(error))
+        engine.services.mcp.watchers.append(self.servers_changed.emit)
         self.finds: list[Find] = []
         # None until it has been probed.
         self.sandbox: SandboxState | None = None
@@ -167,6 +169,7 @@ class Desk(QObject):
             tab.set_folder(folder.resolve())
         self.bring(tab)
         self.look_for_models()
+        tab.tasks.start(tab.start_servers())
 
     def start_tour(self) -> None:
         tab = self._new_tab(None, TOUR_OPTIONS)
@@ -228,6 +231,8 @@ class Desk(QObject):
         self.offers_takeover = await asyncio.to_thread(can_take_over, self.settings)
         self.sandbox = await self.engine.services.sandbox()
         self.changed.emit()
+        if not self.front.run:  # So that they are ready by the time that the prompt is typed.
+            await self.front.start_servers()
 
     async def answer_takeover(self, *, accepts: bool) -> None:
         if accepts:
@@ -266,6 +271,7 @@ class Desk(QObject):
 
     async def aclose(self) -> None:
         self.closing.set()
+        self.engine.services.mcp.watchers.clear()
         await self.tasks.finish()
         for tab in self.tabs:
             await tab.aclose()

@@ -8,6 +8,7 @@ from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
 
+from workbench.agent.chores import can_draft_skill, compact, draft_skill
 from workbench.core.settings import Appearance
 from workbench.ui.actions import Actions
 from workbench.ui.composer import Composer
@@ -28,6 +29,7 @@ from workbench.ui.settings.model_dialog import ModelDialog
 from workbench.ui.status import StatusBar
 from workbench.ui.tabs import RunTabs
 from workbench.ui.theme import GRID, theme
+from workbench.ui.values_dialog import ValuesDialog
 from workbench.ui.welcome import Welcome
 from workbench.ui.widgets import STRETCH, Button, Label, column, frame, header, named, row
 
@@ -118,6 +120,15 @@ class MainWindow(QMainWindow):
             "add-folder", lambda: choose_folder(self, "Add a folder to this run", desk.front.add_folder)
         )
         actions.bind("jobs", self._show_jobs, lambda: desk.front.run)
+        actions.bind("values", self._show_values, lambda: desk.front.run)
+        actions.bind(
+            "compact", lambda: desk.front.do(compact("")), lambda: desk.front.run and desk.front.is_idle
+        )
+        actions.bind(
+            "draft-skill",
+            lambda: desk.front.do(draft_skill),
+            lambda: desk.front.run and desk.front.is_idle and can_draft_skill(desk.front.run.summary),
+        )
         actions.bind("inspect", self._inspect, lambda: desk.front.run)
         actions.bind("usage", lambda: UsageDialog(desk, self).show())
         actions.bind("storage", lambda: StorageDialog(desk, actions, self).show())
@@ -138,6 +149,10 @@ class MainWindow(QMainWindow):
     def _show_jobs(self) -> None:
         if run := self.desk.front.run:
             JobsDialog(self.desk.front, run.jobs, self).show()
+
+    def _show_values(self) -> None:
+        if run := self.desk.front.run:
+            ValuesDialog(self.desk.front, run, self.desk.engine.store.blobs, self).show()
 
     def _inspect(self) -> None:
         if run := self.desk.front.run:

@@ -8,8 +8,6 @@ from typing import Self
 from workbench.core.words import size
 from workbench.workspace.terminal import plain_output
 
-_HEAD_BYTES = 8_000
-_TAIL_BYTES = 16_000
 _LIVE_BYTES = 4_000
 _LIVE_SECONDS = 0.1
 
@@ -17,9 +15,9 @@ _LIVE_SECONDS = 0.1
 class Capture:
     """`show` gets the newest output a few times a second."""
 
-    def __init__(self, show: Callable[[str], None]) -> None:
-        self._show = show
-        self._head = self._tail = self._unshown = b""
+    def __init__(self, show: Callable[[str], None], most: int) -> None:
+        self._show, self._half = show, most // 2
+        self._head, self._tail, self._unshown = bytearray(), bytearray(), b""
         self._total = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._timer: asyncio.TimerHandle | None = None
@@ -32,9 +30,10 @@ class Capture:
 
     def add(self, data: bytes) -> None:
         self._total += len(data)
-        room = _HEAD_BYTES - len(self._head)
+        room = self._half - len(self._head)
         self._head += data[:room]
-        self._tail = (self._tail + data[max(room, len(data) - _TAIL_BYTES) :])[-_TAIL_BYTES:]
+        self._tail += data[room:]
+        del self._tail[: -self._half]
         self._unshown = (self._unshown + data[-_LIVE_BYTES:])[-_LIVE_BYTES:]
         self._timer = self._timer or asyncio.get_running_loop().call_later(_LIVE_SECONDS, self._flush)
 
@@ -48,8 +47,12 @@ class Capture:
     @property
     def raw(self) -> str:
         missing = self._total - len(self._head) - len(self._tail)
-        gap = f"\n[… {size(missing)} of output left out …]\n".encode() if missing else b""
-        return (self._head + gap + self._tail).decode(errors="replace")
+        if not missing:
+            return (self._head + self._tail).decode(errors="replace")
+        head, tail = self._head.decode(errors="replace"), self._tail.decode(errors="replace").rstrip("\n")
+        # Said at the end too, since the model gets only the ends of a long result.
+        note = f"[Of {size(self._total)} of output, only the first and last {size(self._half)} were kept.]"
+        return f"{head}\n[… {size(missing)} of output left out …]\n{tail}\n{note}"
 
     @property
     def text(self) -> str:
@@ -57,5 +60,5 @@ class Capture:
 
     def take(self) -> str:
         """The text, which is then forgotten."""
-        text, self._head, self._tail, self._total = self.text, b"", b"", 0
+        text, self._head, self._tail, self._total = self.text, bytearray(), bytearray(), 0
         return text

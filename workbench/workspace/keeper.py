@@ -7,6 +7,7 @@ Standard error reports in lines of JSON, and closes once no process of the tree 
     keep        keeps a command
     serve       inside a sandbox: starts a keeper for each set of pipes sent to its standard input
     enter FD    sends its own pipes to such a server
+    wrap PID …  keeps a program that needs the pipes itself, until process PID dies or SIGTERM comes
 """
 
 import contextlib
@@ -23,6 +24,7 @@ from typing import Any
 
 # High, since scripts use the low ones.
 DIRECTORY_FD = 191
+ENDED = "[The program has ended"
 _PR_SET_CHILD_SUBREAPER = 36
 # Children that are only finishing their output are no survivors.
 _GRACE_SECONDS = 0.1
@@ -102,11 +104,38 @@ def _wait_for(shell: subprocess.Popen[bytes]) -> int:
     return shell.returncode
 
 
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _outwait_survivors(shell: int) -> None:
+    while _has_survivors(shell):
+        os.wait() if sys.platform == "linux" else time.sleep(0.2)
+
+
+def wrap(parent: int, argv: list[str]) -> None:
+    def watch() -> None:
+        while not is_over.wait(0.2) and os.getppid() == parent:
+            pass
+        _kill_tree(program.pid)
+
+    _adopt_orphans()
+    is_over = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: is_over.set())
+    program = subprocess.Popen(argv, start_new_session=True)
+    threading.Thread(target=watch, daemon=True).start()
+    code = _wait_for(program)
+    is_over.set()
+    with contextlib.suppress(OSError):
+        os.write(2, f"{ENDED}, with exit code {code}.]\n".encode())
+    _outwait_survivors(program.pid)
+
+
 def keep() -> None:
     with open(0, "rb", closefd=False) as requests:
         request = json.loads(requests.readline())
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _adopt_orphans()
     try:
         shell, told = _start(request)
     except (OSError, ValueError) as error:
@@ -135,8 +164,7 @@ def keep() -> None:
     with contextlib.suppress(OSError):
         directory = b"" if told is None else os.read(told, 65536).removesuffix(b"\n")
     _report(code=code, directory=os.fsdecode(directory), survivors=_has_survivors(shell.pid))
-    while _has_survivors(shell.pid):
-        os.wait() if sys.platform == "linux" else time.sleep(0.2)
+    _outwait_survivors(shell.pid)
 
 
 def serve() -> None:
@@ -161,6 +189,8 @@ def serve() -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "enter":
         socket.send_fds(socket.socket(fileno=int(sys.argv[2])), [b"."], [0, 1, 2])
+    elif sys.argv[1] == "wrap":
+        wrap(int(sys.argv[2]), sys.argv[3:])
     else:
         {"keep": keep, "serve": serve}[sys.argv[1]]()
     os._exit(0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workbench.workspace.text import BOM, detect_encoding, numbered
 
-MOST_PAGE_CHARACTERS = 50_000
+MOST_PAGE_CHARACTERS = 24_000
 _LINE_CHARACTERS = 2000
 
 

@@ -40,6 +40,8 @@ def _plain(text: str) -> str:
 
 
 def plain_output(text: str) -> str:
+    if not any(each in text for each in "\x1b\r\b\a"):
+        return text
     return "\n".join(_plain(_last_state(line)) for line in text.split("\n"))
 
 

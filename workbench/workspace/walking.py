@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from workbench.core.errors import ToolError
@@ -40,6 +41,10 @@ def list_files(root: Path) -> Iterator[str]:
         names = subprocess.run(argv, cwd=root, capture_output=True, check=False).stdout
         return iter(os.fsdecode(names).split("\0")[:-1])
     return walk(root)
+
+
+def first_files(root: Path, most: int) -> list[str]:
+    return list(islice(list_files(root), most))
 
 
 def walk(root: Path) -> Iterator[str]:

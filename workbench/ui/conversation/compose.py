@@ -1,13 +1,14 @@
 """How a section reads: its prompt or reply, one quiet line a call, and what is folded away."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic_core import from_json
 
-from workbench.core.events import HookChangedFiles, HookFinished
-from workbench.core.messages import SUBJECT_ARGUMENTS, subject_of
+from workbench.core.events import Compacted, HookChangedFiles, HookFinished
+from workbench.core.messages import SUBJECT_ARGUMENTS, LastWord, subject_of
 from workbench.core.words import count, one_line
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, panel, plain_lines
@@ -15,14 +16,15 @@ from workbench.ui.conversation.sections import CallState, Section
 from workbench.ui.plain import LONGEST_LINE, safe, visible
 from workbench.workspace.terminal import Styled, styled_lines
 
-# Links that the view acts on: "toggle:SEQ:PART", "review:SEQ:CALL_ID_IN_HEX" and "event:SEQ:".
-TOGGLE, REVIEW, EVENT = "toggle", "review", "event"
+# The kinds of link that the view acts on. See `links.py`.
+TOGGLE, REVIEW, EVENT, SUMMARY, WHOLE, FILE = "toggle", "review", "event", "summary", "whole", "file"
 
 _FOLDED_LINES = 24
 _FOLDED_CHARACTERS = 3000
 _MOST_LINES = 2100
 _MOST_CHARACTERS = 60_000
 _LIVE_LINES = 8
+_MOST_INNER = 200
 _STAGES = {
     "streaming": "writing…",
     "queued": "",
@@ -46,6 +48,8 @@ def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: b
         spans = [Span(safe(one_line(text, 1000)), colour=colour)]
         if isinstance(event, HookChangedFiles):
             spans += _link("View diff", f"{REVIEW}:{event.seq}:")
+        elif isinstance(event, Compacted):
+            spans += _link("Read the summary", f"{SUMMARY}:{event.seq}:")
         elif isinstance(event, HookFinished):
             spans += _link("Details", f"{EVENT}:{event.seq}:")
         pieces.append(
@@ -136,37 +140,81 @@ def _sources(section: Section) -> list[Piece]:
     ]
 
 
-def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list[Piece]:
-    args = call.replaced_args or (call.call.args if call.call else _partial_args(call.streamed))
-    part, result = f"call-{list(section.calls).index(call.id)}", call.result
-    is_open = part in section.opened
-    link = _toggle(section, part)
+def _line(call: CallState, args: dict[str, Any] | None, link: str, folder: str, is_live: bool) -> list[Span]:
+    result = call.result
     if result:
         state, colour = result.summary, "danger" if result.is_error else "muted"
     elif is_live:
         state, colour = _STAGES[call.stage], "accent" if call.stage == "waiting" else "muted"
     else:
         state, colour = "unfinished", "muted"
+    name = "You: " * call.is_users + (call.agents[0] if call.agents else call.name)
     subject = visible(one_line(subject_of(args).removeprefix(f"{folder}/"), 60))
-    spans = [Span(visible(one_line(call.name, 60)) + "  ", frozenset({"bold"}), "muted", link)]
+    spans = [Span(visible(one_line(name, 60)) + "  ", frozenset({"bold"}), "muted", link)]
     spans += [Span(subject + "   ", link=link)] if subject else []
     spans.append(Span(visible(one_line(state)), colour=colour, link=link))
     if call.review_seq and (result or not is_live):
         spans += _link("View diff", f"{REVIEW}:{call.review_seq}:{call.id.encode(errors='replace').hex()}")
+    if result and result.whole:
+        spans += _link("Open all", f"{WHOLE}:{result.seq}:")
+    return spans
+
+
+def _subagents_calls(task: CallState, is_open: bool, folder: str, is_live: bool) -> list[Piece]:
+    """While it works, its last few. A click on one leads to its events."""
+    shown = (
+        list(task.inner.values())[-(_MOST_INNER if is_open else 3) :] if is_open or not task.result else []
+    )
+    return [
+        Paragraph(
+            "call",
+            tuple(
+                _line(
+                    each,
+                    each.call.args if each.call else None,
+                    f"{EVENT}:{each.result.seq}:" if each.result else "",
+                    folder,
+                    is_live,
+                )
+            ),
+            depth=1,
+            icon="minus:muted",
+        )
+        for each in shown
+    ]
+
+
+def _last_word(word: LastWord) -> list[Piece]:
+    links = [
+        Span(visible(path), colour="accent", link=f"{FILE}:0:{os.fsencode(path).hex()}")
+        for path in word.paths
+    ]
+    return GrowingMarkdown().pieces(word.reason) + [
+        Paragraph("note", (each,), icon="external:muted") for each in links
+    ]
+
+
+def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list[Piece]:
+    args = call.replaced_args or (call.call.args if call.call else _partial_args(call.streamed))
+    part, result = f"call-{list(section.calls).index(call.id)}", call.result
+    if result and result.last_word:
+        return _last_word(result.last_word)
+    is_open = part in section.opened
+    spans = _line(call, args, _toggle(section, part), folder, is_live)
     if result and (is_open or (result.is_error and ":" in result.decided_by and call.stage != "running")):
         spans += _link("Why?", f"{EVENT}:{result.seq}:")
     pieces: list[Piece] = [Paragraph("call", tuple(spans), icon="down:muted" if is_open else "right:muted")]
+    pieces += _subagents_calls(call, is_open, folder, is_live)
 
     if is_open:
         raw = call.call.raw_args if call.call else call.streamed
         pieces += panel(
             "code", _foldable(section, f"{part}-args", _readable(args) or raw or "No arguments"), 1
         )
-        if result:
-            text, lines_of = (
-                (result.coloured, _output_lines) if result.coloured else (result.text, plain_lines)
-            )
-            pieces += panel("code", _foldable(section, f"{part}-result", text, "muted", lines_of), 1)
+    # Whoever runs a command themselves wants to see its output.
+    if result and (is_open or (call.is_users and not call.review_seq)):
+        text, lines_of = (result.coloured, _output_lines) if result.coloured else (result.text, plain_lines)
+        pieces += panel("code", _foldable(section, f"{part}-result", text, "muted", lines_of), 1)
     growing = call.output if call.call else _growing_text(args)
     if growing.strip() and is_live:
         lines = _output_lines(growing[-4000:].rstrip(), "muted", 200)[-_LIVE_LINES:]

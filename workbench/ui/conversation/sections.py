@@ -31,6 +31,10 @@ class CallState:
     result: ev.ToolFinished | None = None
     # The event from which its diff can be opened.
     review_seq: int | None = None
+    # The subagents that work for it, and their calls by agent and id.
+    agents: list[str] = field(default_factory=list)
+    inner: dict[tuple[str, str], "CallState"] = field(default_factory=dict)
+    is_users: bool = False
 
 
 @dataclass(eq=False)
@@ -72,6 +76,13 @@ class Section:
     def fold(self, event: ev.Event) -> None:
         """Takes a delta of this message, or an event that follows it."""
         match event:
+            case ev.Event(agent=str(agent)):
+                for call in (each for each in self.calls.values() if agent in each.agents):
+                    _fold_inner(call, agent, event)
+            case ev.UserCalled(call=own):
+                self.calls[own.id] = CallState(own.id, own.name, call=own, stage="queued", is_users=True)
+            case ev.AgentStarted() if event.call_id in self.calls:
+                self.calls[event.call_id].agents.append(event.child)
             case ev.TextDelta():
                 self.text += event.text
             case ev.ThinkingDelta():
@@ -90,6 +101,20 @@ class Section:
             case _:
                 return
         self.version += 1
+
+
+def _fold_inner(task: CallState, agent: str, event: ev.Event) -> None:
+    if isinstance(event, ev.AgentStarted):
+        task.agents.append(event.child)
+    elif isinstance(event, ev.ReplyFinished):
+        for call in event.message.calls:
+            # Some servers number the calls of each reply anew.
+            if earlier := task.inner.pop((agent, call.id), None):
+                task.inner[agent, f"{call.id} before {event.seq}"] = earlier
+            task.inner[agent, call.id] = CallState(call.id, call.name, call=call, stage="queued")
+    for call_id in ev.call_ids_of(event):
+        if inner := task.inner.get((agent, call_id)):
+            _fold_call(inner, event)
 
 
 def _fold_call(call: CallState, event: ev.Event) -> None:
@@ -184,15 +209,17 @@ class Sections:
         """A live event."""
         self._last_seq = event.seq or self._last_seq
         if isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolInputDelta):
+            if event.agent:
+                return
             self._streaming = self._streaming or Section("assistant")
             self._streaming.fold(event)
             return
         streamed = None
-        if isinstance(event, ev.ReplyFinished | ev.RequestRetrying | ev.RunFinished):
+        if isinstance(event, ev.ReplyFinished | ev.RequestRetrying | ev.RunFinished) and not event.agent:
             streamed, self._streaming = self._streaming, None
         if self.upto != END:
             return
-        is_message = isinstance(event, ev.UserMessage | ev.ReplyFinished)
+        is_message = isinstance(event, ev.UserMessage | ev.ReplyFinished) and not event.agent
         if is_message and not self.has_later and not self.is_following and self._is_full():
             self._next_seq = event.seq  # Making room would take away what the user is reading.
         if not self.has_later:
@@ -268,11 +295,13 @@ class Sections:
 def _fold(sections: list[Section], event: ev.Event, streamed: Section | None) -> None:
     if isinstance(event, ev.UserMessage):
         sections.append(Section("user", event.seq, event.message.text, media=tuple(event.message.media)))
-    elif isinstance(event, ev.ReplyFinished):
+    elif isinstance(event, ev.ReplyFinished) and not event.agent:
         sections.append(streamed or Section("assistant"))
         sections[-1].finish(event)
-    elif sections or isinstance(event, NOTED):
-        sections += [] if sections else [Section("assistant", event.seq)]
+    elif sections or isinstance(event, NOTED | ev.UserCalled):
+        sections += (
+            [] if sections and not isinstance(event, ev.UserCalled) else [Section("assistant", event.seq)]
+        )
         sections[-1].fold(event)
 
 

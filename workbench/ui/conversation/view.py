@@ -20,7 +20,7 @@ from PySide6.QtWidgets import QApplication, QTextBrowser, QToolTip
 
 from workbench.ui.actions import Actions
 from workbench.ui.controller import RunController
-from workbench.ui.conversation.compose import EVENT, REVIEW, TOGGLE, compose
+from workbench.ui.conversation.compose import TOGGLE, compose
 from workbench.ui.conversation.document import (
     DECORATION,
     ICON,
@@ -29,6 +29,7 @@ from workbench.ui.conversation.document import (
     DocumentWriter,
     Stretch,
 )
+from workbench.ui.conversation.links import open_link
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.sections import Section
 from workbench.ui.desk import Desk
@@ -154,7 +155,9 @@ class ConversationView(QTextBrowser):
         super().mousePressEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.text().strip() and event.text().isprintable():  # Typing is always meant for the composer.
+        if event.key() == Qt.Key.Key_Escape:
+            self._actions["stop"].trigger()
+        elif event.text().strip() and event.text().isprintable():  # Typing is always meant for the composer.
             self._actions["focus-composer"].trigger()
             if (composer := QApplication.focusWidget()) and composer is not self:
                 QApplication.sendEvent(composer, event)
@@ -228,10 +231,7 @@ class ConversationView(QTextBrowser):
             QDesktopServices.openUrl(url)
             return
         kind, seq, part = address.split(":")
-        if kind == EVENT:
-            self._desk.event_wanted.emit(int(seq))
-        if kind == REVIEW:
-            self._controller.history.open_edit(int(seq), bytes.fromhex(part).decode())
+        open_link(self._desk, self, kind, int(seq), part)
         for section in self._laid_out if kind == TOGGLE else ():
             if (section.seq or 0) == int(seq):
                 section.opened ^= {part}

@@ -12,14 +12,16 @@ from workbench.agent.run import Run
 from workbench.core import events as ev
 from workbench.core.settings import Home
 from workbench.core.words import count, one_line
-from workbench.providers.keys import known_keys, secrets_among
+from workbench.providers.keys import known_keys, secrets_among, without_keys
 from workbench.ui.actions import Actions
-from workbench.ui.events.explaining import call_ids_of, decision_chain, explain_request, request_of
+from workbench.ui.desk import Desk
+from workbench.ui.events.explaining import context_of, decision_chain, reply_to, request_of
 from workbench.ui.plain import tooltip, visible
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import Button, CodeView, column, header, named
+from workbench.workspace.worker import in_worker
 
-_FIELDS = "Fields"
+_FIELDS, _CONTEXT = "Fields", "Context"
 _MOST_SHOWN = 60_000
 _MOST_CHILDREN = 500
 _VALUE = Qt.ItemDataRole.UserRole
@@ -88,21 +90,26 @@ def _pages_of(run: Run, event: ev.Event, home: Home) -> dict[str, str]:
         pages["Hook"] = "\n\n".join(
             [facts, *(f"# {name}\n{text or '[none]'}" for name, text in streams.items())]
         )
-    if event.seq and call_ids_of(event) and (chain := decision_chain(run.log, event)):
+    if event.seq and ev.call_ids_of(event) and (chain := decision_chain(run.log, event)):
         pages["Why"] = chain
     if event.seq and (request := request_of(run.log, event)):
-        body, reply, context = explain_request(run.log, request)
-        pages |= {"Body": body, "Reply": reply, "Context": context}
-    for key in secrets_among(known_keys(home), {}):
-        pages = {name: text.replace(key, "[key]") for name, text in pages.items()}
-    return pages
+        body = run.log.request_body(request.number).decode(errors="replace")
+        pages |= {"Body": body, "Reply": reply_to(run.log, request), _CONTEXT: ""}
+    return {name: _hidden(text, home) for name, text in pages.items()}
+
+
+def _hidden(text: str, home: Home) -> str:
+    return without_keys(text, secrets_among(known_keys(home), {}))
 
 
 class Details(QFrame):
     closed = Signal()
 
-    def __init__(self, actions: Actions) -> None:
+    def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
+        self._desk = desk
+        self._reading = asyncio.Lock()
+        self._explaining: asyncio.Future[str] | None = None
         self._tabs = named(
             QTabBar(drawBase=False, expanding=False, usesScrollButtons=False), "event-pages", "Details"
         )
@@ -125,11 +132,16 @@ class Details(QFrame):
         self._tabs.currentChanged.connect(self._show_page)
         self._tabs.tabBarClicked.connect(lambda index: setattr(self, "_preferred", self._tabs.tabText(index)))
 
-    async def show_event(self, run: Run, event: ev.Event, home: Home) -> None:
-        self._event = event
-        fields, pages = await asyncio.to_thread(
-            lambda: (json.loads(event.to_json()), _pages_of(run, event, home))
-        )
+    async def show_event(self, run: Run, event: ev.Event) -> None:
+        self._event, home = event, self._desk.engine.home
+        if self._explaining:
+            self._explaining.cancel()
+        async with self._reading:  # Of several that were chosen meanwhile, only the last is read.
+            if self._event is not event:
+                return
+            fields, pages = await asyncio.to_thread(
+                lambda: (json.loads(event.to_json()), _pages_of(run, event, home))
+            )
         if self._event is not event:
             return
         self._tree.show_value(fields)
@@ -151,10 +163,22 @@ class Details(QFrame):
     def _show_page(self) -> None:
         text = self._page
         self._stack.setCurrentIndex(text is not None)
+        if text == "" and self._event and (run := self._desk.front.run):
+            text = self._pages[_CONTEXT] = "Working it out…"
+            self._desk.front.tasks.start(self._explain(run, self._event, self._pages))
         if text and len(text) > _MOST_SHOWN:
             left_out, half = count(len(text) - _MOST_SHOWN, "character"), _MOST_SHOWN // 2
             text = f"{text[:half]}\n[{left_out} not shown. Copy takes them all.]\n{text[-half:]}"
         self._text.show_text(text or "")
+
+    async def _explain(self, run: Run, event: ev.Event, pages: dict[str, str]) -> None:
+        request = await asyncio.to_thread(request_of, run.log, event)
+        if request and self._event is event:
+            self._explaining = asyncio.ensure_future(
+                in_worker(context_of, run.log.directory, request.seq or 0)
+            )
+            pages[_CONTEXT] = await asyncio.to_thread(_hidden, await self._explaining, self._desk.engine.home)
+            self._show_page()
 
     def _copy(self) -> None:
         self._tree.copy() if self._page is None else QApplication.clipboard().setText(self._page)

@@ -1,13 +1,23 @@
 """Explains a call and a request from the log alone, so that old runs can be read too. No Qt."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import closing
+from pathlib import Path
 
-from workbench.agent.transcript import Transcript
+from workbench.agent.transcript import folded
 from workbench.core import events as ev
 from workbench.core.describe import describe
-from workbench.core.messages import Message, TextBlock, ThinkingBlock, ToolCall, ToolResult, subject_of
+from workbench.core.messages import (
+    MEDIA_WEIGHT,
+    Message,
+    TextBlock,
+    ThinkingBlock,
+    ToolCall,
+    ToolResult,
+    subject_of,
+)
 from workbench.core.words import count, one_line, seconds, size
 from workbench.store.log import RunLog
 
@@ -20,11 +30,6 @@ _ROLES = {
     "reminder": "Reminders and hooks",
     "tool": "Results",
 }
-
-
-def call_ids_of(event: ev.Event) -> tuple[str, ...]:
-    one = getattr(event, "call_id", None)
-    return (one,) if one else getattr(event, "call_ids", ())
 
 
 def _onward(log: RunLog, seq: int) -> Iterator[ev.Event]:
@@ -63,12 +68,12 @@ def decision_chain(log: RunLog, event: ev.Event) -> str:
     reply = next(iter(log.latest("reply.finished", event.seq or 0, event.agent)), None)
     if not isinstance(reply, ev.ReplyFinished):
         return ""
-    calls = {call.id: call for call in reply.message.calls if call.id in call_ids_of(event)}
+    calls = {call.id: call for call in reply.message.calls if call.id in ev.call_ids_of(event)}
     links: dict[str, list[str]] = {call_id: [] for call_id in calls}
     for each in _onward(log, (reply.seq or 0) + 1) if calls else ():
         if each.agent == event.agent and isinstance(each, ev.RequestStarted | ev.Rewound):
             break
-        for call_id in calls.keys() & call_ids_of(each) if each.agent == event.agent else ():
+        for call_id in calls.keys() & ev.call_ids_of(each) if each.agent == event.agent else ():
             links[call_id] += filter(None, [_link(each)])
     return "\n\n".join(
         "\n".join(
@@ -79,12 +84,6 @@ def decision_chain(log: RunLog, event: ev.Event) -> str:
     )
 
 
-class Explained(NamedTuple):
-    body: str
-    reply: str
-    context: str
-
-
 def request_of(log: RunLog, event: ev.Event) -> ev.RequestStarted | None:
     if isinstance(event, ev.RequestStarted | ev.ReplyFinished | ev.RequestRetrying):
         found = next(iter(log.latest("request.started", event.seq or 0, event.agent)), None)
@@ -92,21 +91,38 @@ def request_of(log: RunLog, event: ev.Event) -> ev.RequestStarted | None:
     return None
 
 
-def explain_request(log: RunLog, request: ev.RequestStarted) -> Explained:
-    reply, failures = None, []
+def _outcome(log: RunLog, request: ev.RequestStarted) -> tuple[ev.ReplyFinished | None, list[str]]:
+    """Its reply, and what went wrong on the way."""
+    failures = []
     for each in _onward(log, (request.seq or 0) + 1):
         if each.agent != request.agent and not isinstance(each, ev.RunFinished):
             continue
         if isinstance(each, ev.RequestRetrying | ev.RunFinished):
             failures.append(describe(each))
         if isinstance(each, ev.ReplyFinished | ev.RequestStarted | ev.RunFinished):
-            reply = each if isinstance(each, ev.ReplyFinished) else None
-            break
-    body = log.request_body(request.number).decode(errors="replace")
-    said = reply.model_dump_json(indent=2, include={"message", "usage"}) if reply else "There is no reply."
-    fragments = _fragments(log, request)
-    context = [*_changes(log, request, fragments, reply), "", *_parts(log, request, fragments, reply)]
-    return Explained(body, "\n".join([*failures, said]), "\n".join(context))
+            return each if isinstance(each, ev.ReplyFinished) else None, failures
+    return None, failures
+
+
+def reply_to(log: RunLog, request: ev.RequestStarted) -> str:
+    reply, failures = _outcome(log, request)
+    said = (
+        json.dumps(reply.model_dump(include={"message", "usage"}), indent=2, ensure_ascii=False)
+        if reply
+        else ""
+    )
+    return "\n".join([*failures, said or "There is no reply."])
+
+
+def context_of(directory: Path, seq: int) -> str:
+    """It folds all of the run up to that request, so give it to a worker."""
+    with closing(RunLog(directory)) as log:
+        (request,) = log.events(seq, seq)
+        assert isinstance(request, ev.RequestStarted)
+        (reply, _), fragments = _outcome(log, request), _fragments(log, request)
+        return "\n".join(
+            [*_changes(log, request, fragments, reply), "", *_parts(log, request, fragments, reply)]
+        )
 
 
 def _fragments(log: RunLog, request: ev.RequestStarted) -> list[bytes]:
@@ -121,18 +137,17 @@ def _sizes(message: Message) -> Iterator[tuple[str, int]]:
             yield "Calls", len(str(block.args or block.raw_args))
         elif isinstance(block, ThinkingBlock | TextBlock):
             yield "Thinking" if isinstance(block, ThinkingBlock) else _ROLES[message.role], len(block.text)
-    yield "Attachments", 6000 * len(message.media)
+    yield "Attachments", MEDIA_WEIGHT * len(message.media)
 
 
 def _parts(
     log: RunLog, request: ev.RequestStarted, fragments: list[bytes], reply: ev.ReplyFinished | None
 ) -> list[str]:
-    transcript = Transcript(request.agent)
-    for event in log.thread(upto=request.seq or 0):
-        transcript.fold(event)
+    transcript = folded(log.thread(upto=request.seq or 0), request.agent)
     sizes = Counter(dict(zip(_SYSTEM_AND_TOOLS, (len(fragments[0]), len(fragments[-1])), strict=True)))
     for part, length in (each for message in transcript.messages for each in _sizes(message)):
         sizes[part] += length
+    sizes["The text to work from"] = 0 if transcript.messages else sum(map(len, fragments[1:-1]))
     tokens = (reply and reply.usage.input_tokens) or sizes.total() // 4
     return [
         f"What fills the context, of {count(tokens, 'token')} (shares are estimates):",

@@ -9,9 +9,9 @@ from workbench.core.describe import describe, is_trouble
 # By kind, how the types of its events begin.
 KINDS = {
     "All kinds": ("",),
-    "Messages": ("user.", "message.", "reminder.", "notice", "context."),
+    "Messages": ("user.", "message.", "reminder.", "notice", "context.", "todos.", "plan.", "skill."),
     "Model": ("request.", "reply.", "text.", "thinking."),
-    "Tools": ("tool", "job.", "command.", "agent."),
+    "Tools": ("tool", "job.", "command.", "agent.", "value."),
     "Questions": ("approval.",),
     "Hooks": ("hook.",),
     "Guards": ("guard.",),

@@ -48,7 +48,7 @@ class EventsPanel(QFrame):
 
         self._count, self._empty = Label(role="muted"), Label(role="muted", wraps=True)
         self._empty.setContentsMargins(2 * GRID, 2 * GRID, 2 * GRID, 0)
-        self._details = Details(actions)
+        self._details = Details(desk, actions)
         self._details.hide()
         self._splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=1)
         self._splitter.addWidget(self._pages)
@@ -224,7 +224,7 @@ class EventsPanel(QFrame):
     async def _show_details(self, run: Run, event: ev.Event) -> None:
         self._chosen = event
         self._set_following(False)
-        await self._details.show_event(run, event, self._desk.engine.home)
+        await self._details.show_event(run, event)
         if self._details.isHidden() and self._chosen is event:
             self._details.show()
             self._splitter.setSizes([400, 600])

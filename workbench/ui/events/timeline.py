@@ -88,14 +88,19 @@ class _Bars(QStyledItemDelegate):
         self._turns = turns
 
     def _areas(self, cell: QRect, row: int) -> Iterator[tuple[Bar, QRectF]]:
-        turn, scale = (
-            self._turns.timeline.turns[row],
-            (cell.width() - 10) / (self._turns.timeline.longest or 1),
-        )
+        """Waiting gets a quarter of the longest turn at most, or one break would flatten all else."""
+        turn, longest = self._turns.timeline.turns[row], self._turns.timeline.longest or 1
+        scale, shrink = (cell.width() - 10) / (1.25 * longest), min(longest / 4 / (turn.waited or 1e-9), 1)
+        waits = [bar for bar in turn.bars if bar.kind == "waiting"]
         start, top = turn.start, cell.center().y() - len(_KINDS) * _LANE / 2 + 1
+
+        def place(time: float) -> float:
+            waited = sum(min(max(time - each.start, 0), each.end - each.start) for each in waits)
+            return cell.left() + 4 + (time - start - waited * (1 - shrink)) * scale
+
         for bar in turn.bars:
-            left, lane = cell.left() + 4 + (bar.start - start) * scale, list(_KINDS).index(bar.kind)
-            yield bar, QRectF(left, top + lane * _LANE, max((bar.end - bar.start) * scale, 3), _LANE)
+            left, lane = place(bar.start), list(_KINDS).index(bar.kind)
+            yield bar, QRectF(left, top + lane * _LANE, max(place(bar.end) - left, 3), _LANE)
 
     def bar_at(self, cell: QRect, row: int, x: int) -> Bar:
         """The longest one there, or else the turn's longest."""

@@ -1,6 +1,7 @@
 """The question about a command, an address, a plan or a folder's set-up: the exact text, and why it asks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtGui import QTextCharFormat, QTextCursor
@@ -9,7 +10,7 @@ from PySide6.QtWidgets import QComboBox, QFrame, QPlainTextEdit, QTextBrowser, Q
 from workbench.core.events import ApprovalRequested
 from workbench.core.proposals import ActionProposal
 from workbench.core.rules import SCOPES
-from workbench.core.words import count
+from workbench.core.words import count, one_line
 from workbench.ui.actions import Actions
 from workbench.ui.conversation.document import DocumentWriter, Stretch
 from workbench.ui.conversation.markdown import GrowingMarkdown
@@ -21,7 +22,7 @@ from workbench.ui.widgets import STRETCH, Button, CodeView, Label, column, exact
 from workbench.workspace.paths import with_tilde
 
 _MOST_MARKS = 200
-_PROSE = ("plan", "pause")
+_PROSE = ("plan", "pause", "question")
 
 
 def shown_text(action: ActionProposal) -> str:
@@ -33,7 +34,8 @@ class ActionPage(QFrame):
 
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
-        self._desk = desk
+        self._desk, self._actions = desk, actions
+        self._choices = column()
         self._review: Review | None = None
         self._text = named(CodeView("What will be done", "code"), "command")
         self._editor = named(QPlainTextEdit(tabChangesFocus=True), "command-editor", "The command, altered")
@@ -59,6 +61,7 @@ class ActionPage(QFrame):
         texts = (self._text, self._editor, self._plan)
         layout = column(
             *texts,
+            self._choices,
             self._about,
             self._tools,
             self._no_preview,
@@ -129,7 +132,25 @@ class ActionPage(QFrame):
         self._preview.setVisible(action.no_preview is not None)
         self._no_preview.say(action.no_preview or "")
         self._tools.setVisible(bool(action.alterable))
+        self._show_choices(review, action.choices)
         self._refresh()
+
+    def _show_choices(self, review: Review, choices: Sequence[str]) -> None:
+        def choose(choice: str) -> None:
+            if self._desk.front.can_answer:
+                review.note = choice
+                self._desk.front.answer(approved=True)
+
+        while item := self._choices.takeAt(0):
+            if old := item.widget():
+                old.hide()
+                old.deleteLater()
+        for choice in choices:
+            action = self._actions.local(choice, partial(choose, choice))
+            button = Button(action, "choice", text=one_line(choice, 200))
+            button.setMinimumWidth(GRID)
+            action.setParent(button)
+            self._choices.addWidget(button)
 
     def _marked(self, text: str, start: int, end: int) -> QTextEdit.ExtraSelection:
         mark, cursor, form = QTextEdit.ExtraSelection(), QTextCursor(self._text.document()), QTextCharFormat()

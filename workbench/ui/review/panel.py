@@ -31,7 +31,9 @@ from workbench.ui.widgets import (
 
 _SIDES = 2 * GRID
 _MOST_NAMED = 8
-_DENIALS = {"plan": "Keep planning", "trust": "Go on without it", "pause": "Stop here"}
+_DENIALS = {"plan": "Keep planning", "trust": "Go on without it", "pause": "Stop here", "question": "Skip"}
+# Where Enter in the note does not deny.
+_HINTS = {"pause": "A note for the model. Enter goes on with it.", "question": "Your own answer"}
 
 
 class ApprovalPanel(QFrame):
@@ -77,7 +79,7 @@ class ApprovalPanel(QFrame):
         self.setLayout(layout)
 
         self.note.textChanged.connect(self._noted)
-        self.note.submitted.connect(self._deny_with_note)
+        self.note.submitted.connect(self._submit_note)
         self._action.altered.connect(self._refresh)
         self._edits.chosen.connect(self._refresh)
         self._edits.view_changed.connect(self._ask_for_room)
@@ -90,7 +92,9 @@ class ApprovalPanel(QFrame):
             review = self._review
             if not desk.front.can_answer or review is None or review.fault or review.is_emptied:
                 return False
-            return bool(review.kept or not review.changes)
+            return bool(
+                review.note.strip() if self._about == "question" else review.kept or not review.changes
+            )
 
         def allow_edits() -> None:
             desk.front.change_options(mode="edits")
@@ -114,8 +118,8 @@ class ApprovalPanel(QFrame):
         return bool(review and review.changes and not review.rehearsal) and mode == "ask"
 
     @property
-    def _is_pause(self) -> bool:
-        return bool(self._review and self._review.action and self._review.action.about == "pause")
+    def _about(self) -> str:
+        return self._review.action.about if self._review and self._review.action else ""
 
     def _take_focus(self) -> None:
         if self._review and self._review.action:
@@ -123,13 +127,14 @@ class ApprovalPanel(QFrame):
         else:
             (self._edits.diff if self._edits.isVisible() else self._output).setFocus()
 
-    def _deny_with_note(self) -> None:
-        if self.note.text().strip() and not self._is_pause:
-            self._actions["deny"].trigger()
+    def _submit_note(self) -> None:
+        if self.note.text().strip():
+            self._actions["approve" if self._about in _HINTS else "deny"].trigger()
 
     def _noted(self, text: str) -> None:
         if self._review and self._review.is_live:
             self._review.note = text
+            self._actions.refresh()
 
     def _show_front(self) -> None:
         review = self._desk.front.review
@@ -151,10 +156,7 @@ class ApprovalPanel(QFrame):
         self._footer.setVisible(review.is_question)
         self._close.setVisible(not review.is_question)
         self.note.setText(review.note)
-        self.note.setPlaceholderText(
-            "A note for the model." + " Enter denies with it." * (not self._is_pause)
-        )
-        self.note.setVisible(not (review.action and review.action.about == "trust"))
+        self.note.setPlaceholderText(_HINTS.get(self._about, "A note for the model. Enter denies with it."))
         self._output_bar.setVisible(review.rehearsal is not None)
         if rehearsal := review.rehearsal:
             output = f"$ {one_line(rehearsal.command, 60)}\n{rehearsal.output or '[No output.]'}"
@@ -189,7 +191,9 @@ class ApprovalPanel(QFrame):
             approve.setText(
                 f"Apply {review.kept} of {review.total}" if review.changes else "Accept the result"
             )
-        about = review.action.about if review and review.action else ""
+        about = self._about
+        if review and review.is_question and review.event and review.event.agent:
+            self._title.setText(f"Subagent {review.event.agent}: {self._title.text()}")
         self._deny.show_as("Apply none" if review and review.rehearsal else _DENIALS.get(about, "Deny"))
         self._allow.show_as("Accept, and apply edits unasked" if about else "Allow edits for this run")
         keeps_files = isinstance(review, UndoReview) and review.rewind is not None and not review.rewind.files

@@ -8,6 +8,7 @@ from workbench.ui.settings.hooks_page import HooksPage
 from workbench.ui.settings.limits_page import LimitsPage
 from workbench.ui.settings.page import Page
 from workbench.ui.settings.permissions_page import PermissionsPage
+from workbench.ui.settings.servers_page import ServersPage
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import column
 
@@ -15,6 +16,7 @@ from workbench.ui.widgets import column
 PAGES: dict[str, tuple[str, type[Page]]] = {
     "permissions": ("Permissions", PermissionsPage),
     "hooks": ("Hooks", HooksPage),
+    "servers": ("MCP servers", ServersPage),
     "limits": ("Guards and traces", LimitsPage),
 }
 

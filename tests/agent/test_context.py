@@ -1,0 +1,180 @@
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.support.model_server import Refusal, bash, call, read, write
+from tests.support.runs import command_line, set_hooks, skill, workbench
+from tests.support.waiting import wait_until
+
+OVERFLOW = Refusal(400, '{"error": {"code": "context_length_exceeded", "message": "maximum context length"}}')
+
+
+def is_summary(request):
+    return "tools" not in request
+
+
+def limit_to(server, tokens, turn):
+    """As a real server would, it rejects what is too big or unpaired. `turn` gives the other replies."""
+
+    def reply(request, checked=server.next_reply):
+        checked(request)
+        if len(server.bodies[-1]) > 4 * tokens:
+            oversized.append(request)
+            return OVERFLOW
+        return "Some files were read." if is_summary(request) else turn(request)
+
+    oversized, server.next_reply = [], reply
+    return oversized
+
+
+async def test_instructions_come_root_first_and_a_subfolders_when_it_is_touched(runs, folder, home, tmp_path):
+    files = {
+        home.config / "AGENTS.md": "Personal.",
+        folder / "AGENTS.md": "Overridden.",
+        folder / "AGENTS.override.md": "Root.",
+        folder
+        / "app"
+        / "CLAUDE.md": "\ufeffApp.\r\nSee @docs/style.md, @.env and @../../private. Not `@skipped.md`.",
+        folder / "app" / "docs" / "style.md": "Imported. @style.md",
+        folder / "app" / "skipped.md": "Unwanted.",
+        folder / "app" / ".env": "Unwanted.",
+        tmp_path / "private": "Unwanted.",
+        folder / "app" / "lib" / "AGENTS.md": "Library.",
+        folder / ".git" / "HEAD": "",
+    }
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    runs.folder = folder / "app"
+    run = await runs.start(write("lib/a", ""), write("lib/b", ""), mode="edits")
+    await run.wait()
+    system = runs.server.requests[0]["messages"][0]["content"]
+    assert re.findall(r"(?m)^([A-Z]\w+)\.", system) == ["Personal", "Root", "App", "Imported"]
+    assert [body.count(b"Library.") for body in runs.server.bodies] == [0, 1, 1]
+
+    (folder / "AGENTS.override.md").write_text("Changed.")
+    await run.send("More.")
+    await run.wait()
+    assert runs.server.requests[-1]["messages"][0]["content"] == system
+    assert "Changed." in runs.server.messages[-1]["content"]
+
+
+@pytest.mark.parametrize("command", ["seq 3000", "seq -s , 9000"])
+async def test_a_big_result_is_stored_whole_and_the_model_can_read_the_rest(runs, command):
+    run = await runs.start(bash(command), mode="ask", allow=["Bash"])
+    await run.wait()
+    (result,) = runs.server.results
+    assert (result[0], "1500" in result, len(result) < 13_000) == ("1", False, True)
+    assert result.removesuffix("\n[This result is $v1.]").endswith(command[-4:])
+    path = re.search(r"all of it in (.*) …", result)[1]
+    again = await runs.reopen(run.log.id)
+    runs.server.script([read(path), call("Grep", pattern="1500", path=path)])
+    await again.send("More.")
+    await again.wait()
+    assert ["1500" in each for each in runs.server.results[1:]] == [True, True]
+
+
+async def test_k1_the_request_rules_plan_skills_and_files_outlast_a_summary_that_omits_them(
+    runs, folder, home
+):
+    (folder / "AGENTS.md").write_text("Use tabs.")
+    skill(home.config, "release", "Tag it first.")
+    run = await runs.start(write("x.txt", "x"), "X is done.", prompt="Do task X.", mode="bypass")
+    await run.wait()
+    todos = [{"content": "Port the parser", "status": "in_progress", "activeForm": "Porting"}]
+    work = [call("TodoWrite", todos=todos), call("Skill", name="release"), bash("touch y.txt; seq 1500")]
+    runs.server.script(work, OVERFLOW, "Task X was done.", "Y is done.")
+    await run.send("Do task Y,  exactly so.")
+    assert (await run.wait()).status == "completed"
+
+    assert is_summary(runs.server.requests[-2])
+    body = runs.server.bodies[-1].decode()
+    assert all(
+        each in body
+        for each in ("Use tabs.", "Port the parser", "Tag it first.", "y.txt\\nx.txt", "X was done")
+    )
+    assert (
+        {"role": "user", "content": "Do task Y,  exactly so."} in runs.server.messages,
+        "Do task X." in body,
+    ) == (True, False)
+
+    (compacted,) = runs.of_type("context.compacted")
+    for summary, wanted in (("In my words.", "In my words."), (None, "Do task X.")):
+        again = await runs.reopen(run.log.id)
+        await again.revise_compaction(compacted.seq, summary)
+        await again.send("Go on.")
+        await again.wait()
+        assert (wanted in runs.server.bodies[-1].decode(), b"X was done" in runs.server.bodies[-1]) == (
+            True,
+            False,
+        )
+        assert {"role": "assistant", "content": "Y is done."} in runs.server.messages
+
+
+@pytest.mark.parametrize("failure", [Refusal(401), " "])
+async def test_a_failed_summary_loses_nothing(runs, failure):
+    run = await runs.start(read("a"), "Done.", failure)
+    await run.wait()
+    await run.send("/compact the parser")
+    assert (await run.wait()).status == "completed"
+    assert "Above all keep: the parser" in runs.server.messages[-1]["content"]
+    await run.send("More.")
+    await run.wait()
+    assert runs.server.messages[:3] == runs.server.requests[1]["messages"][1:]
+    assert "nothing was lost" in runs.of_type("context.skipped")[0].reason
+
+
+async def test_pre_compact_can_prevent_it_and_session_start_follows_it(runs, home):
+    set_hooks(
+        home,
+        PreCompact={"matcher": "manual", "command": "! grep -q never || exit 2"},
+        SessionStart={"matcher": "compact", "command": "echo Again"},
+    )
+    run = await runs.start(read("a"), "Done.", "A summary.")
+    for prompt in ("/compact never", "/compact now", "More."):
+        await run.wait()
+        await run.send(prompt)
+    await run.wait()
+    assert [(each.event, each.outcome) for each in runs.of_type("hook.finished")] == [
+        ("PreCompact", "blocked"),
+        ("PreCompact", "ok"),
+        ("SessionStart", "changed"),
+    ]
+    assert all(each in runs.server.bodies[-1] for each in (b"A summary.", b"Again", b"Done."))
+
+
+async def test_a_window_that_nobody_named_is_learnt_from_the_overflow(runs, folder):
+    (folder / "a").write_text("word word word\n" * 9000)
+    pages = iter(range(12))
+    oversized = limit_to(
+        runs.server,
+        12_000,
+        lambda _: (
+            [call("Read", file_path="a", offset=n + 1)] if (n := next(pages, None)) is not None else "Done."
+        ),
+    )
+    await runs.complete()
+    assert 1 <= len(oversized) < len(runs.of_type("context.compacted"))
+
+
+def test_300_turns_in_16000_tokens_with_a_kill_in_the_middle(server, folder):
+    (folder / "a").write_text("".join(f"line {number} of the file\n" for number in range(400)))
+    turns, gate = [], server.gate()
+
+    def turn(request):
+        assert {"role": "user", "content": "Read it all."} in request["messages"]
+        turns.append(number := len(turns) + 1)
+        reading = call("Read", file_path="a", offset=number, limit=20 + number % 30)
+        return "Finished." if number > 300 else [gate] * (number == 150) + [f"Step {number}.", reading]
+
+    oversized = limit_to(server, 16_000, turn)
+    flags = ["--base-url", server.url, "--model", "m", "--context-window", 16_000, "--folder", folder]
+    with subprocess.Popen(command_line("run", "Read it all.", *flags), stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: len(turns) == 150, 40)
+        process.kill()
+    run_id = json.loads(workbench("runs", "list", "--json").out)["id"]
+    done = workbench("run", "--resume", run_id)
+    assert (done.returncode, done.out, oversized) == (0, "Finished.\n", []), done.stderr[-600:]
+    assert 5 <= sum(map(is_summary, server.requests)) <= 30

@@ -1,0 +1,138 @@
+import json
+import re
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support import mcp_server
+from tests.support.model_server import call
+from tests.support.runs import command_line, reply, workbench
+from tests.support.waiting import is_running, until, wait_until
+from workbench.core.settings import save_settings
+
+
+def offered(server):
+    return {tool["function"]["name"]: tool["function"] for tool in server.requests[-1]["tools"]}
+
+
+@pytest.fixture
+def headless(runs, home):
+    save_settings(home, mcp_servers={"my server": mcp_server.settings()})
+    runs.engine = runs.new_engine(attended=False)
+    return runs
+
+
+async def test_tools_results_resources_and_prompts(headless):
+    names = ["echo", "fail", "media", "resources"]
+    calls = [call(f"mcp__my_server__{name}") for name in names] + [
+        call("mcp__my_server__resources", uri="notes://a")
+    ]
+    results = await headless.complete(calls, prompt="/mcp__my_server__greet the whole team")
+    finished = headless.of_type("tool.finished")
+    assert [event.is_error for event in finished] == [False, True, False, False, False]
+    assert [media.media_type for media in finished[2].media] == ["image/png", "audio/wav"]
+    assert results[3:] == ["notes://a  Notes", "Noted."]
+    assert "Greet the whole team." in headless.server.messages[1]["content"]
+
+    (odd,) = (tool for name, tool in offered(headless.server).items() if "odd" in name)
+    assert re.fullmatch(r"[\w-]{1,64}", odd["name"])
+    tree = {"type": "object", "properties": {"children": {"type": "array", "items": {}}}}
+    assert odd["parameters"] == {"type": "object", "properties": {"root": tree}}
+    assert await headless.complete(call(odd["name"], root={})) == ['{"root": {}}']
+
+
+async def test_a_value_reaches_a_server_with_its_type(headless):
+    echo = "mcp__my_server__echo"
+    results = await headless.complete(
+        call(echo, rows=[1, None]), call(echo, all="$v1", inner=["$v1"], php="$v1 = 2")
+    )
+    assert json.loads(results[1]) == {
+        "all": {"rows": [1, None]},
+        "inner": [{"rows": [1, None]}],
+        "php": "$v1 = 2",
+    }
+
+
+async def test_they_ask_unless_allowed_and_a_changed_list_is_followed(runs, home, folder):
+    save_settings(home, mcp_servers={"a": mcp_server.settings()})
+    run = await runs.start("Hello.")
+    await run.wait()
+    (server,) = runs.engine.services.mcp.servers_of(folder)
+    await server.settled.wait()
+    gate = runs.server.gate()
+    runs.server.script(call("mcp__a__grow", size=1), [gate, call("mcp__a__grow")], call("mcp__a__die"))
+    await run.send("Grow.")
+    assert (await reply(run, always="run")).proposal.text == '{\n  "size": 1\n}'
+    await until(lambda: len(server.tools) == 7)
+    run.change_options(allow=["mcp__a__*"])
+    gate.set()
+    await run.wait()
+    assert b"mcp__a__late" in runs.server.bodies[3]
+    assert "failed" in runs.server.results[2]
+    await until(lambda: server.state == "failed" and "exit code 7" in server.errors)
+
+
+def test_http_with_headers(server, home, folder):
+    class Handler(BaseHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
+        def do_POST(self):
+            seen.add(self.headers["authorization"])
+            message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(200 if "id" in message else 202)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(mcp_server.answer(message)).encode() if "id" in message else b"")
+
+    seen = set()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, args=(0.005,), daemon=True).start()
+        remote = {
+            "url": f"http://127.0.0.1:{http.server_port}/mcp",
+            "headers": {"Authorization": "${KIND:-Bearer} ${PASS}"},
+        }
+        others = {"unset": {"command": "${NO_SUCH_VARIABLE}"}, "off": {"command": "x", "disabled": True}}
+        save_settings(home, mcp_servers={"web": remote, **others})
+        server.script(call("mcp__web__echo", a=1))
+        flags = ["--base-url", server.url, "--model", "m", "--allow", "mcp__web"]
+        done = workbench("run", "Go", *flags, cwd=folder, env={"PASS": "word"})
+        http.shutdown()
+    assert (server.results, seen) == (['{"a": 1}'], {"Bearer word"})
+    assert re.findall("MCP server .*", done.err) == [
+        "MCP server unset failed. The variable NO_SUCH_VARIABLE is not set."
+    ]
+
+
+def alive(pids):
+    return [pid for pid in map(int, pids.read_text().split()) if is_running(pid)]
+
+
+async def test_m2_runs_share_a_server_and_it_ends_with_the_last(runs, home, tmp_path):
+    save_settings(home, mcp_servers={"a": mcp_server.settings("parent", tmp_path / "pids")})
+    opened = []
+    for _ in range(20):
+        opened.append(await runs.start("Hello."))
+        await opened[-1].wait()
+        await until((tmp_path / "pids").exists)
+        if len(opened) > 2:
+            await opened.pop(0).aclose()
+    assert len(alive(tmp_path / "pids")) == len((tmp_path / "pids").read_text().split()) == 2
+    for run in opened:
+        await run.aclose()
+    await until(lambda: not alive(tmp_path / "pids"))
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_m2_no_server_outlives_workbench(server, home, folder, tmp_path, is_killed):
+    save_settings(home, mcp_servers={"a": mcp_server.settings("parent", tmp_path / "pids")})
+    server.script([server.gate()] if is_killed else "Done.")
+    with subprocess.Popen(
+        command_line("run", "Go", "--base-url", server.url, "--model", "m"), cwd=folder
+    ) as process:
+        wait_until(lambda: server.bodies)
+        if is_killed:
+            process.kill()
+    wait_until(lambda: not alive(tmp_path / "pids"))

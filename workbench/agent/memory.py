@@ -1,0 +1,61 @@
+"""What lasts of a conversation whatever a summary says, folded from its events."""
+
+import re
+
+from workbench.core import events as ev
+from workbench.core.messages import Message
+from workbench.core.todos import Todo, checklist
+
+
+class Memory:
+    """One agent's."""
+
+    def __init__(self) -> None:
+        # The user's messages since the agent was last done.
+        self.request: list[Message] = []
+        self.plan = ""
+        self.todos: tuple[Todo, ...] = ()
+        self.skills: dict[str, ev.SkillLoaded] = {}
+        # By skill, the only tools that run until the user's next message.
+        self.narrowing: dict[str, tuple[str, ...]] = {}
+
+    def fold(self, event: ev.Event) -> None:
+        match event:
+            case ev.UserMessage():
+                self.narrowing = {}
+            case ev.PlanAccepted():
+                self.plan = event.plan
+            case ev.TodosSet():
+                self.todos = event.todos
+            case ev.SkillLoaded():
+                self.skills[event.name] = event
+                self.narrowing |= {event.name: event.allowed_tools} if event.allowed_tools else {}
+
+    def passages(self) -> list[str]:
+        plans = {"The plan that the user accepted": self.plan, "Your checklist": checklist(self.todos)}
+        return [f"{title}:\n{text}" for title, text in plans.items() if text] + [
+            s.text for s in self.skills.values()
+        ]
+
+
+class Values:
+    """A run's, whichever agent got them."""
+
+    def __init__(self) -> None:
+        self.results: dict[int, ev.ToolFinished] = {}
+        self.names: dict[str, int] = {}
+        # The blobs that hold results too big for the model, which it may read.
+        self.spilled: set[str] = set()
+
+    def fold(self, event: ev.Event) -> None:
+        if isinstance(event, ev.ToolFinished):
+            self.results |= {event.value: event} if event.value else {}
+            self.spilled |= {event.whole} if event.whole else set()
+        elif isinstance(event, ev.ValueNamed):
+            self.names[event.name] = event.value
+
+    def number_of(self, text: str) -> int | None:
+        """If the text is exactly a reference."""
+        if re.fullmatch(r"\$v[0-9]{1,9}", text):
+            return int(text[2:])
+        return self.names.get(text[1:]) if text.startswith("$") else None

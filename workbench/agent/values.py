@@ -1,0 +1,111 @@
+"""Results as values: a big one is stored whole, and a reference such as `$v3` stands for its raw content."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from workbench.agent.memory import Values
+from workbench.core.events import ToolFinished
+from workbench.core.messages import ToolCall
+from workbench.core.tools import Output, Tool
+from workbench.core.words import count, one_line, well_formed
+from workbench.store.blobs import Blobs
+
+MOST_CHARACTERS, MOST_LINES = 25_000, 2000
+_HEAD, _TAIL = (4000, 100), (8000, 200)
+# Read cuts a line at 2,000 characters.
+_LONG_LINE = re.compile(r"(.{1900})(?=.{100})")
+
+
+def is_too_big(output: Output) -> bool:
+    return not output.is_paged and (
+        len(output.text) > MOST_CHARACTERS or output.text.count("\n") >= MOST_LINES
+    )
+
+
+def needs_storing(output: Output) -> bool:
+    return is_too_big(output) or (output.content not in (None, output.text) and not output.is_error)
+
+
+def stored(output: Output, blobs: Blobs, redact: Callable[[str], str]) -> tuple[Output, dict[str, Any]]:
+    """What the model gets of a result, and the blobs that hold the rest. Touches the disk."""
+    fields: dict[str, Any] = {}
+    content = output.text if output.content is None else output.content
+    if not output.is_error:
+        is_json = not isinstance(content, str)
+        text = json.dumps(content, ensure_ascii=False) if is_json else str(content)
+        fields = {"content": blobs.put(well_formed(redact(text)).encode()), "is_json": is_json}
+    if not is_too_big(output):
+        return output, fields
+    text = well_formed(redact(output.text))
+    is_wrappable = max(map(len, text.split("\n"))) >= 2000
+    fields["whole"] = blobs.put((_LONG_LINE.sub("\\1\n", text) if is_wrappable else text).encode())
+    head = "\n".join(text[: _HEAD[0]].split("\n")[: _HEAD[1]])
+    tail = "\n".join(text[-_TAIL[0] :].split("\n")[-_TAIL[1] :])
+    total = f"{count(len(text), 'character')} in {count(text.count(chr(10)) + 1, 'line')}"
+    place = blobs.path_of(fields["whole"])
+    gap = f"[… The middle is left out here, of {total}. Read or Grep all of it in {place} …]"
+    return replace(output, text=f"{head}\n{gap}\n{tail}", coloured=None), fields
+
+
+def content_of(result: ToolFinished, blobs: Blobs) -> object:
+    """Touches the disk."""
+    text = blobs.get(result.content).decode() if result.content else result.text
+    return json.loads(text) if result.is_json else text
+
+
+def _swapped(args: dict[str, Any], tool: Tool[Any], swap: Callable[[str], object]) -> dict[str, Any]:
+    def inside(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: inside(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return list(map(inside, value))
+        return swap(value) if isinstance(value, str) else value
+
+    def as_text(value: object) -> object:
+        swapped = swap(value) if isinstance(value, str) else value
+        return (
+            swapped
+            if swapped is value or isinstance(swapped, str)
+            else json.dumps(swapped, ensure_ascii=False)
+        )
+
+    if tool.takes_values is None:
+        return {name: inside(value) for name, value in args.items()}
+    return {name: as_text(value) if name in tool.takes_values else value for name, value in args.items()}
+
+
+def references_in(call: ToolCall, tool: Tool[Any], values: Values) -> dict[str, int]:
+    """By how it is written, each value that an argument is exactly a reference to. It may be unknown."""
+    found: dict[str, int] = {}
+
+    def note(text: str) -> str:
+        if (number := values.number_of(text)) is not None:
+            found[text] = number
+        return text
+
+    _swapped(call.args or {}, tool, note)
+    return found
+
+
+def with_values(call: ToolCall, tool: Tool[Any], values: Values, blobs: Blobs) -> ToolCall:
+    """Touches the disk."""
+    contents = {
+        text: content_of(values.results[n], blobs) for text, n in references_in(call, tool, values).items()
+    }
+    return call.model_copy(
+        update={"args": _swapped(call.args or {}, tool, lambda text: contents.get(text, text))}
+    )
+
+
+def mentions_in(prompt: str, values: Values) -> str:
+    """What the model is told of the values that a prompt names."""
+    lines = []
+    for word in dict.fromkeys(re.findall(r"\$[\w-]*\w", prompt)):
+        if result := values.results.get(values.number_of(word) or 0):
+            lines.append(
+                f"{word} is the value $v{result.value}, from {result.name}: {one_line(result.text, 400)}"
+            )
+    return "\n".join(lines)

@@ -1,0 +1,52 @@
+"""The MCP servers of each folder. They are shared by its runs, and end when the last lets go."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+from workbench.core.mcp_settings import ServerSettings
+from workbench.tools.mcp.server import Server
+
+
+class Pool:
+    def __init__(self, path: Callable[[], Awaitable[str]]) -> None:
+        self._path = path
+        self._servers: dict[Path, dict[str, Server]] = {}
+        self._holders: dict[object, Path] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+        self.watchers: list[Callable[[], None]] = []
+
+    def _changed(self) -> None:
+        for watcher in tuple(self.watchers):
+            watcher()
+
+    def servers_of(self, folder: Path | None) -> list[Server]:
+        return list(self._servers.get(folder, {}).values()) if folder else []
+
+    def hold(self, holder: object, folder: Path, wanted: Mapping[str, ServerSettings]) -> None:
+        """Starts, in the background, those that are not running as wanted."""
+        if self._holders.get(holder) != folder:
+            self.release(holder)
+        self._holders[holder], running = folder, self._servers.get(folder, {})
+        kept = {name: server for name, server in running.items() if wanted.get(name) == server.settings}
+        self._servers[folder] = {
+            name: kept.get(name) or Server(name, settings, folder, self._path, self._changed)
+            for name, settings in wanted.items()
+        }
+        self._close([server for name, server in running.items() if name not in kept])
+        for name in wanted.keys() - kept.keys():
+            self._servers[folder][name].start()
+
+    def release(self, holder: object) -> None:
+        if (folder := self._holders.pop(holder, None)) and folder not in self._holders.values():
+            self._close(list(self._servers.pop(folder).values()))
+
+    def _close(self, servers: list[Server]) -> None:
+        for server in servers:
+            self._closing.add(task := asyncio.create_task(server.aclose()))
+            task.add_done_callback(self._closing.discard)
+
+    async def aclose(self) -> None:
+        for holder in list(self._holders):
+            self.release(holder)
+        await asyncio.gather(*self._closing)

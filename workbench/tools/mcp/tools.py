@@ -1,0 +1,133 @@
+"""What a server offers, as tools and prompts of Workbench's."""
+
+import asyncio
+import base64
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ConfigDict, Field
+
+from workbench.core.errors import ToolError
+from workbench.core.messages import MediaBlock
+from workbench.core.schemas import plain_schema, valid_name
+from workbench.core.tools import ActionTool, Context, Output, Params, Targets, ToolDefinition
+from workbench.core.words import count
+from workbench.tools.mcp.server import Server, all_pages
+from workbench.workspace.attachments import TEXT, attachment_of
+
+if TYPE_CHECKING:
+    import mcp
+
+_MOST_DESCRIPTION = 4000
+
+
+def name_of(server: Server, name: str) -> str:
+    return valid_name(f"mcp__{re.sub(r'[^a-zA-Z0-9_-]', '_', server.name)}__{name}")
+
+
+def _read(blocks: Iterable[Any], context: Context) -> tuple[str, tuple[MediaBlock, ...]]:
+    texts, media = [], list[MediaBlock]()
+    for block in blocks:
+        block = getattr(block, "resource", block)
+        if (text := getattr(block, "text", None)) is not None:
+            texts.append(text)
+        elif (data := getattr(block, "data", None) or getattr(block, "blob", None)) is None:
+            texts.append(f"[A link to the resource {getattr(block, 'uri', '')}]")
+        else:
+            try:
+                name, kind, content = attachment_of(f"result-{len(media) + 1}", base64.b64decode(data))
+            except (ValueError, ToolError) as error:
+                texts.append(f"[{block.mime_type}, which cannot be passed on: {error}]")
+                continue
+            texts.append(content.decode() if kind == TEXT else f"[{kind}]")
+            media += (
+                [MediaBlock(media_type=kind, name=name, blob=context.keep(content))] if kind != TEXT else []
+            )
+    return "\n".join(texts), tuple(media)
+
+
+class AnyParams(Params):
+    """The server checks them."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class McpTool(ActionTool[AnyParams]):
+    params = AnyParams
+    takes_values = None
+
+    def __init__(self, server: Server, tool: "mcp.types.Tool") -> None:
+        self.name, self._server, self._tool = name_of(server, tool.name), server, tool
+
+    @cached_property
+    def definition(self) -> ToolDefinition:
+        description = (self._tool.description or self._tool.name)[:_MOST_DESCRIPTION]
+        return ToolDefinition(
+            name=self.name, description=description, parameters=plain_schema(self._tool.input_schema)
+        )
+
+    def targets(self, args: AnyParams, folder: Path) -> Targets:
+        hints = self._tool.annotations
+        return Targets(is_opaque=True, claims_to_read=bool(hints and hints.read_only_hint))
+
+    async def apply(self, args: AnyParams, targets: Targets, context: Context) -> Output:
+        result = await self._server.ask(lambda client: client.call_tool(self._tool.name, args.model_extra))
+        text, media = await asyncio.to_thread(_read, result.content, context)
+        content = result.structured_content
+        # The SDK's servers put whatever is no object into one.
+        content = content["result"] if isinstance(content, dict) and list(content) == ["result"] else content
+        text = text or ("[No output.]" if content is None else json.dumps(content, ensure_ascii=False))
+        return Output(
+            text, "failed" if result.is_error else "done", result.is_error, media=media, content=content
+        )
+
+
+class ResourceParams(Params):
+    uri: str | None = Field(default=None, description="Leave it out to list them")
+
+
+class Resources(ActionTool[ResourceParams]):
+    params = ResourceParams
+    read_only = True
+
+    def __init__(self, server: Server) -> None:
+        self.name, self._server = name_of(server, "resources"), server
+        self.description = f"Lists or reads the resources of the MCP server {server.name}."
+
+    def targets(self, args: ResourceParams, folder: Path) -> Targets:
+        return Targets(is_opaque=True, claims_to_read=True)
+
+    async def apply(self, args: ResourceParams, targets: Targets, context: Context) -> Output:
+        if uri := args.uri:
+            result = await self._server.ask(lambda client: client.read_resource(uri))
+            text, media = await asyncio.to_thread(_read, result.contents, context)
+            return Output(text or "[Empty.]", "read", media=media)
+        found = await self._server.ask(lambda client: all_pages(client.list_resources, "resources"))
+        lines = [f"{each.uri}  {each.name}  {each.description or ''}".strip() for each in found]
+        return Output("\n".join(lines) or "It lists none.", count(len(lines), "resource"))
+
+
+def tools_of(server: Server) -> Iterator[ActionTool[Any]]:
+    yield from [Resources(server)] * server.has_resources
+    yield from (McpTool(server, tool) for tool in server.tools)
+
+
+async def prompt_text(server: Server, prompt: "mcp.types.Prompt", typed: str) -> str:
+    """The words after the command fill its arguments in order, and the last takes all that is left."""
+    names = [each.name for each in prompt.arguments or ()]
+    try:
+        words = shlex.split(typed) if len(names) > 1 else [typed]
+    except ValueError:
+        words = typed.split()
+    words[len(names) - 1 :] = filter(None, [" ".join(words[len(names) - 1 :])])
+    given = dict(zip(names, words, strict=False))
+    if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in given]:
+        raise ToolError(f"It needs {', '.join(missing)} after its name.")
+    result = await server.ask(lambda client: client.get_prompt(prompt.name, given))
+    blocks = (getattr(message.content, "resource", message.content) for message in result.messages)
+    return "\n\n".join(getattr(block, "text", "[not text]") for block in blocks)

@@ -1,0 +1,67 @@
+"""The text box in which a prompt is typed."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, QMimeData, Qt, Signal
+from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent
+from PySide6.QtWidgets import QPlainTextEdit
+
+from workbench.ui.widgets import ENTER_KEYS
+from workbench.workspace.attachments import Attachment, attachment_from, attachment_of
+
+_MOST_LINES = 10
+
+
+def _pasted(image: QImage) -> Attachment:
+    buffer = QBuffer()
+    QImageWriter(buffer, b"PNG").write(image)
+    return attachment_of("pasted.png", bytes(buffer.data().data()))
+
+
+class PromptEdit(QPlainTextEdit):
+    submitted = Signal()
+    escaped = Signal()
+    # Of something pasted or dropped: a function that makes the attachment, in a thread.
+    attached = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("composer")
+        self.setAccessibleName("Message to the agent")
+        self.setTabChangesFocus(True)
+        self.is_composing = False
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        self._fit()
+
+    def _fit(self) -> None:
+        lines = min(max(self.document().lineCount(), 2), _MOST_LINES)
+        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 10)
+
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        return source.hasImage() or source.hasUrls() or super().canInsertFromMimeData(source)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        if paths := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
+            for path in paths:
+                self.attached.emit(partial(attachment_from, path))
+        # Spreadsheets offer a picture of their text, and browsers the address of their picture.
+        elif source.hasImage() and re.fullmatch(r"\s*((https?|data|blob):\S+\s*)?", source.text()):
+            self.attached.emit(partial(_pasted, QImage(source.imageData())))
+        else:
+            super().insertFromMimeData(source)
+
+    def inputMethodEvent(self, event: QInputMethodEvent) -> None:
+        self.is_composing = bool(event.preeditString())
+        super().inputMethodEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape and not self.is_composing:
+            self.escaped.emit()
+        elif event.key() not in ENTER_KEYS:
+            super().keyPressEvent(event)
+        elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.insertPlainText("\n")
+        elif not self.is_composing:
+            self.submitted.emit()
