@@ -4,6 +4,7 @@ import gc
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
 from tests.support.model_server import Thinking, bash, call, chunk, read, write
@@ -117,6 +118,10 @@ async def test_thinking_and_calls_are_folded_until_clicked(open_window, folder):
     )
     app.click_text("Thought")
     assert "my reasons" not in text()
+    view = app["conversation"]
+    chevron = QPoint(8, view.cursorRect(view.document().find("Read")).center().y())
+    QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=chevron)
+    assert "the content" not in text()
 
 
 async def test_an_edit_shows_its_file_and_text_while_it_streams(open_window, server):

@@ -134,7 +134,11 @@ async def _what_lasts(parts: Parts, is_done: bool) -> str:
     steps = await asyncio.to_thread(steps_after, parts.journal.log, 1, parts.blobs)
     changed = list(dict.fromkeys(path for step in reversed(steps) for path in step.files))
     files = f"Files changed in this run:\n{listing(changed, _MOST_FILES)}"
-    state = "has been answered" if is_done else "is the one to work on now; earlier ones are done"
+    state = (
+        "has been answered"
+        if is_done
+        else "is under way: go on from where the summary ends, and do not start again"
+    )
     return "\n\n".join(
         [*parts.journal.transcript.memory.passages(), files, f"The user's request below {state}."]
     )

@@ -34,7 +34,7 @@ class Memory:
     def passages(self) -> list[str]:
         plans = {"The plan that the user accepted": self.plan, "Your checklist": checklist(self.todos)}
         return [f"{title}:\n{text}" for title, text in plans.items() if text] + [
-            s.text for s in self.skills.values()
+            skill.told if name in self.narrowing else skill.text for name, skill in self.skills.items()
         ]
 
 

@@ -121,7 +121,7 @@ class Toolbox:
             text = entry.body.replace("$ARGUMENTS", typed)
         elif entry := self.library.skills.get(name):
             events.append(loaded := loading_of(entry))
-            text = loaded.text.replace("$ARGUMENTS", typed)
+            text = loaded.told.replace("$ARGUMENTS", typed)
         elif served:
             text = await prompt_text(*served[0], typed)
         else:

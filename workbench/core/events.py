@@ -110,6 +110,14 @@ class SkillLoaded(Event):
     directory: str
     allowed_tools: tuple[str, ...] | None = optional()
 
+    @property
+    def told(self) -> str:
+        """Its text, and what it narrows the tools to."""
+        only = (
+            f"\n\nUntil the user's next message, only these tools run: {', '.join(self.allowed_tools or ())}."
+        )
+        return self.text + only * bool(self.allowed_tools)
+
 
 class AgentStarted(Event):
     """The events of this subagent have `child` as their `agent`."""

@@ -14,12 +14,7 @@ class SkillParams(Params):
 
 
 def loading_of(skill: Entry) -> SkillLoaded:
-    only = (
-        f"Until the user's next message, only these tools run: {', '.join(skill.tools)}.\n"
-        if skill.tools
-        else ""
-    )
-    text = f"Skill {skill.name}, whose files lie in {skill.path.parent}.\n{only}\n{skill.body}"
+    text = f"Skill {skill.name}, whose files lie in {skill.path.parent}.\n\n{skill.body}"
     return SkillLoaded(
         name=skill.name, text=text, directory=str(skill.path.parent), allowed_tools=skill.tools
     )
@@ -47,4 +42,4 @@ class Skill(ActionTool[SkillParams]):
 
     async def apply(self, args: SkillParams, targets: Targets, context: Context) -> Output:
         context.record(loaded := loading_of(self._skills[args.name]))
-        return Output(loaded.text, "loaded", is_paged=True)
+        return Output(loaded.told, "loaded", is_paged=True)

@@ -204,13 +204,12 @@ def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list
     if result and (is_open or (result.is_error and ":" in result.decided_by and call.stage != "running")):
         spans += _link("Why?", f"{EVENT}:{result.seq}:")
     pieces: list[Piece] = [Paragraph("call", tuple(spans), icon="down:muted" if is_open else "right:muted")]
-    pieces += _subagents_calls(call, is_open, folder, is_live)
-
     if is_open:
         raw = call.call.raw_args if call.call else call.streamed
         pieces += panel(
             "code", _foldable(section, f"{part}-args", _readable(args) or raw or "No arguments"), 1
         )
+    pieces += _subagents_calls(call, is_open, folder, is_live)
     # Whoever runs a command themselves wants to see its output.
     if result and (is_open or (call.is_users and not call.review_seq)):
         text, lines_of = (result.coloured, _output_lines) if result.coloured else (result.text, plain_lines)

@@ -154,6 +154,16 @@ class ConversationView(QTextBrowser):
         self._point_at(self.cursorForPosition(event.position().toPoint()).position())
         super().mousePressEvent(event)
 
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        """A line's chevron is painted in the margin, where Qt knows of no link."""
+        super().mouseReleaseEvent(event)
+        point = event.position().toPoint()
+        margin = round(self.cursorForPosition(point).blockFormat().leftMargin())
+        is_in_margin = point.x() < margin and not self.textCursor().hasSelection()
+        link = self.anchorAt(QPoint(margin + 2, point.y())) if is_in_margin else ""
+        if event.button() == Qt.MouseButton.LeftButton and link.startswith(f"{TOGGLE}:"):
+            self._follow_link(QUrl(link))
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self._actions["stop"].trigger()
