@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.model_server import Refusal, bash, call, read, write
 from tests.support.runs import command_line, set_hooks, skill, workbench
-from tests.support.waiting import wait_until
+from tests.support.waiting import until, wait_until
 
 OVERFLOW = Refusal(400, '{"error": {"code": "context_length_exceeded", "message": "maximum context length"}}')
 
@@ -178,3 +178,50 @@ def test_300_turns_in_16000_tokens_with_a_kill_in_the_middle(server, folder):
     done = workbench("run", "--resume", run_id)
     assert (done.returncode, done.out, oversized) == (0, "Finished.\n", []), done.stderr[-600:]
     assert 5 <= sum(map(is_summary, server.requests)) <= 30
+
+
+async def test_a_result_too_big_for_the_context_is_cut_to_fit_and_not_summarised_unread(runs, folder):
+    (folder / "a").write_text("".join(f"line {number} of the file, with words\n" for number in range(3000)))
+    oversized = limit_to(runs.server, 8192, lambda _: "Done." if runs.server.results else read("a"))
+    (result,) = await runs.complete(context_window=8192)
+    assert (result[:9], result[-24:], oversized) == ("1\tline 0 ", "Ask for less at a time.]", [])
+
+
+@pytest.mark.parametrize("is_skill", [False, True])
+async def test_a_prompt_or_skill_that_can_never_fit_does_not_end_the_run(runs, home, is_skill):
+    skill(home.config, "big", "word " * 14_000)
+    replies = iter([call("Skill", name="big")] * is_skill)
+    limit_to(runs.server, 16_000, lambda _: next(replies, "Done."))
+    run = await runs.start(prompt="Go." if is_skill else "log line\n" * 9000, context_window=16_000)
+    assert (await run.wait()).status == ("completed" if is_skill else "failed")
+    await run.send("Say hi.")
+    assert ((await run.wait()).status, runs.server.messages[-1]["content"]) == ("completed", "Say hi.")
+
+
+async def test_changed_instructions_outlast_summaries_and_reach_subagents(runs, folder):
+    (folder / "lib").mkdir()
+    (folder / "lib" / "AGENTS.md").write_text("LIBRARY RULE")
+    run = await runs.start(mode="bypass")
+    await run.wait()
+    (folder / "AGENTS.md").write_text("NEW RULE")
+    big, task = bash("seq 1500"), call("Task", description="Look", prompt="Look.")
+    runs.server.script([write("lib/a", ""), big], OVERFLOW, "One.", big, OVERFLOW, "Two.", task)
+    await run.send("More.")
+    await run.wait()
+    child, last = runs.server.bodies[-2:]
+    assert (b"Two." in last, last.count(b"NEW RULE"), last.count(b"LIBRARY RULE")) == (True, 1, 1)
+    assert b"NEW RULE" in child
+
+
+async def test_no_summary_holds_a_prompt_that_a_hook_blocks(runs, home):
+    set_hooks(home, UserPromptSubmit="! grep -q SECRET || exit 2")
+    run = await runs.start(read("a"), "Done.", [runs.server.gate()])
+    await run.wait()
+    await run.send("/compact")
+    await until(lambda: len(runs.server.bodies) == 3)
+    run.stop()
+    for prompt in ("My SECRET", "Next."):
+        await run.wait()
+        await run.send(prompt)
+    await run.wait()
+    assert (len(runs.server.bodies), b"SECRET" in b"".join(runs.server.bodies)) == (4, False)

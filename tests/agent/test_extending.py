@@ -144,3 +144,20 @@ def test_headless_nobody_answers_and_finish_needs_its_paths(server, folder):
         "Nobody is there to answer",
         "Not finished: there is no missing",
     ]
+
+
+async def test_a_value_that_is_no_true_copy_is_never_written(runs, folder, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_API_KEY", "sk-very-secret")
+    (folder / "big").write_text("0123456789\n" * 1_000_000)
+    (folder / "keyed").write_text("key = sk-very-secret\n")
+    sources = [read("big"), read("keyed"), bash("cat keyed"), bash("cat big")]
+    results = await runs.complete(sources, [write(f"copy{n}", f"$v{n}") for n in (1, 2, 3, 4)])
+    assert (["no true copy" in each for each in results[4:]], list(folder.glob("copy*"))) == ([True] * 4, [])
+
+
+async def test_a_skill_can_narrow_reading_to_some_paths(runs, home, folder):
+    skill(home.config, "docs", "Read.", "allowed-tools: Read(*.md)")
+    for name in ("a.md", "b.txt"):
+        (folder / name).write_text("text")
+    results = await runs.complete(call("Skill", name="docs"), [read("a.md"), read("b.txt")])
+    assert [each[:7] for each in results[1:]] == ["1\ttext", "Not run"]

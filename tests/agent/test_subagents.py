@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.model_server import Call, Refusal, bash, call, read, write
+from tests.support.model_server import LENGTH, Call, Refusal, bash, call, read, write
 from tests.support.runs import answer, question, set_hooks
 from tests.support.waiting import until
 from workbench.agent.subagents import MOST_FOR_A_PROMPT
@@ -124,3 +124,41 @@ async def test_depth_and_number_are_capped(runs):
     assert ["Task" in tools_in(request) for request in runs.server.requests[:3]] == [True, True, False]
     results = await runs.complete([task(str(number), "explorer") for number in range(MOST_FOR_A_PROMPT + 1)])
     assert ["which is the most" in result for result in results].count(True) == 1
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+async def test_an_answer_that_waits_for_a_sibling_outlasts_stop_and_a_restart(runs, tmp_path, is_stopped):
+    by_prompt(
+        runs.server,
+        Main=[[task("A", "explorer"), task("B", "explorer")], "Both."],
+        A=[read(tmp_path / "outside"), "Found a."],
+        B=[["Found b", LENGTH]],
+    )
+    run = await runs.start(prompt="Main")
+    await until(lambda: run.question and runs.of_type("agent.finished"))
+    if is_stopped:
+        run.stop()
+        await run.wait()
+    await run.aclose()
+    again = await runs.reopen(run.log.id)
+    await again.resume()
+    if not is_stopped:
+        await answer(again)
+    assert ((await again.wait()).status, len(runs.of_type("agent.started"))) == ("completed", 2)
+    assert runs.server.results[1] == "Found b\n[Its answer was cut off at the output limit.]"
+    assert ("Its last calls: Read" in runs.server.results[0]) == is_stopped
+
+
+async def test_no_tools_means_none_and_a_definition_that_is_gone_ends_its_waiting_child(runs, home):
+    (home.config / "agents").mkdir(parents=True)
+    (home.config / "agents" / "none.md").write_text("---\ndescription: Thinks.\ntools: []\n---\n")
+    (gone := home.config / "agents" / "gone.md").write_text("---\ndescription: Works.\n---\n")
+    run = await runs.start(task("Think", "none"), "Thought.", task("Work", "gone"), bash("touch a"))
+    await question(run)
+    await run.aclose()
+    gone.unlink()
+    again = await runs.reopen(run.log.id)
+    await again.resume()
+    await again.wait()
+    assert "tools" not in runs.server.requests[1]
+    assert (len(runs.of_type("approval.withdrawn")), len(runs.of_type("agent.finished"))) == (1, 2)

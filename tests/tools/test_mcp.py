@@ -10,7 +10,10 @@ from tests.support import mcp_server
 from tests.support.model_server import call
 from tests.support.runs import command_line, reply, workbench
 from tests.support.waiting import is_running, until, wait_until
+from workbench.core.rules import Rule
+from workbench.core.schemas import mcp_name
 from workbench.core.settings import save_settings
+from workbench.policy.matching import matchers_of
 
 
 def offered(server):
@@ -136,3 +139,25 @@ def test_m2_no_server_outlives_workbench(server, home, folder, tmp_path, is_kill
         if is_killed:
             process.kill()
     wait_until(lambda: not alive(tmp_path / "pids"))
+
+
+@pytest.mark.parametrize(
+    ("server", "tool", "rule", "allows"),
+    [
+        ("gh", "repo.delete", "mcp__gh__repo.delete", True),
+        ("gh", "repo.delete", "mcp__gh__repo_delete", False),
+        ("gh", "repo.delete", "mcp__gh__repo.*", False),
+        ("my.gh", "echo", "mcp__my.gh", True),
+        ("my.gh", "echo", "mcp__my.gh__echo", True),
+        ("a__b", "echo", "mcp__a__b", False),
+        ("s" * 59, "t" * 70, f"mcp__{'s' * 59}", True),
+        ("s" * 59, "t" * 70, f"mcp__{'s' * 59}__*", True),
+    ],
+)
+def test_a_rule_fits_a_name_that_had_to_be_changed(folder, server, tool, rule, allows):
+    def fits(verdict, name):
+        return any(each.is_for(name) for each in matchers_of(Rule(verdict, rule, "", str(folder)), [folder]))
+
+    offered = mcp_name(server, tool)
+    assert (fits("deny", offered), fits("allow", offered)) == (True, allows)
+    assert not fits("deny", mcp_name("other", tool))

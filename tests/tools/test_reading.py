@@ -24,9 +24,7 @@ async def test_read_pages_through_a_file_too_big_to_edit(runs, folder):
     (folder / "log").write_text("x" * 11_000_000 + "\nsecond é\nthird\n")
     (page,) = await runs.complete(call("Read", file_path="log", limit=2))
     assert len(page) < 2200
-    assert page.endswith(
-        "characters]\n2\tsecond é\n\n[Lines 1-2. Go on with offset=3.]\n[This result is $v1.]"
-    )
+    assert page.endswith("characters]\n2\tsecond é\n\n[Lines 1-2. Go on with offset=3.]")
 
 
 async def test_read_says_what_it_cannot_read(runs, folder):

@@ -114,10 +114,10 @@ async def _check_narrowings(parts: Parts, tool: str, targets: Targets) -> None:
         own = [rule for rule in rules if rule.is_for(tool)]
         if any(rule.pattern is None for rule in own):
             continue
-        if (
-            not own
-            or (await judge(parts, tool, targets, narrowed_to(await parts.places(), own))).verdict != "allow"
-        ):
+        # The mode would let any file in the folder be read.
+        is_named = all(any(rule.covers(str(path), path.is_dir()) for rule in own) for path in targets.reads)
+        narrowed = narrowed_to(await parts.places(), own)
+        if not own or not is_named or (await judge(parts, tool, targets, narrowed)).verdict != "allow":
             names = ", ".join(dict.fromkeys(rule.rule.text for rule in rules))
             raise _RefusedError(
                 f"Not run: {who} allows only {names}.", f"narrowing:{who}", "not allowed here"

@@ -44,6 +44,8 @@ class CallPath:
             await run_post_tool_commands(parts, parts.done, all(each.only_reads for each in admitted))
             await tell_of_subfolders(parts, admitted)
             parts.hooks.check_halt()
+        # One that was waiting before a restart, and whose call has now been refused.
+        _close_subagents(parts, "the call that started this subagent was not run", "validation")
 
     def _groups(self, calls: Sequence[ToolCall]) -> Iterator[list[ToolCall]]:
         """Neighbouring reads go together, and so do neighbouring edits. Any other call goes alone."""
@@ -109,18 +111,32 @@ class CallPath:
         return result
 
 
+def _close_subagents(parts: Parts, why: str, decided_by: str) -> dict[str, str]:
+    """Returns, by the call that started it, what each had done."""
+    journal, reports = parts.journal, {}
+    for child in list(journal.root.children.values()):
+        if (brief := child.brief) and brief.agent == journal.agent:
+            made = [f"{c.name} {one_line(subject_of(c.args))}" for each in child.messages for c in each.calls]
+            reports[brief.call_id] = f" Its last calls: {'; '.join(made[-30:])}" * bool(made)
+            view = journal.view(brief.child)
+            close_open_calls(replace(parts, journal=view, hooks=parts.hooks.of(view)), why, decided_by)
+    return reports
+
+
 def close_open_calls(parts: Parts, why: str, decided_by: str) -> None:
     """Gives a result to every call that lacks one, the subagents' first, without running any."""
     journal, transcript = parts.journal, parts.journal.transcript
-    for child in [
-        each for each in journal.root.children.values() if each.brief and each.brief.agent == journal.agent
-    ]:
-        view = journal.view(child.agent or "")
-        close_open_calls(replace(parts, journal=view, hooks=parts.hooks.of(view)), why, decided_by)
+    reports = _close_subagents(parts, why, decided_by)
     if (question := journal.root.question) and question.agent == journal.agent:
         journal.emit(ApprovalWithdrawn(call_ids=question.call_ids))
     for call in list(transcript.open_calls.values()):
-        if (shown := journal.running.pop((journal.agent, call.id), None)) is not None:
+        shown = journal.running.pop((journal.agent, call.id), None)
+        if (answer := transcript.answers.get(call.id)) is not None:
+            parts.finish(
+                call, Output(answer[: values.MOST_CHARACTERS], "done"), transcript.started[call.id].decided_by
+            )
+            continue
+        if shown is not None:
             output = f" Its last output:\n{plain_output(shown)}" if shown else ""
             text, summary = f"Ended early, perhaps with part of its work done: {why}.{output}", "stopped"
         elif call.id in transcript.started:
@@ -128,6 +144,6 @@ def close_open_calls(parts: Parts, why: str, decided_by: str) -> None:
             summary = "outcome unknown"
         else:
             text, summary = f"Not run: {why}.", "not run"
-        parts.refuse(call, text, decided_by, summary)
+        parts.refuse(call, text + reports.get(call.id, ""), decided_by, summary)
     if transcript.brief:
         journal.view(transcript.brief.agent).emit(AgentFinished(child=transcript.brief.child))

@@ -17,6 +17,8 @@ from workbench.workspace.walking import listing
 _CHARACTERS_A_TOKEN = 4
 # Shares of the window: when it is full, the latest turns that stay, the summary, and the request for it.
 _FULL, _KEPT, _SUMMARY, _REQUEST = 0.8, 0.15, 0.12, 0.6
+# The most that one skill or file of instructions keeps, and that all may fill after a summary.
+_PASSAGE, _AFTER = 0.25, 0.7
 _ATTEMPTS = 4
 _MOST_FILES = 200
 _HEADING = "This summarises the conversation so far, which is no longer in your context.\n\n"
@@ -38,11 +40,14 @@ class ContextKeeper:
         # After a failure, it tries again only once the context has grown past this.
         self._not_before = 0
 
+    async def _fixed(self) -> int:
+        """The characters of the system prompt and the tools."""
+        parts = self._parts
+        tools = sum(each.weight for each in await offered(parts))
+        return len(system_prompt_of(parts.journal, parts.options)) + tools
+
     async def _tokens(self) -> int:
-        parts, transcript = self._parts, self._parts.journal.transcript
-        fixed = len(system_prompt_of(parts.journal, parts.options)) + sum(
-            each.weight for each in await offered(parts)
-        )
+        fixed, transcript = await self._fixed(), self._parts.journal.transcript
         counted, weight_then = transcript.counted
         since = (transcript.weight - weight_then) // _CHARACTERS_A_TOKEN
         return max((fixed + transcript.weight) // _CHARACTERS_A_TOKEN, counted + since)
@@ -73,7 +78,8 @@ class ContextKeeper:
                     raise
                 # Whatever it was thought to be, it is smaller than this request.
                 window = min(self._window(connection) or 10**9, await self._tokens())
-                if not await self._compact("overflow", window, is_last_resort=attempt > 0):
+                has_turns = any(each.role == "assistant" for each in self._parts.journal.transcript.messages)
+                if not await self._compact("overflow", window, is_last_resort=attempt > 0 or not has_turns):
                     raise
                 connection.context_window = window
         raise AssertionError("the last attempt returns or raises")
@@ -82,15 +88,19 @@ class ContextKeeper:
         self, trigger: ev.Trigger, window: int, focus: str = "", is_last_resort: bool = False
     ) -> bool:
         parts, journal = self._parts, self._parts.journal
-        messages, request = journal.transcript.messages, journal.transcript.memory.request
-        room = 0 if is_last_resort or trigger == "manual" else round(window * _KEPT * _CHARACTERS_A_TOKEN)
-        cut, requested = _cut(messages, room), set(map(id, request))
+        transcript, characters = journal.transcript, window * _CHARACTERS_A_TOKEN
+        messages, request = transcript.messages, transcript.memory.request
+        if is_last_resort:  # An earlier prompt may be what does not fit.
+            request = request[max((i for i, each in enumerate(request) if each.role == "user"), default=0) :]
+        keeps_latest = not is_last_resort and trigger != "manual"
+        cut, requested = _cut(messages, round(characters * _KEPT) * keeps_latest), set(map(id, request))
+        # A hook may yet block these.
+        unsent = {id(each.message) for each in transcript.unsent}
+        cut = next((index for index, each in enumerate(messages[:cut]) if id(each) in unsent), cut)
         older = [each for each in messages[:cut] if id(each) not in requested]
         # A summary of little more than the last summary frees nothing.
-        is_worth_it = (
-            trigger != "auto" or sum(each.weight for each in older) > window * _CHARACTERS_A_TOKEN * 0.2
-        )
-        if not is_worth_it or not any(each.role == "assistant" for each in older):
+        is_worth_it = trigger != "auto" or sum(each.weight for each in older) > characters * 0.2
+        if not is_worth_it or not any(each.role in ("assistant", "user") for each in older):
             return self._skip(trigger == "manual", "There is too little to summarise.")
         kind = "manual" if trigger == "manual" else "auto"
         effect, _ = await parts.hooks.run_commands(
@@ -103,8 +113,11 @@ class ContextKeeper:
             summary = await _summary_of(parts, messages[:cut], window, focus)
         except ProviderError as error:
             return self._skip(True, f"The summary failed, and nothing was lost. {error}")
-        kept = Message.of("reminder", await _what_lasts(parts, is_done=journal.transcript.is_complete))
+        kept = Message.of("reminder", await _what_lasts(parts, round(characters * _PASSAGE)))
         head = (summary_message(summary), kept, *(each for each in messages[:cut] if id(each) in requested))
+        if keeps_latest and cut == len(messages):
+            room = round(characters * _AFTER) - await self._fixed() - sum(each.weight for each in head)
+            head += _unread_turn(older, room)
         journal.emit(ev.Compacted(messages=head, kept=len(messages) - cut, trigger=trigger))
         if journal.agent is None:
             await parts.hooks.run_commands("SessionStart", "compact", source="compact")
@@ -130,18 +143,41 @@ def _cut(messages: Sequence[Message], room: int) -> int:
     return cut
 
 
-async def _what_lasts(parts: Parts, is_done: bool) -> str:
+def _unread_turn(messages: Sequence[Message], room: int) -> tuple[Message, ...]:
+    """The last calls, with as much of their results as fits. Else the model would only ask for them again."""
+    start = max((index for index, each in enumerate(messages) if each.role == "assistant"), default=0)
+    reply, results = messages[start], [each for each in messages[start:] if each.role == "tool"]
+    most = (room - reply.weight) // max(len(results), 1)
+    if not results or most < 300:
+        return ()
+
+    def fitted(result: ToolResult) -> ToolResult:
+        note = "\n[Cut off here, to fit your context. Ask for less at a time.]"
+        return result.model_copy(update={"text": result.text[: most - len(note)] + note, "media": ()})
+
+    return reply, *(
+        each
+        if each.weight <= most
+        else Message(role="tool", blocks=tuple(fitted(b) for b in each.blocks if isinstance(b, ToolResult)))
+        for each in results
+    )
+
+
+async def _what_lasts(parts: Parts, most: int) -> str:
+    transcript = parts.journal.transcript
     steps = await asyncio.to_thread(steps_after, parts.journal.log, 1, parts.blobs)
     changed = list(dict.fromkeys(path for step in reversed(steps) for path in step.files))
+    instructions = [
+        text
+        for source, text in transcript.reminded.items()
+        if source.startswith("instructions") and len(text) <= most
+    ]
+    state = "is under way: go on from where the summary ends, and do not start again"
+    request = f"The user's request below {'has been answered' if transcript.is_complete else state}."
+    if sum(each.role == "user" for each in transcript.memory.request) > 1:
+        request += " A later message overrides an earlier one, which the user may have stopped."
     files = f"Files changed in this run:\n{listing(changed, _MOST_FILES)}"
-    state = (
-        "has been answered"
-        if is_done
-        else "is under way: go on from where the summary ends, and do not start again"
-    )
-    return "\n\n".join(
-        [*parts.journal.transcript.memory.passages(), files, f"The user's request below {state}."]
-    )
+    return "\n\n".join([*instructions, *transcript.memory.passages(most), files, request])
 
 
 def _pieces(message: Message) -> list[str]:

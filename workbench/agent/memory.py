@@ -29,13 +29,18 @@ class Memory:
                 self.todos = event.todos
             case ev.SkillLoaded():
                 self.skills[event.name] = event
-                self.narrowing |= {event.name: event.allowed_tools} if event.allowed_tools else {}
+                self.narrowing |= {event.name: event.allowed_tools} if event.allowed_tools is not None else {}
 
-    def passages(self) -> list[str]:
+    def passages(self, most: int) -> list[str]:
+        """A skill of over `most` characters is only pointed to."""
         plans = {"The plan that the user accepted": self.plan, "Your checklist": checklist(self.todos)}
-        return [f"{title}:\n{text}" for title, text in plans.items() if text] + [
-            skill.told if name in self.narrowing else skill.text for name, skill in self.skills.items()
-        ]
+        passages = [f"{title}:\n{text}" for title, text in plans.items() if text]
+        for name, skill in self.skills.items():
+            if len(skill.text) > most:
+                text = f"Skill {name} is too long to keep. Read {skill.directory}/SKILL.md a part at a time."
+                skill = skill.model_copy(update={"text": text})
+            passages.append(skill.told if name in self.narrowing else skill.text)
+        return passages
 
 
 class Values:

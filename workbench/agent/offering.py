@@ -32,7 +32,7 @@ def narrowings(parts: Parts) -> dict[str, list[Matcher]]:
             f"the skill {name}": (*tools, *_STAY_UNDER_A_SKILL)
             for name, tools in each.memory.narrowing.items()
         }
-        if each.brief and each.brief.tools:
+        if each.brief and each.brief.tools is not None:
             lists[f"the subagent {each.brief.kind}"] = each.brief.tools
     rules = {
         who: [Rule("allow", text, who, str(parts.folder)) for text in texts] for who, texts in lists.items()

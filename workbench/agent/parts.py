@@ -137,6 +137,7 @@ class Parts:
     def finish(self, call: ToolCall, output: Output, decided_by: str, **stored: Any) -> None:
         """The one way in which a call gets its result. `stored` names the blobs that hold more of it."""
         text = self.redacted(output.text)
+        is_partial = output.is_partial or text != output.text
         if call.id in self.journal.transcript.started and not output.is_error:
             self.done.append((call, output))
         self.journal.emit(
@@ -148,7 +149,8 @@ class Parts:
                 # A key could hide from the search for it among the colours.
                 coloured=output.coloured if text == output.text else None,
                 value=None if output.is_error else self.journal.summary.values + 1,
-                is_labelled=not output.is_error and len(text) >= _LABELLED_CHARACTERS,
+                is_labelled=not (output.is_error or is_partial) and len(text) >= _LABELLED_CHARACTERS,
+                is_partial=is_partial or None,
                 **{name: getattr(output, name) for name in _LOGGED_FIELDS} | stored,
             )
         )

@@ -164,7 +164,7 @@ class Shell:
         output = _output(
             raw, text, lines + remarks, ending_of(exit.code) if exit.code else "done", bool(exit.code)
         )
-        output = replace(output, metadata={"exit_code": exit.code})
+        output = replace(output, metadata={"exit_code": exit.code}, is_partial=bool(capture.missing))
         return moved(output, Path(self._journal.summary.folder), directory, exit.directory)
 
     async def _close_sandboxes(self) -> None:

@@ -28,6 +28,8 @@ class Subagents:
         self._room = asyncio.Semaphore(_SIDE_BY_SIDE)
 
     async def spawn(self, parent: Parts, call_id: str, brief: Brief) -> Output:
+        if (answer := parent.journal.transcript.answers.get(call_id)) is not None:
+            return Output(answer, "done")
         async with self._room:
             started = _under_way(parent, call_id) or self._start(parent, call_id, brief)
             journal = parent.journal.view(started.child)
@@ -47,9 +49,12 @@ class Subagents:
             except ProviderError as error:
                 close_open_calls(parts, "the subagent failed", "failure")
                 raise ToolError(f"The subagent failed: {error}") from None
-        parent.journal.emit(ev.AgentFinished(child=started.child))
         replies = [message for message in turns.messages if message.role == "assistant"]
-        return Output(replies[-1].text.strip(), count(len(replies), "turn"))
+        answer = (
+            replies[-1].text.strip() + "\n[Its answer was cut off at the output limit.]" * turns.is_cut_off
+        )
+        parent.journal.emit(ev.AgentFinished(child=started.child, call_id=call_id, answer=answer))
+        return Output(answer, count(len(replies), "turn"))
 
     def _start(self, parent: Parts, call_id: str, brief: Brief) -> ev.AgentStarted:
         if self._started >= MOST_FOR_A_PROMPT:
@@ -57,13 +62,15 @@ class Subagents:
                 f"{MOST_FOR_A_PROMPT} subagents have been started for this prompt, which is the most."
             )
         self._started += 1
+        root = parent.journal.root
+        surroundings = "\n\n".join(filter(None, [root.system_prompt, root.reminded.get("instructions")]))
         return parent.journal.emit(
             ev.AgentStarted(
                 child=f"{brief.kind} {len(parent.journal.summary.agents) + 1}",
                 call_id=call_id,
                 kind=brief.kind,
                 description=brief.description,
-                system_prompt=subagent_prompt(brief.role, parent.journal.root.system_prompt),
+                system_prompt=subagent_prompt(brief.role, surroundings),
                 prompt=brief.prompt,
                 tools=brief.tools,
             )

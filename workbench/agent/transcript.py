@@ -31,13 +31,15 @@ class Transcript:
         self.unanswered: str | None = None
         # The prompts that no request has carried yet.
         self.unsent: list[ev.UserMessage] = []
-        self.is_complete, self.is_paused = True, False
+        self.is_complete, self.is_paused, self.is_cut_off = True, False, False
         self.last_word: LastWord | None = None
         # Where the next command starts, if not in the folder.
         self.directory = ""
         # By call: what a preview would change. And the jobs whose end the model has not heard of.
         self.rehearsed: dict[str, EditProposal] = {}
         self.untold_jobs: list[ev.JobFinished] = []
+        # By call, a subagent's answer that waits for the results of earlier calls.
+        self.answers: dict[str, str] = {}
         # The characters of the messages, and the server's count of tokens when they last weighed that much.
         self.weight, self.counted = 0, (0, 0)
         self.wanted_compaction: ev.CompactionRequested | None = None
@@ -120,6 +122,7 @@ class Transcript:
                 # An imported run has no requests.
                 self.unsent, self.unanswered, self.is_paused = [], None, event.paused
                 self.is_complete = not (self.open_calls or event.partial or event.paused)
+                self.is_cut_off = event.truncated
 
     def _fold_call(self, event: ev.Event) -> None:
         match event:
@@ -128,6 +131,8 @@ class Transcript:
                 self._results = {}
             case ev.Rehearsed():
                 self.rehearsed[event.call_id] = event.proposal
+            case ev.AgentFinished(call_id=str(call_id), answer=str(answer)):
+                self.answers[call_id] = answer
             case ev.ToolStarted():
                 self.started[event.call_id] = event
             case ev.ToolFinished() if event.call_id in self.open_calls:
@@ -137,7 +142,7 @@ class Transcript:
         match event:
             case ev.CompactionRequested():
                 self.wanted_compaction = event
-            case ev.CompactionSkipped():
+            case ev.CompactionSkipped() | ev.RunFinished(status="stopped"):
                 self.wanted_compaction = None
             case ev.Compacted():
                 cut = len(self.messages) - event.kept
@@ -146,7 +151,9 @@ class Transcript:
                 request = self.memory.request
                 head = [request[request.index(each)] if each in request else each for each in event.messages]
                 self._replace([*head, *self.messages[cut:]])
-                self.reminded, self.wanted_compaction, self.is_compaction_undone = {}, None, False
+                kept = "".join(each.text for each in head[1:2])
+                self.reminded = {source: text for source, text in self.reminded.items() if text in kept}
+                self.wanted_compaction, self.is_compaction_undone = None, False
             case ev.SummaryEdited() if self.compactions:
                 self._replace([event.message, *self.messages[1:]])
             case ev.CompactionUndone() if self.compactions:
@@ -194,6 +201,7 @@ class Transcript:
         self.seen |= event.seen
         self.started.pop(event.call_id, None)
         self.rehearsed.pop(event.call_id, None)
+        self.answers.pop(event.call_id, None)
         self.directory = self.directory if event.directory is None else event.directory
         self.last_word = event.last_word or self.last_word
         call = self.open_calls.pop(event.call_id)

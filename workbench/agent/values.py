@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.agent.memory import Values
+from workbench.core.errors import ToolError
 from workbench.core.events import ToolFinished
 from workbench.core.messages import ToolCall
 from workbench.core.tools import Output, Tool
@@ -16,7 +17,7 @@ from workbench.store.blobs import Blobs
 MOST_CHARACTERS, MOST_LINES = 25_000, 2000
 _HEAD, _TAIL = (4000, 100), (8000, 200)
 # Read cuts a line at 2,000 characters.
-_LONG_LINE = re.compile(r"(.{1900})(?=.{100})")
+_LONG_LINE = 1900
 
 
 def is_too_big(output: Output) -> bool:
@@ -36,12 +37,16 @@ def stored(output: Output, blobs: Blobs, redact: Callable[[str], str]) -> tuple[
     if not output.is_error:
         is_json = not isinstance(content, str)
         text = json.dumps(content, ensure_ascii=False) if is_json else str(content)
-        fields = {"content": blobs.put(well_formed(redact(text)).encode()), "is_json": is_json}
+        fields = {"content": blobs.put(well_formed(clean := redact(text)).encode()), "is_json": is_json}
+        output = replace(output, is_partial=output.is_partial or clean != text)
     if not is_too_big(output):
         return output, fields
     text = well_formed(redact(output.text))
+    pieces = (
+        line[at : at + _LONG_LINE] for line in text.split("\n") for at in range(0, len(line) or 1, _LONG_LINE)
+    )
     is_wrappable = max(map(len, text.split("\n"))) >= 2000
-    fields["whole"] = blobs.put((_LONG_LINE.sub("\\1\n", text) if is_wrappable else text).encode())
+    fields["whole"] = blobs.put(("\n".join(pieces) if is_wrappable else text).encode())
     head = "\n".join(text[: _HEAD[0]].split("\n")[: _HEAD[1]])
     tail = "\n".join(text[-_TAIL[0] :].split("\n")[-_TAIL[1] :])
     total = f"{count(len(text), 'character')} in {count(text.count(chr(10)) + 1, 'line')}"
@@ -92,9 +97,12 @@ def references_in(call: ToolCall, tool: Tool[Any], values: Values) -> dict[str, 
 
 def with_values(call: ToolCall, tool: Tool[Any], values: Values, blobs: Blobs) -> ToolCall:
     """Touches the disk."""
-    contents = {
-        text: content_of(values.results[n], blobs) for text, n in references_in(call, tool, values).items()
-    }
+    results = {text: values.results[n] for text, n in references_in(call, tool, values).items()}
+    if cut := [text for text, result in results.items() if result.is_partial]:
+        raise ToolError(
+            f"Not run: {cut[0]} was cut short or held a key, so it is no true copy. Use a command."
+        )
+    contents = {text: content_of(result, blobs) for text, result in results.items()}
     return call.model_copy(
         update={"args": _swapped(call.args or {}, tool, lambda text: contents.get(text, text))}
     )

@@ -135,6 +135,9 @@ class AgentStarted(Event):
 class AgentFinished(Event):
     type: Literal["agent.finished"] = "agent.finished"
     child: str
+    # Left out if it was ended early.
+    call_id: str | None = optional()
+    answer: str | None = optional()
 
 
 class ValueNamed(Event):
@@ -341,6 +344,8 @@ class ToolFinished(Event):
     is_json: bool = False
     whole: str | None = optional()
     cached: bool | None = optional()
+    # Its value lacks a part, or a key was taken out of it.
+    is_partial: bool | None = optional()
 
 
 class HookRunning(Event):

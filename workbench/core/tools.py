@@ -74,6 +74,8 @@ class Output:
     content: object = None
     # Whether the tool keeps it to a size of its own, so that it is never cut.
     is_paged: bool = False
+    # Whether its value lacks a part, and so must not be passed on.
+    is_partial: bool = False
 
 
 class Brief(NamedTuple):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from workbench.core.errors import SettingsError
 from workbench.core.rules import Rule, split_rule
+from workbench.core.schemas import mcp_patterns
 
 # A rule for one of these covers the others that it stands for.
 READING_TOOLS = ("Read", "Grep", "Glob")
@@ -58,7 +59,8 @@ def matchers_of(rule: Rule, folders: Sequence[Path]) -> list[Matcher]:
     if tool in EDITING_TOOLS and specifier and rule.verdict != "allow":
         tool = "Edit"  # Another tool would do what `Write(x)` is meant to prevent.
     if specifier is None:
-        return [Matcher(rule, tool, None)]
+        names = mcp_patterns(tool, is_wide=rule.verdict != "allow") if tool.startswith("mcp__") else [tool]
+        return [Matcher(rule, name, None) for name in names]
     if tool in (*READING_TOOLS, *EDITING_TOOLS):
         return [
             Matcher(rule, tool, _path_pattern(rule, start, rest), start)

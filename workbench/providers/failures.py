@@ -44,7 +44,7 @@ _WORDS: dict[ProviderErrorKind, tuple[str, str]] = {
     "overloaded": ("The server is overloaded", "wait a little and resume"),
     "context_overflow": (
         "The run no longer fits the model's context",
-        "start a new run or choose a larger model",
+        "send a shorter message, rewind, or choose a larger model",
     ),
     "bad_generation": ("The model wrote a call that its server rejected", "resume to try again"),
     "bad_request": ("The server rejected the request", "check the base URL and the model"),

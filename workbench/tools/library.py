@@ -65,7 +65,7 @@ def front_matter(text: str) -> tuple[dict[str, object], str]:
 
 
 def _rules(written: object) -> tuple[str, ...] | None:
-    if not written:
+    if written in (None, ""):
         return None
     if not isinstance(written, str | list) or not all(isinstance(each, str) for each in written):
         raise ValueError("its tools are neither a list nor names")

@@ -52,7 +52,7 @@ class Read(ActionTool[ReadParams]):
         page = await in_worker(page_of_big_file, path, offset, limit)
         if page is None:
             raise _binary(path, name)
-        return _output(page, offset, total=None, seen={})
+        return replace(_output(page, offset, total=None, seen={}), is_partial=True)
 
 
 def _read_media(path: Path, name: str, context: Context) -> Output | None:

@@ -45,9 +45,12 @@ class Capture:
             self._show(text)
 
     @property
+    def missing(self) -> int:
+        return self._total - len(self._head) - len(self._tail)
+
+    @property
     def raw(self) -> str:
-        missing = self._total - len(self._head) - len(self._tail)
-        if not missing:
+        if not (missing := self.missing):
             return (self._head + self._tail).decode(errors="replace")
         head, tail = self._head.decode(errors="replace"), self._tail.decode(errors="replace").rstrip("\n")
         # Said at the end too, since the model gets only the ends of a long result.

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import re
 import shlex
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -14,7 +13,7 @@ from pydantic import ConfigDict, Field
 
 from workbench.core.errors import ToolError
 from workbench.core.messages import MediaBlock
-from workbench.core.schemas import plain_schema, valid_name
+from workbench.core.schemas import mcp_name, plain_schema
 from workbench.core.tools import ActionTool, Context, Output, Params, Targets, ToolDefinition
 from workbench.core.words import count
 from workbench.tools.mcp.server import Server, all_pages
@@ -27,7 +26,7 @@ _MOST_DESCRIPTION = 4000
 
 
 def name_of(server: Server, name: str) -> str:
-    return valid_name(f"mcp__{re.sub(r'[^a-zA-Z0-9_-]', '_', server.name)}__{name}")
+    return mcp_name(server.name, name)
 
 
 def _read(blocks: Iterable[Any], context: Context) -> tuple[str, tuple[MediaBlock, ...]]:
