@@ -103,6 +103,7 @@ def ensure_venv(requirements: str) -> None:
     usable = python.exists() and (BIN / "pip").exists() and bytes(VENV) in (BIN / "pip").read_bytes()
     steps = [] if usable else [[sys.executable, "-I", "-m", "venv", "--clear", str(VENV)]]
     steps += [[*pip, "-r", str(pins)], [*pip, "--no-deps", "--no-build-isolation", "--editable", str(ROOT)]]
+    steps.append([str(python), "-I", "-m", "compileall", "-q", str(ROOT / "workbench")])
     for step in steps:
         if subprocess.call(step, stdin=subprocess.DEVNULL, stdout=sys.stderr):
             fail("The set-up failed, for the reason above. Running this command again goes on from here.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QApplication
 
-from workbench.core.settings import Home
+from workbench.core.home import Home
 from workbench.ui.app import Start, opened_window
 from workbench.ui.loop import new_loop
 

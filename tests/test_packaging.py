@@ -13,7 +13,7 @@ TOUR = """
 import asyncio
 from workbench.agent.engine import TOUR_OPTIONS, Engine
 from workbench.core.resources import RESOURCES
-from workbench.core.settings import Home
+from workbench.core.home import Home
 
 async def main():
     run = await Engine(Home.find(), attended=False).create_tour(TOUR_OPTIONS.changed(mode="bypass"), "Go")

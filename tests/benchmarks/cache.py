@@ -7,8 +7,7 @@ import threading
 import time
 from contextlib import closing
 
-from tests.benchmarks.harness import report, scratch, timed
-from tests.benchmarks.review import real_source
+from tests.benchmarks.harness import fill_folder, real_source, report, scratch, timed
 from tests.support.stored import store_conversation
 from workbench.store.folder_memory import FolderMemory
 from workbench.store.log import RunLog
@@ -55,11 +54,7 @@ def listing_and_search(scale):
 
 def checkpoint(scale):
     with scratch() as (home, folder):
-        lines = real_source(100_000)
-        for number in range(5000 * scale):
-            path = folder / f"package{number // 500}" / f"module{number // 25}" / f"file{number}.py"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(f"# {number}\n" + "".join(lines[number % 99_000 :][:100]), encoding="utf-8")
+        fill_folder(folder, 5000 * scale)
         (folder / ".gitignore").write_text("".join(f"*.ignored{number}\n" for number in range(50)))
         time.sleep(1.1)  # Both would hash a file this young again.
         shadow = os.environ | {"GIT_DIR": str(home.data.parent / "shadow"), "GIT_WORK_TREE": str(folder)}

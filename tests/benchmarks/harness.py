@@ -5,6 +5,7 @@ import contextlib
 import os
 import statistics
 import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -14,9 +15,11 @@ from PySide6.QtWidgets import QApplication
 
 from tests.support.model_server import ModelServer
 from tests.support.window import Driver
-from workbench.core.settings import Home
-from workbench.ui.app import SWITCH_SECONDS, Start, opened_window
+from workbench.core.home import Home
+from workbench.ui.app import Start, opened_window
+from workbench.ui.garbage import collect_only_the_new
 from workbench.ui.loop import new_loop
+from workbench.ui.opening import SWITCH_SECONDS
 
 
 def report(name, seconds, baseline_name=None, baseline=None):
@@ -42,11 +45,39 @@ def scratch():
         yield Home(root / "home", root / "home"), root / "folder"
 
 
+def real_source(lines):
+    """Python's own library, which repeats itself as real code does."""
+    found = []
+    for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
+        found += path.read_text(encoding="utf-8").splitlines(keepends=True)
+    return (found * (lines // len(found) + 1))[:lines]
+
+
+def fill_folder(folder, files):
+    lines = real_source(100_000)
+    for number in range(files):
+        path = folder / f"package{number // 500}" / f"module{number // 25}" / f"file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(
+            f"# {number}\n" + "".join(lines[number % 99_000 : number % 99_000 + 100]), encoding="utf-8"
+        )
+
+
+def environment_of(home):
+    """For a process that must not touch the real home folder or keyring."""
+    return os.environ | {
+        "HOME": str(home.data.parent),
+        "WORKBENCH_HOME": str(home.data),
+        "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
+    }
+
+
 def run_in_qt(main):
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
     os.environ["QT_LOGGING_RULES"] = "default.warning=false"
     sys.setswitchinterval(SWITCH_SECONDS)
+    collect_only_the_new()
     app = QApplication.instance() or QApplication([])
     app.setQuitOnLastWindowClosed(False)
     with asyncio.Runner(loop_factory=new_loop) as runner:

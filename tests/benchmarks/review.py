@@ -3,26 +3,25 @@
 import contextlib
 import difflib
 import random
-import sysconfig
 import time
 from collections import namedtuple
-from pathlib import Path
 from unittest.mock import patch
 
-from tests.benchmarks.harness import FirstPaint, Stalls, report, run_in_qt, scratch, timed, window
+from tests.benchmarks.harness import (
+    FirstPaint,
+    Stalls,
+    real_source,
+    report,
+    run_in_qt,
+    scratch,
+    timed,
+    window,
+)
 from tests.support.model_server import read, write
 from tests.support.waiting import until
 from workbench.workspace.changes import FileChange
 
 Timings = namedtuple("Timings", "from_bytes from_reply stall")
-
-
-def real_source(lines):
-    """Python's own library, which repeats itself as real code does."""
-    found = []
-    for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
-        found += path.read_text(encoding="utf-8").splitlines(keepends=True)
-    return (found * (lines // len(found) + 1))[:lines]
 
 
 async def first_paint(old, new, watch=contextlib.nullcontext):

@@ -11,8 +11,8 @@ import pytest
 from tests.support.model_server import Thinking, bash, edit, read, write
 from workbench.agent.engine import Engine
 from workbench.agent.rewinding import Rewind, safe_targets
+from workbench.core.home import Home
 from workbench.core.options import Options
-from workbench.core.settings import Home
 from workbench.store import bundles
 from workbench.store.exporting import export_run
 from workbench.workspace.files import digest

@@ -213,3 +213,16 @@ async def test_the_log_grows_in_proportion_though_every_request_is_kept(runs, st
     assert max(len(request.fragments) for request in requests) <= 3
     assert sum(map(len, run.log.fragments())) < 1.1 * requests[-1].size
     assert run.log.request_body(150) == runs.server.bodies[149]
+
+
+async def test_a_long_history_is_stored_once_however_often_it_is_resumed(runs, home, folder):
+    run_id, sizes = store_conversation(home, folder, 1000), []
+    for _ in range(2):
+        run = await runs.reopen(run_id)
+        run.change_options(base_url=runs.server.url)
+        await run.send("More.")
+        await run.wait()
+        sizes.append(len(list(run.log.fragments())))
+    assert sizes == [1003, 1005]
+    assert [run.log.request_body(number) for number in (1, 2)] == runs.server.bodies
+    assert max(len(each.fragments) for each in runs.of_type("request.started")) <= 4

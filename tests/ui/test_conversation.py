@@ -167,10 +167,49 @@ async def test_a_long_run_opens_at_its_end_and_pages_both_ways(open_window, home
             assert len(numbers) <= 100
 
 
-async def test_reading_and_selecting_are_not_disturbed_by_a_stream(open_window, server, home, folder):
+async def test_g1_a_huge_run_lays_out_little_and_answers_while_it_streams(open_window, server, home, folder):
+    run_id = store_conversation(home, folder, 10_000, lambda n: "x" * 10**6 if n == 9998 else f"Message {n}.")
+    flags = {"base_url": server.url, "model": "mock", "mode": "bypass"}
+    streaming = [*(f"Part {number}.\n\n" for number in range(100)), server.gate()]
+    app = await open_window(bash("seq 750000"), streaming, resume=run_id, prompt="Go", flags=flags)
+    await app.shows("Part 99.")
+    app.type("typed")
+    await app.do("stop")
+    await app.finished("stopped")
+    document = app["conversation"].document()
+    assert (app["composer"].toPlainText(), len(server.messages)) == ("typed", 10_003)
+    assert (document.blockCount() < 200, document.characterCount() < 10_000) == (True, True)
+    assert all(each in document.toPlainText() for each in ("Show all 1,000,000 characters", "Open all"))
+    assert app.front.run.log.request_body(2) == server.bodies[1]
+
+
+async def test_g2_the_top_line_and_the_selection_stay_through_600_messages(open_window, server, home, folder):
+    gate, run_id = server.gate(), store_conversation(home, folder, messages=20)
+    (folder / "a").write_text("a\n")
+    turns = [[f"Turn {number}.", call("Read", file_path="a", limit=number)] for number in range(1, 301)]
+    app = await open_window(["Begun.", gate, read("a")], *turns, "End.", resume=run_id, prompt="Go")
+    view, bar = app["conversation"], app["conversation"].verticalScrollBar()
+    await app.shows("Begun.")
+    await until(lambda: bar.value() == bar.maximum() > 100)
+    view.setTextCursor(view.document().find("Message 15."))
+    bar.setValue(bar.maximum() - 60)
+    top = view.cursorForPosition(QPoint(0, 0)).block().text()
+    gate.set()
+    await until(lambda: not app.front.is_busy, 40)
+    assert view.cursorForPosition(QPoint(0, 0)).block().text() == top
+    assert (view.textCursor().selectedText(), "End." in view.toPlainText()) == ("Message 15.", False)
+
+    await until(lambda: bar.setValue(bar.maximum()) or app.front.sections.is_following, 20)
+    server.script("The very end.")
+    await app.front.run.send("More")
+    await app.shows("The very end.")
+    await until(lambda: bar.value() == bar.maximum())
+
+
+async def test_g2_reading_and_selecting_are_not_disturbed_by_a_stream(open_window, server, home, folder):
     gate = server.gate()
     run_id = store_conversation(home, folder, messages=20)
-    app = await open_window(["Begun.", gate, *["\n\nMore text."] * 200, " End."], resume=run_id, prompt="Go")
+    app = await open_window(["Begun.", gate, *["\n\nMore text."] * 500, " End."], resume=run_id, prompt="Go")
     view, bar = app["conversation"], app["conversation"].verticalScrollBar()
     await app.shows("Begun.")
     await until(lambda: bar.value() == bar.maximum() > 100)

@@ -27,7 +27,8 @@ def test_nothing_starts_a_nested_event_loop():
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
     ]
     assert calls
-    assert [(name, call.lineno) for name, call in calls if is_nesting(call)] == []
+    # That one has ended before asyncio's begins.
+    assert [name for name, call in calls if is_nesting(call)] == ["opening.py"]
 
 
 def test_pyside_counts_references_to_none_and_true(qapp):

@@ -104,7 +104,9 @@ class CallPath:
         except Exception as error:
             output = Output(failure_text(admitted.call, error), "failed", is_error=True)
         result: Result = output, {}
-        if values.needs_storing(output):
+        if (ending := values.ending_of(output)) is not None:
+            result = output, {"value_ending": ending}
+        elif values.needs_storing(output):
             result = await asyncio.to_thread(values.stored, output, parts.blobs, parts.redacted)
         if key and not output.is_error:
             parts.cache.put(key, state, (replace(result[0], content=None), result[1]))

@@ -18,6 +18,7 @@ class Connection:
     # They load while the first reply streams.
     prices: Awaitable[Prices]
     has_advised: bool = False
+    has_encoded: bool = False
     context_window: int | None = None
 
 

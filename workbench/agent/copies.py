@@ -10,8 +10,8 @@ from workbench.agent.prompts import system_prompt
 from workbench.agent.transcript import status_after
 from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError, RunExistsError, StorageError, WorkbenchError
+from workbench.core.home import Home
 from workbench.core.options import Options
-from workbench.core.settings import Home
 from workbench.core.summary import summary_of
 from workbench.core.words import one_line
 from workbench.store.arrivals import Arrival

@@ -13,11 +13,12 @@ from workbench.agent.prompts import system_prompt
 from workbench.agent.run import Run
 from workbench.agent.services import Services
 from workbench.core.events import UNFINISHED, RunCreated
+from workbench.core.home import Home
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.resources import RESOURCES, resource_text
-from workbench.core.settings import Home
 from workbench.core.summary import Listed, digest_of_prompt
 from workbench.core.words import one_line
+from workbench.providers.http import Http
 from workbench.providers.registry import check_options
 from workbench.store.log import RunLog
 from workbench.store.store import Store, new_run_id
@@ -51,7 +52,7 @@ class Engine:
     def __init__(self, home: Home, *, attended: bool) -> None:
         self.home = home
         self.store = Store(home.data)
-        self.services = Services(home, self.store, attended)
+        self.services = Services(home, self.store, attended, Http(shares_thread=attended))
 
     async def aclose(self) -> None:
         await self.services.aclose()

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from workbench.agent.rulebook import FolderSettings
 from workbench.core.errors import SettingsError
+from workbench.core.home import Home
 from workbench.core.hook_settings import CommandHook, command_hooks, hook_id
-from workbench.core.settings import Home, load_settings
+from workbench.core.settings import load_settings
 from workbench.core.user_code import python_files
 from workbench.hooks.commands import INSIDE_HOOK
 from workbench.hooks.loading import load_hooks

@@ -19,10 +19,10 @@ from workbench.agent.shell import Shell
 from workbench.agent.toolbox import Toolbox
 from workbench.agent.watch import Watch
 from workbench.core.events import ApprovalRequested, ToolFinished, ToolStarted
+from workbench.core.home import Home
 from workbench.core.messages import ToolCall, subject_of
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
-from workbench.core.settings import Home
 from workbench.core.tools import ActionTool, Brief, Output, Targets, Tool
 from workbench.core.words import one_line
 from workbench.hooks import HookEvent

@@ -7,9 +7,9 @@ from pathlib import Path
 from string import Template
 
 from workbench.core.errors import ToolError
+from workbench.core.home import Home
 from workbench.core.messages import MediaBlock, Message, TextBlock
 from workbench.core.resources import prompt
-from workbench.core.settings import Home
 from workbench.store.blobs import Blobs
 from workbench.workspace.attachments import TEXT, Attachment
 from workbench.workspace.files import digest, read_file

@@ -8,6 +8,7 @@ from workbench.agent.prompts import changed_files, instructions, instructions_wi
 from workbench.core.events import ReminderAdded
 from workbench.core.resources import prompt
 from workbench.workspace.instructions import instructions_in
+from workbench.workspace.paths import is_within
 
 
 async def remind(parts: Parts, is_first_turn: bool) -> None:
@@ -52,7 +53,9 @@ async def tell_of_subfolders(parts: Parts, admitted: Sequence[Admitted]) -> None
         if each.call.id in done
         for path in (*each.targets.reads, *each.targets.writes)
     ]
-    levels = {each for path in touched for each in path.parents if parts.folder in each.parents}
+    depth = len(parts.folder.parts)
+    inside = (path for path in touched if is_within(path, parts.folder))
+    levels = {path.parents[up] for path in inside for up in range(len(path.parts) - depth - 1)}
     for level in sorted(each for each in levels if f"instructions:{each}" not in reminded):
         if text := await asyncio.to_thread(instructions_in, level, parts.folder):
             told = f"These instructions hold for the files under {level}.\n{parts.redacted(text)}"

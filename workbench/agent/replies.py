@@ -25,11 +25,28 @@ from workbench.store.blobs import Blobs
 
 # Characters between two looks for repeating text. They grow with the reply, which each look must join.
 _CHECKED_EVERY = 2000
+_TURNS_A_SLICE = 50
 
 
 async def request_reply(parts: Parts, connection: Connection) -> ev.ReplyFinished:
+    if not connection.has_encoded:
+        await _encode_history(parts, connection)
+        connection.has_encoded = True
     turn = parts.journal.summary.turns + 1
     return await _retried(parts, connection, lambda: _log_request(parts, connection, turn))
+
+
+async def _encode_history(parts: Parts, connection: Connection) -> None:
+    """A slice at a time, so that the first request of a long run only has to join them."""
+    messages, system_prompt = (
+        parts.journal.transcript.messages,
+        system_prompt_of(parts.journal, connection.options),
+    )
+    replies = [index for index, each in enumerate(messages) if each.role == "assistant"]
+    tools = [tool.definition for tool in await offered(parts)]
+    for end in replies[_TURNS_A_SLICE::_TURNS_A_SLICE]:
+        parts.journal.writer.store_start(connection.provider.encode(system_prompt, messages[:end], tools))
+        await asyncio.sleep(0)
 
 
 async def side_reply(parts: Parts, purpose: str, system_prompt: str, text: str) -> str:

@@ -9,12 +9,14 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from workbench.core.errors import SettingsError
 from workbench.core.folders import FolderChoices, choices_for, save_choices
+from workbench.core.home import Home
 from workbench.core.hook_settings import HookSettings
 from workbench.core.mcp_settings import ServerSettings
 from workbench.core.model import Frozen, problems_in
 from workbench.core.options import MODE_NAMES, Options
-from workbench.core.rules import Permissions, Rule, Scope, rules_of
-from workbench.core.settings import Home, load_settings, object_in, save_settings
+from workbench.core.permissions import Permissions, rules_of
+from workbench.core.rules import Rule, Scope
+from workbench.core.settings import load_settings, object_in, save_settings
 from workbench.policy.matching import matchers_of
 from workbench.policy.places import Places
 from workbench.workspace.files import stamp_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from workbench.core.events import HookFinished
-from workbench.core.settings import Home
+from workbench.core.home import Home
 from workbench.core.tools import Tool
 from workbench.providers.http import Http
 from workbench.store.folder_memory import FolderMemory
@@ -27,7 +27,7 @@ class Services:
     store: Store
     # Whether anybody is there to answer a question.
     attended: bool
-    http: Http = field(default_factory=Http)
+    http: Http
     tools: dict[str, Tool[Any]] = field(default_factory=lambda: {tool.name: tool for tool in BUILT_IN})
     # By its id, how each hook last fared in any run.
     hook_outcomes: dict[str, HookFinished] = field(default_factory=dict)

@@ -146,18 +146,15 @@ class Shell:
             finally:
                 if job is None:
                     await process.end()
-        raw = capture.raw.rstrip("\n")
-        text = (
-            await asyncio.to_thread(plain_output, capture.raw)
-            if len(raw) > 50_000
-            else plain_output(capture.raw)
-        )
+        raw = capture.raw
+        text = await asyncio.to_thread(plain_output, raw) if len(raw) > 50_000 else plain_output(raw)
+        raw = raw.rstrip("\n")
         if exit is None:
             return _output(raw, text, [time_limit_line(command)], "timed out", True)
         lines = (
             [f"[{ending_of(exit.code).capitalize()}]"]
             if exit.code
-            else ["[No output. Exit code 0.]"] * (not text.strip("\n"))
+            else ["[No output. Exit code 0.]"] * (not re.search(r"[^\n]", text))
         )
         if sandboxed_in and (exit.code or "Read-only file" in text) and _LOOKS_BLOCKED.search(text[-20_000:]):
             remarks.append(SANDBOX_ADVICE)

@@ -8,9 +8,9 @@ from workbench.agent.rulebook import Rulebook
 from workbench.agent.services import Services
 from workbench.agent.trust import is_trusted
 from workbench.core.folders import choices_for
+from workbench.core.home import Home
 from workbench.core.options import Options
-from workbench.core.rules import Permissions
-from workbench.core.settings import Home
+from workbench.core.permissions import Permissions
 from workbench.policy.commands import Start
 from workbench.policy.decisions import Decision
 from workbench.policy.permissions import decide

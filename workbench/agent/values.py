@@ -26,8 +26,30 @@ def is_too_big(output: Output) -> bool:
     )
 
 
+def _without_numbers(text: str) -> str:
+    return re.sub(r"\n[0-9]+\t", "\n", text.partition("\t")[2])
+
+
+def ending_of(output: Output) -> str | None:
+    """If its value is its text without line numbers, as for most reads: what follows that in the value."""
+    if not (output.is_paged and isinstance(output.content, str)):
+        return None
+    bare = _without_numbers(output.text)
+    return next((ending for ending in ("\n", "") if bare + ending == output.content), None)
+
+
 def needs_storing(output: Output) -> bool:
     return is_too_big(output) or (output.content not in (None, output.text) and not output.is_error)
+
+
+def _wrapped(text: str) -> str:
+    # Splitting megabytes would hold up the window, so look for a long line first.
+    if all("\n" in text[at : at + 1000] for at in range(0, len(text) - 1000, 1000)):
+        return text
+    lines = text.split("\n")
+    return "\n".join(
+        line[at : at + _LONG_LINE] for line in lines for at in range(0, len(line) or 1, _LONG_LINE)
+    )
 
 
 def stored(output: Output, blobs: Blobs, redact: Callable[[str], str]) -> tuple[Output, dict[str, Any]]:
@@ -42,11 +64,7 @@ def stored(output: Output, blobs: Blobs, redact: Callable[[str], str]) -> tuple[
     if not is_too_big(output):
         return output, fields
     text = well_formed(redact(output.text))
-    pieces = (
-        line[at : at + _LONG_LINE] for line in text.split("\n") for at in range(0, len(line) or 1, _LONG_LINE)
-    )
-    is_wrappable = max(map(len, text.split("\n"))) >= 2000
-    fields["whole"] = blobs.put(("\n".join(pieces) if is_wrappable else text).encode())
+    fields["whole"] = blobs.put(_wrapped(text).encode())
     head = "\n".join(text[: _HEAD[0]].split("\n")[: _HEAD[1]])
     tail = "\n".join(text[-_TAIL[0] :].split("\n")[-_TAIL[1] :])
     total = f"{count(len(text), 'character')} in {count(text.count(chr(10)) + 1, 'line')}"
@@ -57,6 +75,8 @@ def stored(output: Output, blobs: Blobs, redact: Callable[[str], str]) -> tuple[
 
 def content_of(result: ToolFinished, blobs: Blobs) -> object:
     """Touches the disk."""
+    if result.value_ending is not None:
+        return _without_numbers(result.text) + result.value_ending
     text = blobs.get(result.content).decode() if result.content else result.text
     return json.loads(text) if result.is_json else text
 

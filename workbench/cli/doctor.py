@@ -12,8 +12,9 @@ from workbench.cli.arguments import given_options
 from workbench.cli.terminal import say
 from workbench.cli.window import has_display
 from workbench.core.errors import WorkbenchError
+from workbench.core.home import Home
 from workbench.core.options import Options
-from workbench.core.settings import Home, load_settings
+from workbench.core.settings import load_settings
 from workbench.core.words import count, one_line, size
 from workbench.providers.http import Http
 from workbench.providers.keys import has_keyring, key_file

@@ -14,7 +14,8 @@ from workbench.cli.terminal import say, say_json, tell, tell_notices
 from workbench.core import events as ev
 from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import InvalidOperationError
-from workbench.core.settings import Home, load_settings
+from workbench.core.home import Home
+from workbench.core.settings import load_settings
 from workbench.providers.registry import check_options
 from workbench.workspace.attachments import Attachment, attachment_from
 from workbench.workspace.folder_setup import read_setup

@@ -12,7 +12,8 @@ from workbench.agent.rewinding import Rewind, safe_targets
 from workbench.agent.run import Run
 from workbench.cli.terminal import say, say_exactly, say_json, tell, tell_notices
 from workbench.core.errors import InvalidOperationError, UsageError
-from workbench.core.settings import Home, load_settings
+from workbench.core.home import Home
+from workbench.core.settings import load_settings
 from workbench.core.words import count, one_line, size
 from workbench.store.exporting import about, export_run, passages
 from workbench.store.log import END, RunLog

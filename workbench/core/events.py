@@ -343,6 +343,8 @@ class ToolFinished(Event):
     content: str | None = optional()
     is_json: bool = False
     whole: str | None = optional()
+    # In place of `content`: its value is its text without line numbers, and then this.
+    value_ending: str | None = optional()
     cached: bool | None = optional()
     # Its value lacks a part, or a key was taken out of it.
     is_partial: bool | None = optional()

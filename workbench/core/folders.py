@@ -5,9 +5,10 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from workbench.core.errors import SettingsError
+from workbench.core.home import Home
 from workbench.core.model import Frozen, problems_in
-from workbench.core.rules import Permissions
-from workbench.core.settings import Home, read_object, save_values
+from workbench.core.permissions import Permissions
+from workbench.core.settings import read_object, save_values
 
 
 class FolderChoices(Frozen):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import Field, field_validator
 
 from workbench.core.model import Frozen
-from workbench.core.rules import RuleText
+from workbench.core.permissions import RuleText
 
 COMMAND_EVENTS = (
     "PreToolUse",

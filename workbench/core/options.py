@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from workbench.core.errors import SettingsError
 from workbench.core.model import Frozen, problems_in
-from workbench.core.rules import Permissions, RuleText
+from workbench.core.permissions import Permissions, RuleText
 
 Mode = Literal["ask", "edits", "plan", "auto", "bypass"]
 # As settings name a default mode, Claude Code's names included.

@@ -3,7 +3,7 @@
 import ipaddress
 import tomllib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -33,6 +33,7 @@ def server_of(base_url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}".lower()
 
 
+@lru_cache
 def preset_at(base_url: str) -> Preset | None:
     server = server_of(base_url).replace("//localhost:", "//127.0.0.1:")
     return next((preset for preset in presets().values() if server_of(preset.base_url) == server), None)

@@ -1,12 +1,7 @@
 """Permission rules as they are written: `Tool` or `Tool(specifier)`. What they match is in `policy`."""
 
 import re
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import AfterValidator, ConfigDict
-from pydantic.alias_generators import to_camel
-
-from workbench.core.model import Frozen
+from typing import Literal, NamedTuple
 
 Verdict = Literal["deny", "ask", "allow"]
 # Where the user keeps a rule. A folder's own files can add more.
@@ -34,24 +29,6 @@ def split_rule(text: str) -> tuple[str, str | None]:
     return tool, specifier
 
 
-def _checked(text: str) -> str:
-    split_rule(text)
-    return text.strip()
-
-
-RuleText = Annotated[str, AfterValidator(_checked)]
-
-
-class Permissions(Frozen):
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="allow")
-
-    allow: tuple[RuleText, ...] = ()
-    ask: tuple[RuleText, ...] = ()
-    deny: tuple[RuleText, ...] = ()
-    additional_directories: tuple[str, ...] = ()
-    default_mode: str = ""
-
-
 class Rule(NamedTuple):
     verdict: Verdict
     text: str
@@ -67,11 +44,3 @@ class Rule(NamedTuple):
 
 def origin_of(source: str) -> str:
     return next((words for scope, words in SCOPES.items() if scope == source), f"in {source}")
-
-
-def rules_of(permissions: Permissions, source: str, base: object) -> list[Rule]:
-    return [
-        Rule(verdict, text, source, str(base))
-        for verdict in VERDICTS
-        for text in getattr(permissions, verdict)
-    ]

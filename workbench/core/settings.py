@@ -1,4 +1,4 @@
-"""Where Workbench keeps things, and the user's `settings.json`."""
+"""The user's `settings.json`."""
 
 import json
 import os
@@ -7,46 +7,21 @@ import secrets
 import tempfile
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-import platformdirs
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from workbench.core import loose_json
 from workbench.core.errors import SettingsError, cause_of
+from workbench.core.home import Appearance, Home
 from workbench.core.hook_settings import HookSettings
 from workbench.core.mcp_settings import ServerSettings
 from workbench.core.model import Frozen, problems_in
 from workbench.core.options import MODE_NAMES, BaseUrl, Limits, ModelOptions, Options
+from workbench.core.permissions import Permissions
 from workbench.core.presets import PROTOCOLS, presets, server_of
-from workbench.core.rules import Permissions
-
-Appearance = Literal["system", "light", "dark"]
-
-
-@dataclass(frozen=True)
-class Home:
-    config: Path
-    data: Path
-
-    @classmethod
-    def find(cls) -> "Home":
-        if chosen := os.environ.get("WORKBENCH_HOME"):
-            folder = Path(chosen).expanduser().resolve()
-            return cls(folder, folder)
-        folders = platformdirs.PlatformDirs("workbench", appauthor=False)
-        return cls(folders.user_config_path, folders.user_data_path)
-
-    @property
-    def settings_file(self) -> Path:
-        return self.config / "settings.json"
-
-    @property
-    def folders_file(self) -> Path:
-        return self.config / "folders.json"
 
 
 def _checked_headers(headers: dict[str, str]) -> dict[str, str]:

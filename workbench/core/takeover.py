@@ -7,10 +7,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from workbench.core.errors import SettingsError, cause_of
+from workbench.core.home import Home
 from workbench.core.model import problems_in
-from workbench.core.rules import VERDICTS, Permissions
+from workbench.core.permissions import Permissions
+from workbench.core.rules import VERDICTS
 from workbench.core.settings import (
-    Home,
     Settings,
     load_settings,
     read_object,

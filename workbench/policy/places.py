@@ -6,18 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from workbench.core.options import Mode
 from workbench.core.rules import Verdict
 from workbench.policy.decisions import Decision
 from workbench.policy.matching import EDITING_TOOLS, READING_TOOLS, Matcher
 from workbench.workspace.guarded import is_secret_file, protected_part
-from workbench.workspace.paths import name_in
+from workbench.workspace.paths import is_within, name_in
+
+if TYPE_CHECKING:  # Every search loads this module in a worker.
+    from workbench.core.options import Mode
 
 
 @dataclass(frozen=True)
 class Places:
-    mode: Mode
+    mode: "Mode"
     matchers: Sequence[Matcher]
     # The run's folder, then those added to it.
     folders: Sequence[Path]
@@ -37,18 +40,24 @@ class Places:
         return next((rule for rule in rules for path in paths if rule.covers(str(path), path.is_dir())), None)
 
     def folder_of(self, path: Path) -> Path | None:
-        return next((folder for folder in self.folders if path.is_relative_to(folder)), None)
+        return next((folder for folder in self.folders if is_within(path, folder)), None)
 
     def _is_own(self, path: Path) -> bool:
         """The folder of a tour or an import lies among Workbench's data, and is not part of it."""
         folder = self.folders[0]
         return any(
-            path.is_relative_to(own) and not (own in folder.parents and path.is_relative_to(folder))
+            is_within(path, own) and not (own in folder.parents and is_within(path, folder))
             for own in self.own_folders
         )
 
+    @cached_property
+    def _secret_starts(self) -> tuple[str, ...]:
+        return tuple(os.path.normcase(os.path.join(each, "")) for each in self.secrets)
+
     def _is_secret(self, path: Path) -> bool:
-        return is_secret_file(str(path)) or any(map(path.is_relative_to, self.secrets))
+        return is_secret_file(str(path)) or os.path.normcase(f"{path}{os.sep}").startswith(
+            self._secret_starts
+        )
 
     def _ask(self, path: Path, why: str, rule: str = "") -> Decision:
         return Decision(
@@ -133,7 +142,8 @@ class Places:
         )
 
     def is_unlisted(self, path: str) -> bool:
-        return any(rule.covers(path) for rule in self.restricting["Glob"] if rule.rule.verdict == "deny")
+        rules = self.restricting["Glob"]
+        return bool(rules) and any(rule.covers(path) for rule in rules if rule.rule.verdict == "deny")
 
 
 def _escaped(path: str) -> str:

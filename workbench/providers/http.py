@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import ssl
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -21,6 +22,8 @@ _CONNECT_SECONDS = 15
 _FETCH_SECONDS = 30
 _MOST_WHOLE_BYTES = 30_000_000
 _MOST_ERROR_BYTES = 100_000
+# Past so many chunks a stream is read in slices, with rests: waking for each chunk costs ten times more.
+_SHORT_CHUNKS, _SLICE_SECONDS, _REST_SECONDS = 50, 0.002, 0.008
 
 
 class WholeBody(bytes):
@@ -46,7 +49,9 @@ def _new_client() -> "httpx.AsyncClient":
 
 
 class Http:
-    def __init__(self) -> None:
+    def __init__(self, *, shares_thread: bool = False) -> None:
+        """If it shares its thread with a window, long streams are read in slices."""
+        self._shares_thread = shares_thread
         self._client: httpx.AsyncClient | None = None
 
     async def aclose(self) -> None:
@@ -116,7 +121,10 @@ class Http:
         """The data of server-sent events, in the batches in which they arrive, or else one `WholeBody`."""
         decoder, has_events = SseDecoder(), False
         before_events: list[bytes] = []
-        async with self._response(url, headers, body) as response, _chunks(response) as chunks:
+        async with (
+            self._response(url, headers, body) as response,
+            contextlib.aclosing(_gathered(response, self._shares_thread)) as chunks,
+        ):
             async for chunk in chunks:
                 events = decoder.feed(chunk)
                 has_events = has_events or bool(events)
@@ -134,6 +142,41 @@ class Http:
 
 def _chunks(response: "httpx.Response") -> "contextlib.aclosing[AsyncGenerator[bytes, None]]":
     return contextlib.aclosing(cast("AsyncGenerator[bytes, None]", response.aiter_bytes()))
+
+
+async def _gathered(response: "httpx.Response", rests: bool) -> AsyncGenerator[bytes, None]:
+    """All that has arrived, in one piece: servers send a chunk a word, and each piece costs an event."""
+    arrived, has_news = list[bytes](), asyncio.Event()
+
+    async def gather() -> None:
+        # Decoding, even of nothing, takes a fifth of the time of a small chunk.
+        is_plain = "content-encoding" not in response.headers
+        source = cast("httpx.AsyncByteStream", response.stream) if is_plain else response.aiter_bytes()
+        chunks, rest_at = 0, 0.0
+        try:
+            async for chunk in source:
+                arrived.append(chunk)
+                has_news.set()
+                if rests and (chunks := chunks + 1) > _SHORT_CHUNKS and time.monotonic() > rest_at:
+                    await asyncio.sleep(_REST_SECONDS)
+                    rest_at = time.monotonic() + _SLICE_SECONDS
+        finally:
+            has_news.set()
+
+    gathering = asyncio.create_task(gather())
+    try:
+        while arrived or not gathering.done():
+            await has_news.wait()
+            has_news.clear()
+            whole = b"".join(arrived)
+            arrived.clear()
+            yield whole
+    finally:
+        if gathering.cancel():
+            await asyncio.wait([gathering])
+        error = None if gathering.cancelled() else gathering.exception()
+    if error:
+        raise error
 
 
 async def _start_of(response: "httpx.Response", most: int) -> bytes:

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from workbench.core.errors import SettingsError, cause_of
+from workbench.core.home import Home
 from workbench.core.presets import key_variables, preset_at, server_of
-from workbench.core.settings import Home, read_object, write_object
+from workbench.core.settings import read_object, write_object
 
 _SERVICE = "workbench"
 # What the manuals of local servers give as a key.

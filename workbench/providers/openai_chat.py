@@ -136,6 +136,9 @@ class ChatReply(Reply):
                 raise stream_error(choice.get("error") or "the reply ended in an error")
             if reason:
                 self.has_ended, self.truncated = True, reason in ("length", "model_length", "content_filter")
+            if len(delta) == 1 and isinstance(words := delta.get("content"), str):  # As nearly all are.
+                self._text.add(words)
+                continue
             self._take_reasoning(delta)
             if content := delta.get("content") or delta.get("refusal"):
                 self._take_content(content, self._text)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from workbench.core.errors import SettingsError
+from workbench.core.home import Home
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.core.provider import Provider
-from workbench.core.settings import Home, load_settings
+from workbench.core.settings import load_settings
 from workbench.providers.anthropic import Anthropic
 from workbench.providers.dialect import Dialect
 from workbench.providers.gemini import Gemini

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic_core import from_json
+
 from workbench.core.errors import ProviderError
 from workbench.core.events import ReplyFinished, TextDelta, ThinkingDelta, ToolInputDelta
 from workbench.core.messages import (
@@ -87,13 +89,16 @@ class Reply(ABC):
         self.has_ended = self.is_done = True
 
     def _take(self, take: Callable[[Json], None], data: bytes) -> None:
-        text = data.decode(errors="replace")
         try:
-            event = json.loads(text)
-            if event.get("error") and take == self.take_whole:
+            try:
+                event = from_json(data)
+            except ValueError:  # The slower parser also takes half a surrogate pair.
+                event = json.loads(data.decode(errors="replace"))
+            if "error" in event and event["error"] and take == self.take_whole:
                 raise stream_error(event["error"])
             take(event)
         except (ValueError, RecursionError, AttributeError, TypeError, KeyError, IndexError):
+            text = data.decode(errors="replace")
             message = (
                 f"The server sent something that is not {self._origin.partition('/')[0]} ({one_line(text)})"
             )

@@ -5,7 +5,6 @@ import json
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing, suppress
-from itertools import pairwise
 from pathlib import Path
 
 from workbench.core import events as ev
@@ -14,6 +13,8 @@ from workbench.core.summary import Summary, summary_of
 from workbench.store.database import FORMAT_VERSION, connect, storing
 from workbench.store.log import LOG_FILE
 from workbench.store.ownership import Ownership
+
+Range = tuple[int, int]
 
 _BIG_FRAGMENT_BYTES = 20_000
 _SCHEMA = f"""
@@ -46,12 +47,22 @@ def _insert(connection: sqlite3.Connection, events: Iterable[ev.Event], summary:
         connection.execute("REPLACE INTO summary VALUES (1, ?)", (summary.to_json(),))
 
 
+def _first_of(ranges: Sequence[Range], count: int) -> list[Range]:
+    """The ranges that hold the first `count` ids."""
+    kept = []
+    for first, last in ranges:
+        if count > 0:
+            kept.append((first, min(last, first + count - 1)))
+        count -= last - first + 1
+    return kept
+
+
 class LogWriter:
     """Owns a run until it is closed. Nobody else writes, so no write ever waits for a lock."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._last_request: tuple[list[bytes], list[int]] | None = None
+        self._last_request: tuple[list[bytes], list[Range]] | None = None
         with self._saving():
             self._ownership = Ownership(directory)
             try:
@@ -88,33 +99,38 @@ class LogWriter:
                 "INSERT INTO draft (data) VALUES (?)", [(d.to_json(),) for d in deltas]
             )
 
-    def store_fragments(self, fragments: Sequence[bytes]) -> tuple[tuple[int, int], ...]:
+    def store_fragments(self, fragments: list[bytes]) -> tuple[Range, ...]:
         """Returns them as ranges of ids, storing those that the request before did not have in that place.
 
         A message that repeats an earlier one is stored again, since pointing back at it would add a range to
         every later request. Only the first, the last and big ones are shared wherever they have been.
         """
         with self._saving(), self._connection:
-            known, ids = self._last_request or self._stored_request()
-            same = next(
-                (i for i, (a, b) in enumerate(zip(known, fragments[:-1], strict=False)) if a != b), None
-            )
-            ids = ids[: min(len(known), len(fragments) - 1) if same is None else same]
-            for index in range(len(ids), len(fragments)):
-                ids.append(self._store_fragment(fragments[index], shared=index in (0, len(fragments) - 1)))
-        self._last_request = list(fragments), ids
-        starts = [index for index, found in enumerate(ids) if not index or found != ids[index - 1] + 1]
-        return tuple((ids[start], ids[end - 1]) for start, end in pairwise([*starts, len(ids)]))
+            known, ranges = self._last_request or self._stored_request()
+            same = min(len(known), len(fragments) - 1)
+            if known[:same] != fragments[:same]:
+                same = next(index for index in range(same) if known[index] != fragments[index])
+            ranges = _first_of(ranges, same)
+            for index in range(same, len(fragments)):
+                found = self._store_fragment(fragments[index], shared=index in (0, len(fragments) - 1))
+                first = ranges.pop()[0] if ranges and ranges[-1][1] == found - 1 else found
+                ranges.append((first, found))
+        self._last_request = list(fragments), ranges
+        return tuple(ranges)
 
-    def _stored_request(self) -> tuple[list[bytes], list[int]]:
+    def store_start(self, fragments: list[bytes]) -> None:
+        """Of a request that is cut short, unless the request before began the same way."""
+        with self._saving():
+            self._last_request = self._last_request or self._stored_request()
+        if self._last_request[0][: len(fragments) - 1] != fragments[:-1]:
+            self.store_fragments(fragments)
+
+    def _stored_request(self) -> tuple[list[bytes], list[Range]]:
         query = "SELECT data FROM events WHERE type = 'request.started' ORDER BY seq DESC LIMIT 1"
-        rows: list[tuple[bytes, int]] = []
-        for (data,) in self._connection.execute(query).fetchall():
-            for ends in json.loads(data)["fragments"]:
-                rows += self._connection.execute(
-                    "SELECT data, id FROM fragments WHERE id BETWEEN ? AND ?", ends
-                )
-        return [data for data, _ in rows], [found for _, found in rows]
+        rows = self._connection.execute(query).fetchall()
+        ranges = [(first, last) for (data,) in rows for first, last in json.loads(data)["fragments"]]
+        query = "SELECT data FROM fragments WHERE id BETWEEN ? AND ?"
+        return [data for ends in ranges for (data,) in self._connection.execute(query, ends)], ranges
 
     def _store_fragment(self, fragment: bytes, shared: bool) -> int:
         digest, execute = hashlib.sha256(fragment).digest(), self._connection.execute

@@ -8,18 +8,15 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from PySide6.QtWidgets import QApplication
-
 from workbench.agent.engine import Engine
-from workbench.core.settings import Home
+from workbench.core.home import Home
 from workbench.ui.conversation.markdown import parser
 from workbench.ui.desk import Desk
+from workbench.ui.garbage import collect_all_when_unwatched
 from workbench.ui.loop import new_loop
+from workbench.ui.panels import Panels
 from workbench.ui.window import MainWindow
 from workbench.workspace.folder_setup import read_setup
-
-# A thread that runs Python then makes the window wait this long at a time, not the usual 5 ms.
-SWITCH_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -34,29 +31,32 @@ class Start:
     trust: bool = False
 
 
-def run_app(home: Home, start: Start) -> int:
-    app = QApplication.instance() or QApplication(sys.argv[:1])
-    assert isinstance(app, QApplication)
-    app.setApplicationName("Workbench")
-    app.setQuitOnLastWindowClosed(False)
-    sys.setswitchinterval(SWITCH_SECONDS)
-
+def run_app(home: Home, start: Start, window: MainWindow) -> int:
     async def until_closed() -> None:
-        async with opened_window(home, start) as window:
+        closed = asyncio.Event()
+        window.closing.connect(closed.set)
+        async with opened_window(home, start, window):
+            collect_all_when_unwatched(
+                lambda: not window.is_closed and all(tab.is_idle for tab in window.desk.tabs)
+            )
             if sys.platform != "win32":
                 for number in (signal.SIGINT, signal.SIGTERM):
-                    asyncio.get_running_loop().add_signal_handler(number, window.closed.set)
-            await window.closed.wait()
+                    asyncio.get_running_loop().add_signal_handler(number, closed.set)
+            await closed.wait()
 
-    with asyncio.Runner(loop_factory=new_loop) as runner:
-        runner.run(until_closed())
+    if not window.is_closed:
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            runner.run(until_closed())
     return 0
 
 
 @contextlib.asynccontextmanager
-async def opened_window(home: Home, start: Start) -> AsyncIterator[MainWindow]:
+async def opened_window(
+    home: Home, start: Start, window: MainWindow | None = None
+) -> AsyncIterator[MainWindow]:
+    window = window or MainWindow(home.appearance())
     desk = Desk(Engine(home, attended=True), start.folder, start.flags)
-    window = MainWindow(desk)
+    Panels(window, desk)
     window.show()
     desk.tasks.start(_begin(window, start))
     try:
@@ -81,10 +81,13 @@ async def _begin(window: MainWindow, start: Start) -> None:
         front.change_options(trusted=setup.digest)
     desk.look_for_models()
     desk.tasks.start(desk.look_around())
-    if start.prompt:
-        front.draft = start.prompt
+    if prompt := "\n\n".join(filter(None, [start.prompt, *window.queued])):
+        typed, front.draft = front.draft, prompt
         desk.changed.emit()
         window.commands["send"].trigger()
+        if not start.tour:
+            front.draft = "\n\n".join(filter(None, [front.draft, typed]))
+            desk.changed.emit()
     elif front.run and front.can_resume and await asyncio.to_thread(front.run.log.has_open_question):
         front.resume()
     await asyncio.to_thread(_warm_up)

@@ -42,10 +42,9 @@ def _pop_up_above(button: Button, menu: QMenu) -> None:
 
 
 class Composer(QFrame):
-    def __init__(self, desk: Desk, actions: Actions) -> None:
+    def __init__(self, desk: Desk, actions: Actions, edit: PromptEdit) -> None:
         super().__init__()
-        self._desk, self._actions = desk, actions
-        self.edit = PromptEdit()
+        self._desk, self._actions, self.edit = desk, actions, edit
         self._model = Button(actions["switch-model"], "quiet", icon="model")
         attach = Button(actions["attach"], "quiet", text="", icon="plus")
         self._attached = ElidedLabel(role="muted")

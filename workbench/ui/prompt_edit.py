@@ -3,20 +3,27 @@
 import re
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QBuffer, QMimeData, Qt, Signal
 from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
 from workbench.ui.widgets import ENTER_KEYS
-from workbench.workspace.attachments import Attachment, attachment_from, attachment_of
+
+if TYPE_CHECKING:
+    from workbench.workspace.attachments import Attachment
 
 _MOST_LINES = 10
 
 
-def _pasted(image: QImage) -> Attachment:
+def _attachment(source: Path | QImage) -> "Attachment":
+    from workbench.workspace.attachments import attachment_from, attachment_of  # Not before the first paint.
+
+    if isinstance(source, Path):
+        return attachment_from(source)
     buffer = QBuffer()
-    QImageWriter(buffer, b"PNG").write(image)
+    QImageWriter(buffer, b"PNG").write(source)
     return attachment_of("pasted.png", bytes(buffer.data().data()))
 
 
@@ -45,10 +52,10 @@ class PromptEdit(QPlainTextEdit):
     def insertFromMimeData(self, source: QMimeData) -> None:
         if paths := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
             for path in paths:
-                self.attached.emit(partial(attachment_from, path))
+                self.attached.emit(partial(_attachment, path))
         # Spreadsheets offer a picture of their text, and browsers the address of their picture.
         elif source.hasImage() and re.fullmatch(r"\s*((https?|data|blob):\S+\s*)?", source.text()):
-            self.attached.emit(partial(_pasted, QImage(source.imageData())))
+            self.attached.emit(partial(_attachment, QImage(source.imageData())))
         else:
             super().insertFromMimeData(source)
 

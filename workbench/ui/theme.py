@@ -9,12 +9,13 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPalett
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
 
+from workbench.core.home import Appearance
 from workbench.core.resources import RESOURCES, resource_text
-from workbench.core.settings import Appearance
 
 GRID = 8
 # Of the conversation and the composer, so that lines stay readable.
 COLUMN_WIDTH = 760
+RUNS_WIDTH, EVENTS_WIDTH = 33 * GRID, 48 * GRID
 
 _CODE_FAMILIES = ["JetBrains Mono", "SF Mono", "Menlo", "Cascadia Mono", "Consolas", "DejaVu Sans Mono"]
 _PALETTE = {
@@ -40,6 +41,7 @@ class Theme(QObject):
         self.appearance: Appearance = "system"
         self.name = ""
         self._colours: dict[str, QColor] = {}
+        self._icons: dict[tuple[str, str, str, int], QIcon] = {}
         app.setStyle("Fusion")
         self.text_font = QFont(app.font())
         self.text_font.setFamilies(["Inter", *self.text_font.families()])
@@ -88,6 +90,12 @@ class Theme(QObject):
         _renderer(name, self[token].name()).render(painter, QRectF(x, y, size, size))
 
     def icon(self, name: str, token: str = "muted", size: int = 16) -> QIcon:
+        key = self.name, name, token, size
+        if key not in self._icons:
+            self._icons[key] = self._drawn(name, token, size)
+        return self._icons[key]
+
+    def _drawn(self, name: str, token: str, size: int) -> QIcon:
         icon = QIcon()
         for mode, colour in ((QIcon.Mode.Normal, token), (QIcon.Mode.Disabled, "outline")):
             for scale in (1, 2):

@@ -1,201 +1,96 @@
-"""The main window. It lays the panels out; each of them does its own work."""
+"""The main window. It shows, and takes typing, before its panels and the engine are even imported."""
 
-import asyncio
-from functools import partial
-from typing import get_args
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
+from PySide6.QtGui import QCloseEvent, QPaintEvent
+from PySide6.QtWidgets import QFrame, QMainWindow
 
-from workbench.agent.chores import can_draft_skill, compact, draft_skill
-from workbench.core.settings import Appearance
+from workbench.core.home import Appearance
 from workbench.ui.actions import Actions
-from workbench.ui.composer import Composer
-from workbench.ui.conversation.view import ConversationView
-from workbench.ui.desk import Desk
-from workbench.ui.dialogs import choose_folder
-from workbench.ui.events.panel import EventsPanel
-from workbench.ui.jobs_dialog import JobsDialog
-from workbench.ui.plain import visible
-from workbench.ui.review.panel import ApprovalPanel
-from workbench.ui.runs.commands import RunCommands
-from workbench.ui.runs.inspector import Inspector
-from workbench.ui.runs.panel import RunsPanel
-from workbench.ui.runs.storage_dialog import StorageDialog
-from workbench.ui.runs.usage_dialog import UsageDialog
-from workbench.ui.settings.dialog import PAGES, SettingsDialog
-from workbench.ui.settings.model_dialog import ModelDialog
-from workbench.ui.status import StatusBar
-from workbench.ui.tabs import RunTabs
-from workbench.ui.theme import GRID, theme
-from workbench.ui.values_dialog import ValuesDialog
-from workbench.ui.welcome import Welcome
-from workbench.ui.widgets import STRETCH, Button, Label, column, frame, header, named, row
+from workbench.ui.prompt_edit import PromptEdit
+from workbench.ui.theme import COLUMN_WIDTH, EVENTS_WIDTH, GRID, RUNS_WIDTH, theme
+from workbench.ui.widgets import STRETCH, Label, column, exact_text, frame, row
 
-_NARROWEST_CONVERSATION = 48 * GRID
+if TYPE_CHECKING:
+    from workbench.ui.desk import Desk
+    from workbench.workspace.attachments import Attachment
+
 _SMALLEST_SIZE, _PREFERRED_SIZE = QSize(1000, 600), QSize(1440, 900)
 
 
+def _blank(width: int) -> QFrame:
+    blank = QFrame()
+    blank.setObjectName("blank-panel")
+    blank.setFixedWidth(width)
+    return blank
+
+
 class MainWindow(QMainWindow):
-    def __init__(self, desk: Desk) -> None:
+    painted = Signal()
+    activated = Signal()
+    closing = Signal()
+    # There from `hand_over` on.
+    desk: "Desk"
+
+    def __init__(self, appearance: Appearance) -> None:
         super().__init__()
-        theme().choose(desk.settings.theme)
-        self.desk = desk
-        self.closed = asyncio.Event()
-        self.commands = actions = Actions(self)
-        self.setWindowIcon(theme().icon("workbench", size=64))
+        theme().choose(appearance)
+        self.setWindowTitle("Workbench")
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.commands, self.edit = Actions(self), PromptEdit()
+        self.is_closed = False
+        # What was sent, and what was pasted or dropped, before there was a desk to take it.
+        self.queued: list[str] = []
+        self._attached: list[Callable[[], Attachment]] = []
 
-        self._badge = Label("Scripted model", "badge")
-        self._badge.setFixedHeight(3 * GRID)
-        self._pages = QStackedWidget()
-        self._pages.addWidget(Welcome(desk, actions))
-        self._pages.addWidget(ConversationView(desk, actions))
-        self._composer = Composer(desk, actions)
-        bottom = row(STRETCH, self._composer, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 2 * GRID), spacing=0)
+        self._state = Label("Starting…", "muted")
+        self._state.setFixedHeight(4 * GRID)
+        box = frame(
+            column(self.edit, self._state, margins=(GRID, GRID, GRID, GRID), spacing=4), "input-focused"
+        )
+        box.setMaximumWidth(COLUMN_WIDTH)
+        bottom = row(STRETCH, box, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 2 * GRID), spacing=0)
         bottom.setStretch(1, 1000)
-        tools = (("show-changes", "diff"), ("rewind", "rewind"), ("inspect", "list"))
-        self._history = frame(
-            row(*(Button(actions[name], "quiet", text="", icon=icon) for name, icon in tools), spacing=0)
-        )
-        tabs = RunTabs(desk, actions)
-        top = header(tabs, self._badge, self._history, left=GRID)
-        layout = column(top, self._pages, bottom, spacing=0)
-        layout.setStretch(1, 1)
-        center = frame(layout)
-        center.setObjectName("center")
-        center.setMinimumWidth(_NARROWEST_CONVERSATION)
-        self.setCentralWidget(center)
-        self.setStatusBar(StatusBar(desk, actions))
+        sides = _blank(RUNS_WIDTH), _blank(EVENTS_WIDTH)
+        self.setCentralWidget(frame(row(sides[0], column(STRETCH, bottom), sides[1], spacing=0)))
+        self.statusBar().setSizeGripEnabled(False)
 
-        self._runs, self._approval = RunsPanel(desk, actions), ApprovalPanel(desk, actions)
-        self._runs_dock = self._dock("Runs", self._runs, Qt.DockWidgetArea.LeftDockWidgetArea)
-        self._review_dock = self._dock("Review", self._approval, Qt.DockWidgetArea.RightDockWidgetArea)
-        self._events_dock = self._dock(
-            "Events", EventsPanel(desk, actions), Qt.DockWidgetArea.RightDockWidgetArea
-        )
-        self._review_dock.hide()
-        self._usual_width = 0
-        self._approval.wants_room.connect(self._make_room)
-
-        self._bind_actions()
-        desk.changed.connect(self._refresh)
-        desk.switched.connect(self._composer.edit.setFocus)
-        desk.changed.emit()
+        send = self.commands["send"]
+        self._until_handed_over = [
+            self.edit.textChanged.connect(lambda: send.setEnabled(bool(exact_text(self.edit).strip()))),
+            self.edit.submitted.connect(send.trigger),
+            self.edit.attached.connect(lambda make: self._attached.append(make)),
+            send.triggered.connect(self._queue),
+        ]
         self.resize(
             (self.screen().availableSize() * 0.95).boundedTo(_PREFERRED_SIZE).expandedTo(_SMALLEST_SIZE)
         )
-        self._composer.edit.setFocus()
-        self.desk.reload()
+        self.edit.setFocus()
 
-    def _dock(self, title: str, content: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
-        dock = named(QDockWidget(title, self), f"{title.lower()}-dock")
-        dock.setFeatures(QDockWidget.DockWidgetFeature.NoDockWidgetFeatures)
-        dock.setTitleBarWidget(QWidget(maximumHeight=0))
-        dock.setWidget(content)
-        self.addDockWidget(area, dock)
-        return dock
+    def _queue(self) -> None:
+        self.queued.append(exact_text(self.edit))
+        self.edit.clear()
+        self._state.setText("Starting… Your message is sent in a moment.")
 
-    def _bind_actions(self) -> None:
-        actions, desk = self.commands, self.desk
+    def hand_over(self, desk: "Desk") -> None:
+        self.desk, desk.front.draft = desk, exact_text(self.edit)
+        for connection in self._until_handed_over:
+            self.disconnect(connection)  # type: ignore[call-overload]  # The stubs lack this form.
+        for make in self._attached:
+            desk.front.attach_to_draft(make)
 
-        def bind_dock(name: str, dock: QDockWidget) -> None:
-            actions.bind(name, lambda: dock.setVisible(dock.isHidden()), checked=lambda: not dock.isHidden())
-
-        def bind_theme(appearance: Appearance) -> None:
-            def choose() -> None:
-                theme().choose(appearance)
-                desk.tasks.start(desk.save(theme=appearance))
-
-            actions.bind(f"theme-{appearance}", choose, checked=lambda: theme().appearance == appearance)
-
-        actions.bind("new-run", desk.new_run)
-        actions.bind("tour", desk.start_tour)
-        actions.bind("choose-folder", self._choose_folder)
-        actions.bind("choose-model", lambda: ModelDialog(desk, self).open())
-        for name in PAGES:
-            actions.bind(name, partial(self._open_settings, name))
-        actions.bind(
-            "add-folder", lambda: choose_folder(self, "Add a folder to this run", desk.front.add_folder)
-        )
-        actions.bind("jobs", self._show_jobs, lambda: desk.front.run)
-        actions.bind("values", self._show_values, lambda: desk.front.run)
-        actions.bind(
-            "compact", lambda: desk.front.do(compact("")), lambda: desk.front.run and desk.front.is_idle
-        )
-        actions.bind(
-            "draft-skill",
-            lambda: desk.front.do(draft_skill),
-            lambda: desk.front.run and desk.front.is_idle and can_draft_skill(desk.front.run.summary),
-        )
-        actions.bind("inspect", self._inspect, lambda: desk.front.run)
-        actions.bind("usage", lambda: UsageDialog(desk, self).show())
-        actions.bind("storage", lambda: StorageDialog(desk, actions, self).show())
-        self._run_commands = RunCommands(desk, actions, self)
-        actions.bind("quit", self.close)
-        bind_dock("show-runs", self._runs_dock)
-        bind_dock("show-events", self._events_dock)
-        for appearance in get_args(Appearance):
-            bind_theme(appearance)
-
-    def _choose_folder(self) -> None:
-        front = self.desk.front
-        choose_folder(self, "Choose a folder", self.desk.new_run, None if front.is_tour else front.folder)
-
-    def _open_settings(self, page: str) -> None:
-        SettingsDialog(self.desk, self, page).open()
-
-    def _show_jobs(self) -> None:
-        if run := self.desk.front.run:
-            JobsDialog(self.desk.front, run.jobs, self).show()
-
-    def _show_values(self) -> None:
-        if run := self.desk.front.run:
-            ValuesDialog(self.desk.front, run, self.desk.engine.store.blobs, self).show()
-
-    def _inspect(self) -> None:
-        if run := self.desk.front.run:
-            Inspector(self.desk, run, self).show()
-
-    def _refresh(self) -> None:
-        front = self.desk.front
-        self._badge.setVisible(front.is_tour)
-        self._history.setVisible(front.run is not None)
-        title = f"{front.title} (scripted model)" if front.is_tour else front.title
-        self.setWindowTitle(f"{visible(title).replace('[*]', '[*][*]')} – Workbench")
-        self._pages.setCurrentIndex(int(front.run is not None))
-        self._review_dock.setVisible(front.review is not None)
-        # Not between two reviews of one exchange, which would rewrap the conversation again and again.
-        if self._usual_width and front.review is None and not front.is_busy:
-            self.resizeDocks([self._events_dock], [self._usual_width], Qt.Orientation.Horizontal)
-            self._usual_width = 0
-        self.commands.refresh()
-
-    def _make_room(self, width_share: float, height_share: float) -> None:
-        """Widens the right column for a review, but never narrows what the user has dragged."""
-        self._usual_width = self._usual_width or self._events_dock.width()
-        self._review_dock.show()
-        docks = [self._review_dock, self._events_dock]
-        height = self.height()
-        self.resizeDocks(
-            docks, [round(height * height_share), round(height * (1 - height_share))], Qt.Orientation.Vertical
-        )
-        width = max(round(self.width() * width_share), self._events_dock.width())
-        left = 0 if self._runs_dock.isHidden() else self._runs_dock.width()
-        width = min(width, self.width() - left - _NARROWEST_CONVERSATION - 2)
-        self.resizeDocks(docks, [width, width], Qt.Orientation.Horizontal)
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        self.painted.emit()
 
     def changeEvent(self, event: QEvent) -> None:
-        if (
-            event.type() == QEvent.Type.ActivationChange
-            and self.isActiveWindow()
-            and not self.closed.is_set()
-        ):
-            self.desk.reload()
-            self.desk.front.look_at_folder()
+        if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow() and not self.is_closed:
+            self.activated.emit()
         super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self.closed.set()
+        self.is_closed = True
+        self.closing.emit()
         super().closeEvent(event)

@@ -13,9 +13,15 @@ def resolve(path: str, folder: Path) -> Path:
     return Path(os.path.realpath(folder / os.path.expanduser(path)))
 
 
+def is_within(path: Path, folder: Path) -> bool:
+    """As `is_relative_to` for absolute paths, which takes twenty times as long."""
+    inner, outer = os.path.normcase(path), os.path.normcase(folder).rstrip(os.sep)
+    return inner.startswith(outer) and inner[len(outer) : len(outer) + 1] in ("", os.sep)
+
+
 def name_in(folder: Path, path: Path) -> str:
     """Relative to the folder when inside it, else absolute."""
-    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+    return path.relative_to(folder).as_posix() if is_within(path, folder) else str(path)
 
 
 def written_as(path: str, folder: Path) -> Path:

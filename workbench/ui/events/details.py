@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QFrame, QStackedWidget, QTabBar, QTr
 
 from workbench.agent.run import Run
 from workbench.core import events as ev
-from workbench.core.settings import Home
+from workbench.core.home import Home
 from workbench.core.words import count, one_line
 from workbench.providers.keys import known_keys, secrets_among, without_keys
 from workbench.ui.actions import Actions

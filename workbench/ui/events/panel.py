@@ -14,7 +14,7 @@ from workbench.ui.events.filters import ALL_AGENTS, KINDS, MAIN_AGENT, Filter
 from workbench.ui.events.model import EventsModel
 from workbench.ui.events.timeline import TimelinePage
 from workbench.ui.plain import visible
-from workbench.ui.theme import GRID
+from workbench.ui.theme import EVENTS_WIDTH, GRID
 from workbench.ui.widgets import (
     STRETCH,
     Button,
@@ -76,7 +76,7 @@ class EventsPanel(QFrame):
         desk.event_wanted.connect(self._go_to)
 
     def sizeHint(self) -> QSize:
-        return QSize(48 * GRID, 30 * GRID)
+        return QSize(EVENTS_WIDTH, 30 * GRID)
 
     def _filter_bar(self) -> QFrame:
         self._wanted = named(LineInput("Text in an event"), "events-text")

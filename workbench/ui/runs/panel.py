@@ -16,7 +16,7 @@ from workbench.ui.runs.cards import card_list
 from workbench.ui.runs.commands import delete_runs
 from workbench.ui.runs.model import HitsModel, RunsModel
 from workbench.ui.status import STATUSES
-from workbench.ui.theme import GRID
+from workbench.ui.theme import GRID, RUNS_WIDTH
 from workbench.ui.widgets import STRETCH, Button, Label, LineInput, column, frame, header, named, row
 from workbench.workspace.paths import with_tilde
 
@@ -75,7 +75,7 @@ class RunsPanel(QFrame):
         self._refresh()
 
     def sizeHint(self) -> QSize:
-        return QSize(33 * GRID, 0)
+        return QSize(RUNS_WIDTH, 0)
 
     @property
     def _selected(self) -> list[Listed]:
