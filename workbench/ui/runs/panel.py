@@ -7,7 +7,7 @@ from PySide6.QtCore import QItemSelectionModel, QModelIndex, QPoint, QSize, Qt
 from PySide6.QtWidgets import QApplication, QFrame, QListView, QMenu
 
 from workbench.core.summary import Listed
-from workbench.core.words import count, one_line, size
+from workbench.core.words import count, size
 from workbench.ui.actions import Actions
 from workbench.ui.controller import RunController
 from workbench.ui.desk import Desk
@@ -31,6 +31,11 @@ _ROW_ACTIONS = (
     "export-markdown",
     "export-html",
 )
+
+
+def _end_of(path: str) -> str:
+    """Folders differ at their ends."""
+    return path if len(path) <= 60 else f"…{path[-59:]}"
 
 
 class RunsPanel(QFrame):
@@ -146,7 +151,7 @@ class RunsPanel(QFrame):
         folders = Counter(run.folder for run in self._desk.runs if run.folder).most_common(_MOST_FOLDERS)
         choices = {
             "status": {"": "Any status"} | {str(status): words for status, (words, _, _) in STATUSES.items()},
-            "folder": {"": "Any folder"} | {folder: one_line(with_tilde(folder)) for folder, _ in folders},
+            "folder": {"": "Any folder"} | {folder: _end_of(with_tilde(folder)) for folder, _ in folders},
         }
         menu = self._menu()
         for name, options in choices.items():
