@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.model_server import bash, call, read, write
@@ -161,3 +163,11 @@ async def test_a_skill_can_narrow_reading_to_some_paths(runs, home, folder):
         (folder / name).write_text("text")
     results = await runs.complete(call("Skill", name="docs"), [read("a.md"), read("b.txt")])
     assert [each[:7] for each in results[1:]] == ["1\ttext", "Not run"]
+
+
+async def test_the_tool_in_the_manual_works(runs, home, folder):
+    manual = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
+    (home.config / "tools").mkdir(parents=True)
+    (home.config / "tools" / "words.py").write_text(manual.split("```python\n")[1].split("```")[0])
+    (folder / "a").write_text("one two three")
+    assert await runs.complete(call("word_count", file="a"), mode="ask", allow=["word_count"]) == ["3"]

@@ -58,11 +58,14 @@ async def scattered_edits(name, old):
         removed, added = chance.choice([(1, 1), (1, 1), (0, 2), (2, 0), (3, 4)])
         new[index : index + removed] = [f"changed = {index}, {line}\n" for line in range(added)]
     ours, baseline = [], []
-    for _ in range(9):
+    for _ in range(9 if len(old) < 100_000 else 1):
         ours.append(await first_paint(old, new))
         baseline.append(timed(lambda: list(difflib.unified_diff(old, new))))
     print(f"First paint of {len(old):,} lines of {name} with {len(old) // 100:,} edits")
-    report("  from the bytes before and after", [each.from_bytes for each in ours], "difflib alone", baseline)
+    if ours[0].from_bytes:  # A very big file is diffed in a worker, where that moment is not seen.
+        report(
+            "  from the bytes before and after", [each.from_bytes for each in ours], "difflib alone", baseline
+        )
     report("  from the end of the reply", [each.from_reply for each in ours], "difflib alone", baseline)
 
 

@@ -133,9 +133,9 @@ async def idle(app):
     began = time.process_time()
     await asyncio.sleep(3)
     QApplication.instance().removeEventFilter(timers)
-    # One timer ends that sleep.
+    # One timer ends that sleep, and one wakes this task.
     print(
-        f"Idle for 3 s: {timers.fired - 1} timers fired, {(time.process_time() - began) * 1000:.1f} ms of CPU"
+        f"Idle for 3 s: {timers.fired - 2} timers fired, {(time.process_time() - began) * 1000:.1f} ms of CPU"
     )
 
 

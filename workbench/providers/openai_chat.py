@@ -125,7 +125,8 @@ class ChatReply(Reply):
         self.take_event(response | {"choices": [response["choices"][0] | {"delta": message}]})
 
     def take_event(self, event: Json) -> None:
-        self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage
+        if "usage" in event or "x_groq" in event:
+            self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage
         if error := event.get("error"):
             raise stream_error(error)
         for url in event.get("citations") or ():

@@ -133,9 +133,10 @@ class RemoteModel(Provider):
                     raise ProviderError("network", message, retryable=True) from None
                 if batch is None:
                     return
+                feed = reply.feed_whole if batch and isinstance(batch[0], WholeBody) else reply.feed
                 for data in batch:
-                    reply.feed_whole(data) if isinstance(data, WholeBody) else reply.feed(data)
-                    received += len(data)
+                    feed(data)
+                received += sum(map(len, batch))
                 for delta in reply.deltas():
                     characters += len(getattr(delta, "text", ""))
                     yield delta

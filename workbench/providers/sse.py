@@ -38,6 +38,8 @@ class SseDecoder:
                     events.append(data)
                     self._held = 0
                 self._data.clear()
+            elif line[:6] == b"data: ":  # As nearly all are.
+                self._data.append(line[6:])
             elif line.startswith((b"data:", b"\xef\xbb\xbfdata:")):
                 self._data.append(line.partition(b":")[2].removeprefix(b" "))
         return events
