@@ -52,7 +52,7 @@ def lock_file(lines):
     return [line for number in range(lines // 4) for line in entry(number)]
 
 
-async def scattered_edits(name, old):
+async def scattered_edits(name, old, has_baseline=True):
     new, chance = list(old), random.Random(1)
     for index in sorted(chance.sample(range(len(old)), len(old) // 100), reverse=True):
         removed, added = chance.choice([(1, 1), (1, 1), (0, 2), (2, 0), (3, 4)])
@@ -60,7 +60,7 @@ async def scattered_edits(name, old):
     ours, baseline = [], []
     for _ in range(9 if len(old) < 100_000 else 1):
         ours.append(await first_paint(old, new))
-        baseline.append(timed(lambda: list(difflib.unified_diff(old, new))))
+        baseline += [timed(lambda: list(difflib.unified_diff(old, new)))] if has_baseline else []
     print(f"First paint of {len(old):,} lines of {name} with {len(old) // 100:,} edits")
     if ours[0].from_bytes:  # A very big file is diffed in a worker, where that moment is not seen.
         report(
@@ -71,7 +71,8 @@ async def scattered_edits(name, old):
 
 async def measure(scale):
     await scattered_edits("Python", real_source(20_000 * scale))
-    await scattered_edits("a lock file", lock_file(20_000 * scale))
+    # On ten times as much, difflib takes over four minutes.
+    await scattered_edits("a lock file", lock_file(20_000 * scale), has_baseline=scale == 1)
     old = real_source(100_000)
     for name, new in (
         ("new", [f"# {line}" for line in old]),
