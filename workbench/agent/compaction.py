@@ -60,7 +60,7 @@ class ContextKeeper:
     async def compact_if_due(self) -> None:
         transcript, window = self._parts.journal.transcript, self._window(await self._parts.connect())
         if wanted := transcript.wanted_compaction:
-            await self._compact("manual", window or 4 * await self._tokens(), wanted.focus)
+            await self._compact("manual", window or _CHARACTERS_A_TOKEN * await self._tokens(), wanted.focus)
         elif window and not transcript.is_compaction_undone and not transcript.is_paused:
             tokens = await self._tokens()
             if tokens >= max(window * _FULL, self._not_before) and not await self._compact("auto", window):

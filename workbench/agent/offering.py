@@ -44,7 +44,7 @@ def narrowings(parts: Parts) -> dict[str, list[Matcher]]:
 
 
 def narrowed_to(places: Places, rules: list[Matcher]) -> Places:
-    """Under these, only what the rules name, or what only reads in the folder, is allowed."""
+    """These allow what the rules name, and also whatever only reads in the folder."""
     return replace(places, mode="ask", matchers=rules)
 
 

@@ -68,17 +68,25 @@ class Places:
             is_firm=not rule,
         )
 
-    def restriction_on_reading(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision | None:
-        """What holds whatever allow rules say. `named` is how the call wrote the path, if a link led on."""
-        paths = [path, *named]
-        if rule := self._covering("deny", [tool], paths):
+    def _restriction(
+        self, tool: str, paths: Sequence[Path], also_denied_by: Sequence[str] = ()
+    ) -> Decision | None:
+        """What reading and writing share. The first path is the real one."""
+        if rule := self._covering("deny", [tool, *also_denied_by], paths):
             return Decision("deny", rule.by, rule.reason)
         if self.mode == "bypass":
             return None
         if rule := self._covering("ask", [tool], paths):
             return Decision("ask", rule.by, rule.reason)
-        if self._is_own(path):
-            return self._ask(path, "holds Workbench's own settings or data.")
+        return (
+            self._ask(paths[0], "holds Workbench's own settings or data.") if self._is_own(paths[0]) else None
+        )
+
+    def restriction_on_reading(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision | None:
+        """What holds whatever allow rules say. `named` is how the call wrote the path, if a link led on."""
+        paths = [path, *named]
+        if (restriction := self._restriction(tool, paths)) or self.mode == "bypass":
+            return restriction
         return self._ask(path, "may hold secrets.") if any(map(self._is_secret, paths)) else None
 
     def on_reading(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision:
@@ -92,14 +100,8 @@ class Places:
 
     def restriction_on_writing(self, tool: str, path: Path, named: Sequence[Path] = ()) -> Decision | None:
         paths, folder = [path, *named], self.folder_of(path)
-        if rule := self._covering("deny", [tool, "Read"], paths):
-            return Decision("deny", rule.by, rule.reason)
-        if self.mode == "bypass":
-            return None
-        if rule := self._covering("ask", [tool], paths):
-            return Decision("ask", rule.by, rule.reason)
-        if self._is_own(path):
-            return self._ask(path, "holds Workbench's own settings or data.")
+        if (restriction := self._restriction(tool, paths, also_denied_by=["Read"])) or self.mode == "bypass":
+            return restriction
         if folder is None:
             return self._ask(path, "is outside the folder.")
         for each in paths:

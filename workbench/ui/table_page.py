@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QAbstractTableModel, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QPushButton
 
 from workbench.ui.lines import Line
 from workbench.ui.plain import visible
+from workbench.ui.table_model import TableModel
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Index, Label, column, row, table_view
 
 
-class _Lines(QAbstractTableModel):
+class _Lines(TableModel):
     def __init__(self, titles: Sequence[str]) -> None:
-        super().__init__()
-        self._titles = titles
+        super().__init__(titles)
         self.lines: list[Line] = []
 
     def replace(self, lines: list[Line]) -> None:
@@ -24,18 +24,6 @@ class _Lines(QAbstractTableModel):
 
     def rowCount(self, parent: Index | None = None) -> int:
         return 0 if parent and parent.isValid() else len(self.lines)
-
-    def columnCount(self, parent: Index | None = None) -> int:
-        return len(self._titles)
-
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> object:
-        return (
-            self._titles[section]
-            if (orientation, role) == (Qt.Orientation.Horizontal, Qt.ItemDataRole.DisplayRole)
-            else None
-        )
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
         return (

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
+from PySide6.QtCore import QModelIndex, Qt
 
 from workbench.agent.run import Run
 from workbench.core import events as ev
@@ -14,6 +14,7 @@ from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import StorageError
 from workbench.ui.events.filters import Filter
 from workbench.ui.plain import visible
+from workbench.ui.table_model import TableModel
 from workbench.ui.theme import theme
 from workbench.ui.widgets import Index
 
@@ -24,11 +25,11 @@ _LIVE_CHARACTERS = 20_000
 _COLUMNS = ("Time", "Event", "What happened")
 
 
-class EventsModel(QAbstractTableModel):
+class EventsModel(TableModel):
     """While something streams, one more row holds its merged deltas."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(_COLUMNS)
         self.run: Run | None = None
         self.filter = Filter()
         self._stored = 0
@@ -110,15 +111,6 @@ class EventsModel(QAbstractTableModel):
 
     def rowCount(self, parent: Index | None = None) -> int:
         return 0 if parent and parent.isValid() else self._shown_rows
-
-    def columnCount(self, parent: Index | None = None) -> int:
-        return len(_COLUMNS)
-
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> object:
-        is_title = orientation == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole
-        return _COLUMNS[section] if is_title else None
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
         if role == Qt.ItemDataRole.ForegroundRole:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
-from PySide6.QtCore import QAbstractTableModel, QEvent, QModelIndex, QRect, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QModelIndex, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QCursor, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractItemView,
@@ -19,6 +19,7 @@ from workbench.agent.run import Run
 from workbench.core.timeline import Bar, Kind, Timeline, Turn
 from workbench.core.words import cost_text, seconds
 from workbench.ui.plain import tooltip
+from workbench.ui.table_model import TableModel
 from workbench.ui.theme import GRID, theme
 from workbench.ui.widgets import Index, column, table_view
 
@@ -39,9 +40,9 @@ def _took(turn: Turn) -> float:
     return turn.end - turn.start
 
 
-class _Turns(QAbstractTableModel):
+class _Turns(TableModel):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(_COLUMNS)
         self.timeline, self._rows = Timeline(), 0
 
     def start_over(self) -> None:
@@ -57,15 +58,6 @@ class _Turns(QAbstractTableModel):
 
     def rowCount(self, parent: Index | None = None) -> int:
         return 0 if parent and parent.isValid() else self._rows
-
-    def columnCount(self, parent: Index | None = None) -> int:
-        return len(_COLUMNS)
-
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> object:
-        is_title = orientation == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole
-        return _COLUMNS[section] if is_title else None
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
         turn = self.timeline.turns[index.row()]
