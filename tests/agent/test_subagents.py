@@ -162,3 +162,19 @@ async def test_no_tools_means_none_and_a_definition_that_is_gone_ends_its_waitin
     await again.wait()
     assert "tools" not in runs.server.requests[1]
     assert (len(runs.of_type("approval.withdrawn")), len(runs.of_type("agent.finished"))) == (1, 2)
+
+
+async def test_a_long_answer_that_stop_overtakes_is_stored_whole(runs, tmp_path):
+    long = "\n".join(map(str, range(9000)))
+    by_prompt(
+        runs.server,
+        Main=[[task("A", "explorer"), task("B", "explorer")]],
+        A=[read(tmp_path / "out")],
+        B=[long],
+    )
+    run = await runs.start(prompt="Main")
+    await until(lambda: run.question and runs.of_type("agent.finished"))
+    run.stop()
+    await run.wait()
+    result = runs.of_type("tool.finished")[-1]
+    assert (result.text[-4:], runs.engine.store.blobs.get(result.whole).decode()) == ("8999", long)

@@ -134,9 +134,10 @@ def close_open_calls(parts: Parts, why: str, decided_by: str) -> None:
     for call in list(transcript.open_calls.values()):
         shown = journal.running.pop((journal.agent, call.id), None)
         if (answer := transcript.answers.get(call.id)) is not None:
-            parts.finish(
-                call, Output(answer[: values.MOST_CHARACTERS], "done"), transcript.started[call.id].decided_by
-            )
+            result, stored = Output(answer, "done"), dict[str, object]()
+            if values.is_too_big(result):
+                result, stored = values.stored(result, parts.blobs, parts.redacted)
+            parts.finish(call, result, transcript.started[call.id].decided_by, **stored)
             continue
         if shown is not None:
             output = f" Its last output:\n{plain_output(shown)}" if shown else ""
