@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtWidgets import QApplication
@@ -45,6 +46,7 @@ window.show()
 app.processEvents()
 print(open("/proc/self/statm").read())
 """
+WORDS = ("rounded", "total_7", "second of")
 SECONDS, DELTAS_A_SECOND = 5, 2000
 
 
@@ -118,6 +120,16 @@ async def longest_stall(app, run_ids, *replies):
     return stalls.longest
 
 
+async def search_stall(app, word):
+    with Stalls() as stalls:
+        app["search"].setText(word)
+        await asyncio.sleep(1)
+        await app.window.desk.tasks.finish()
+    assert app["hits"].model().rowCount()
+    app["search"].clear()
+    return stalls.longest
+
+
 class TimerCount(QObject):
     fired = 0
 
@@ -130,13 +142,12 @@ async def idle(app):
     app["conversation"].setFocus()  # The composer's cursor blinks.
     await asyncio.sleep(3)
     QApplication.instance().installEventFilter(timers := TimerCount())
-    began = time.process_time()
+    began, began_here = time.process_time(), time.thread_time()
     await asyncio.sleep(3)
     QApplication.instance().removeEventFilter(timers)
     # One timer ends that sleep, and one wakes this task.
-    print(
-        f"Idle for 3 s: {timers.fired - 2} timers fired, {(time.process_time() - began) * 1000:.1f} ms of CPU"
-    )
+    used, here = (time.process_time() - began) * 1000, (time.thread_time() - began_here) * 1000
+    print(f"Idle for 3 s: {timers.fired - 2} timers fired, {used:.1f} ms of CPU, {here:.1f} on its thread")
 
 
 def store_runs(home, folder, sizes):
@@ -181,6 +192,10 @@ async def measure(scale):
             )
             await stall("later checkpoints", [long], bash("touch a"))
             await stall("Grep", [long], call("Grep", pattern="no such words"))
+            with mock.patch.dict(os.environ, PATH=""):
+                await stall("Grep without rg", [long], call("Grep", pattern="no such words"))
+                await stall("Glob without rg", [long], call("Glob", pattern="**/file77*.py"))
+            report("Longest stall, searching the runs", [await search_stall(app, word) for word in WORDS])
             await open_time(app, long)
             await idle(app)
 

@@ -1,10 +1,14 @@
+import asyncio
 import os
 import shutil
+import time
 
 import pytest
 
 from tests.support.model_server import call, read
 from tests.support.waiting import until
+from workbench.core.errors import ToolError
+from workbench.workspace.worker import in_worker
 
 
 async def test_read_numbers_lines_and_pages(runs, folder):
@@ -88,6 +92,10 @@ async def test_glob(runs, project):
         "src/*": "src/b.ts",
         "src/[id]/*": "src/[id]/c.tsx",
         "*.log": "keep.log",
+        "**/{out,a}.py": "a.py",
+        "s*/b.*": "src/b.ts",
+        "src/**.tsx": "src/[id]/c.tsx",
+        "!*.*": "binary",
         "./.*": ".gitignore\n.hidden",
         "build/*": "build/out.py",
         "nope/*": "There is no folder nope.",
@@ -130,3 +138,16 @@ async def test_a_search_that_would_never_end_can_be_stopped(runs, folder, monkey
     await until(lambda: runs.of_type("tool.started"))
     run.stop()
     assert (await run.wait()).status == "stopped"
+
+
+async def test_a_worker_serves_the_next_call_too_unless_it_was_stopped_or_died():
+    first = await in_worker(os.getpid)
+    with pytest.raises(FileNotFoundError):
+        await in_worker(os.stat, "/no such file")
+    assert await in_worker(os.getpid) == first != os.getpid()
+    with pytest.raises(ToolError, match="code 3"):
+        await in_worker(os._exit, 3)
+    second = await in_worker(os.getpid)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(in_worker(time.sleep, 60), 0.2)
+    assert [os.path.exists(f"/proc/{each}") for each in (first, second)] == [False, False]

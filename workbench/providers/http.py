@@ -22,6 +22,7 @@ _CONNECT_SECONDS = 15
 _FETCH_SECONDS = 30
 _MOST_WHOLE_BYTES = 30_000_000
 _MOST_ERROR_BYTES = 100_000
+_USUAL_BODY_BYTES = 4_000_000
 # Past so many chunks a stream is read in slices, with rests: waking for each chunk costs ten times more.
 _SHORT_CHUNKS, _SLICE_SECONDS, _REST_SECONDS = 50, 0.002, 0.008
 
@@ -36,6 +37,8 @@ def _new_client() -> "httpx.AsyncClient":
     import httpx
     import truststore
 
+    # glibc maps fresh pages for any block bigger than the biggest yet freed, which each request's body is.
+    bytes(_USUAL_BODY_BYTES)
     try:
         return httpx.AsyncClient(
             verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),

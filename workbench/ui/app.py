@@ -10,6 +10,7 @@ from pathlib import Path
 
 from workbench.agent.engine import Engine
 from workbench.core.home import Home
+from workbench.tools.built_in import BUILT_IN
 from workbench.ui.conversation.markdown import parser
 from workbench.ui.desk import Desk
 from workbench.ui.garbage import collect_all_when_unwatched
@@ -97,8 +98,11 @@ async def _begin(window: MainWindow, start: Start) -> None:
 
 
 def _warm_up() -> None:
-    """Imports what the first reply and the first diff need, while the user is still typing."""
+    """Prepares what the first request, reply and diff need, while the user is still typing."""
+    import httpcore  # noqa: F401
+    import httpx  # noqa: F401
     import markdown_it.tree  # noqa: F401
     import rapidfuzz  # noqa: F401
 
     parser()
+    sum(tool.weight for tool in BUILT_IN)

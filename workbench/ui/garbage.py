@@ -15,6 +15,7 @@ def _set_aside_survivors(phase: str, info: dict[str, int]) -> None:
 def collect_only_the_new() -> None:
     """Walking all modules and a long run takes 100 ms, so what outlives one collection is spared the next."""
     gc.freeze()
+    gc.set_threshold(700, 10, 1)  # Often, so that each has few objects to walk.
     gc.callbacks.append(_set_aside_survivors)
     gc.enable()
 

@@ -104,12 +104,18 @@ async def run_process(
     return listener.transport.get_returncode() or 0
 
 
-async def _end(transport: asyncio.SubprocessTransport, listener: _Listener, spares_group: bool) -> None:
+def end_group(leader: int) -> None:
+    """Of a process that was started in a session of its own."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
-            transport.kill()
-        elif not spares_group:
-            os.killpg(transport.get_pid(), signal.SIGKILL)
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True, check=False)
+        else:
+            os.killpg(leader, signal.SIGKILL)
+
+
+async def _end(transport: asyncio.SubprocessTransport, listener: _Listener, spares_group: bool) -> None:
+    if not spares_group:
+        end_group(transport.get_pid())
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_DRAIN_SECONDS):
             await listener.exited.wait()

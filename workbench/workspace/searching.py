@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.core.errors import ToolError
-from workbench.workspace.walking import RIPGREP_FLAGS, glob_matcher, walk
+from workbench.workspace.walking import RIPGREP_FLAGS, glob_matcher, narrowing_flags, walk
 
 _MOST_LINE_CHARACTERS = 400
 _MOST_FILE_BYTES = 100_000_000
@@ -102,6 +102,7 @@ def _with_ripgrep(ripgrep: str, query: Query) -> Generator[Line, None, None]:
     ]
     argv += [f"--before-context={query.before}", f"--after-context={query.after}"]
     argv += ["--ignore-case"] * query.ignore_case + ["--max-count=1"] * query.first_only
+    argv += narrowing_flags(query.glob) if query.glob and is_folder else []
     argv += [f"--regexp={query.pattern}", "--", "." if is_folder else str(query.root)]
     with (
         tempfile.TemporaryFile() as complaints,

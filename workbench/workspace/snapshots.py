@@ -5,7 +5,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -110,6 +110,8 @@ class Snapshotter:
         self._root, self._contents = root, contents
         self._excluded = {str(path) for path in excluded}
         self._known: dict[str, _Known] = {}
+        # The same as text. Encoding all folders in one go would keep the window from the interpreter.
+        self._lines: dict[str, str] = {}
         self.limits = Limits()
         self.has_learnt = False
 
@@ -154,6 +156,7 @@ class Snapshotter:
             entries = known.entries | changed
             known = known._replace(entries=entries, digest=put_listing(self._contents, entries))
             self._known[prefix], self.has_learnt = known, True
+            self._lines[prefix] = json.dumps([prefix, *known])
         return known.digest
 
     def _subfolder(
@@ -234,22 +237,23 @@ class Snapshotter:
             reason = "unreadable"
         return Entry("skipped", reason, 0, changed)
 
-    def memory(self) -> Iterator[str]:
+    def memory(self) -> list[str]:
         """What it knows, a line a folder, for `remember` in another process."""
-        return (json.dumps([prefix, *known]) for prefix, known in list(self._known.items()) if known.digest)
+        return list(self._lines.values())
 
     def remember(self, lines: Iterable[str]) -> None:
         """Forgets all else. Lines that cannot be read cost only time."""
-        self._known, self.has_learnt = {}, False
+        self._known, self._lines, self.has_learnt = {}, {}, False
         try:
-            for prefix, rules, stamps, entries, *rest in map(json.loads, lines):
+            for line in lines:
+                prefix, rules, stamps, entries, *rest = json.loads(line)
                 fields: list[Any] = [
                     {n: tuple(s) for n, s in stamps.items()},
                     {n: Entry(*e) for n, e in entries.items()},
                 ]
-                self._known[prefix] = _Known(rules, *fields, *rest)
+                self._known[prefix], self._lines[prefix] = _Known(rules, *fields, *rest), line.rstrip("\n")
         except (ValueError, TypeError, AttributeError):
-            self._known = {}
+            self._known, self._lines = {}, {}
 
 
 def _stamps(path: str) -> dict[str, _Stamp]:

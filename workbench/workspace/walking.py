@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +20,8 @@ RIPGREP_FLAGS = (
     "--no-ignore-global",
     "--glob=!.git",
 )
+# What ripgrep and `glob_matcher` read alike.
+_PLAIN_NAME_GLOB = re.compile(r"(?:[\w.-]|\*(?!\*)|\{[\w.-]+(?:,[\w.-]+)+\})+", re.ASCII)
 
 
 def entries_of(folder: Path) -> list[str]:
@@ -34,10 +36,17 @@ def listing(entries: list[str], most: int) -> str:
     return "\n".join([*entries[:most], *more]) or "nothing"
 
 
-def list_files(root: Path) -> Iterator[str]:
+def narrowing_flags(pattern: str) -> list[str]:
+    """Lets ripgrep drop names that cannot match. As a file type, since its globs override .gitignore."""
+    name = pattern.rpartition("/")[2]
+    is_safe = _PLAIN_NAME_GLOB.fullmatch(name) and not pattern.startswith("!")
+    return [f"--type-add=wanted:{name}", "--type=wanted"] if is_safe else []
+
+
+def list_files(root: Path, flags: Sequence[str] = ()) -> Iterator[str]:
     """Paths relative to `root`, with forward slashes."""
     if ripgrep := shutil.which("rg"):
-        argv = [ripgrep, *RIPGREP_FLAGS, "--files", "--null", "--path-separator=/"]
+        argv = [ripgrep, *RIPGREP_FLAGS, *flags, "--files", "--null", "--path-separator=/"]
         names = subprocess.run(argv, cwd=root, capture_output=True, check=False).stdout
         return iter(os.fsdecode(names).split("\0")[:-1])
     return walk(root)
@@ -95,6 +104,6 @@ def glob_matcher(pattern: str) -> Callable[[str], bool]:
 
 def find_files(root: Path, pattern: str, most: int, left_out: Callable[[str], bool]) -> tuple[list[str], int]:
     """The first matches by name, and how many there are."""
-    matching = filter(glob_matcher(pattern), list_files(root))
+    matching = filter(glob_matcher(pattern), list_files(root, narrowing_flags(pattern)))
     found = sorted(path for path in matching if not left_out(f"{root}{os.sep}{path}"))
     return found[:most], len(found)
