@@ -98,7 +98,7 @@ async def open_time(app, run_id):
     return painted.at - began
 
 
-async def longest_stall(app, run_ids, *replies):
+async def longest_stall(app, run_ids, *replies, apart_by=0):
     desk, tabs = app.window.desk, []
     with served(*replies) as url:
         for run_id in run_ids:
@@ -111,6 +111,8 @@ async def longest_stall(app, run_ids, *replies):
             for tab in tabs:
                 tab.draft = "Go on."
                 tab.send()
+                if apart_by:
+                    await asyncio.sleep(apart_by)
             await asyncio.sleep(0.1)
             while not all(tab.is_idle for tab in tabs):
                 await asyncio.sleep(0.05)
@@ -142,12 +144,12 @@ async def idle(app):
     app["conversation"].setFocus()  # The composer's cursor blinks.
     await asyncio.sleep(3)
     QApplication.instance().installEventFilter(timers := TimerCount())
-    began, began_here = time.process_time(), time.thread_time()
+    began = time.thread_time()  # The scripted server polls on another thread.
     await asyncio.sleep(3)
     QApplication.instance().removeEventFilter(timers)
     # One timer ends that sleep, and one wakes this task.
-    used, here = (time.process_time() - began) * 1000, (time.thread_time() - began_here) * 1000
-    print(f"Idle for 3 s: {timers.fired - 2} timers fired, {used:.1f} ms of CPU, {here:.1f} on its thread")
+    used = (time.thread_time() - began) * 1000
+    print(f"Idle for 3 s: {timers.fired - 2} timers fired, {used:.1f} ms of CPU on the window's thread")
 
 
 def store_runs(home, folder, sizes):
@@ -175,14 +177,15 @@ async def measure(scale):
                 f"  after 10, 50 and 100 more runs: {', '.join(f'{levels[n]:.0f}' for n in (9, 49, 99))} MB"
             )
 
-            async def stall(name, run_ids, *replies, repeats=3):
+            async def stall(name, run_ids, *replies, repeats=5, **how):
                 report(
                     f"Longest stall, {name}",
-                    [await longest_stall(app, run_ids, *replies) for _ in range(repeats)],
+                    [await longest_stall(app, run_ids, *replies, **how) for _ in range(repeats)],
                 )
 
             await stall("streaming into the long run", [long], Paced())
-            await stall("streaming into eight runs", short[:8], *[Paced()] * 8)
+            await stall("eight runs, sent at one instant", short[:8], *[Paced()] * 8)
+            await stall("eight runs, sent 0.1 s apart", short[:8], *[Paced()] * 8, apart_by=0.1)
             await stall(
                 "a command printing 1 GB", [long], bash("yes 'a line of output' | head -c 1000000000")
             )
