@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import stat
+import sys
 from pathlib import Path
 
 from workbench.core.errors import ToolError
@@ -139,11 +140,11 @@ def _swap_in(
 
 def _copy_attributes(source: Path, target: Path, like: os.stat_result) -> None:
     made = target.stat()
-    if (made.st_uid, made.st_gid) != (like.st_uid, like.st_gid):
+    if sys.platform != "win32" and (made.st_uid, made.st_gid) != (like.st_uid, like.st_gid):
         os.chown(target, like.st_uid, like.st_gid)
     # After the owner, since changing that clears the set-id bits.
     target.chmod(stat.S_IMODE(like.st_mode))
-    if hasattr(os, "listxattr"):
+    if sys.platform == "linux":
         try:
             names, inherited = os.listxattr(source), os.listxattr(target)
         except OSError:  # This file system has none.
