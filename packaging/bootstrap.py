@@ -1,4 +1,4 @@
-"""Sets up what `packaging/run` and `packaging/test` need, with the standard library alone."""
+"""Sets up what the commands in `packaging/` need, with the standard library alone."""
 
 import ctypes
 import hashlib
@@ -12,7 +12,8 @@ from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
-BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+# Apart, so that no development tool gets into the app.
+BUILD_VENV = ROOT / "build/venv"
 
 # What Qt loads from the system, with the package that has it for apt, dnf and pacman.
 QT_LIBRARIES = {
@@ -32,7 +33,26 @@ X11_LIBRARIES = {
     "libxkbcommon-x11.so.0": ("libxkbcommon-x11-0", "libxkbcommon-x11", "libxkbcommon-x11"),
 }
 WAYLAND_LIBRARIES = {"libwayland-cursor.so.0": ("libwayland-cursor0", "libwayland-cursor", "wayland")}
-TEST_PROGRAMS = {"bwrap": ("bubblewrap",) * 3, "git": ("git",) * 3}
+TEST_PROGRAMS = {
+    "bwrap": ("bubblewrap",) * 3,
+    "git": ("git",) * 3,
+    "dbus-daemon": ("dbus-daemon", "dbus-daemon", "dbus"),
+}
+BUILD_PROGRAMS = {"objdump": ("binutils",) * 3}
+# The .deb's dependencies are read off the system, so all that Qt links to has to be there.
+LINKED_LIBRARIES = {
+    "libgssapi_krb5.so.2": ("libgssapi-krb5-2", "krb5-libs", "krb5"),
+    "libwayland-client.so.0": ("libwayland-client0", "libwayland-client", "wayland"),
+}
+DEB_PROGRAMS = {"dpkg-shlibdeps": ("dpkg-dev",) * 3}
+CHECK_PROGRAMS = {
+    "Xvfb": ("xvfb",) * 3,
+    "xdotool": ("xdotool",) * 3,
+    "gio": ("libglib2.0-bin",) * 3,
+    "appstreamcli": ("appstream",) * 3,
+    "desktop-file-validate": ("desktop-file-utils",) * 3,
+    "update-mime-database": ("shared-mime-info",) * 3,
+}
 INSTALLERS = (
     ("apt-get", "apt-get update -qq && apt-get install -y -qq --no-install-recommends"),
     ("dnf", "dnf install -y"),
@@ -52,6 +72,10 @@ def fail(message: str) -> NoReturn:
     sys.exit(2)
 
 
+def program_in(venv: Path, name: str) -> Path:
+    return venv / "Scripts" / f"{name}.exe" if sys.platform == "win32" else venv / "bin" / name
+
+
 def is_missing(library: str) -> bool:
     if ".so" not in library:
         return shutil.which(library) is None
@@ -67,7 +91,7 @@ def install(needs: dict[str, tuple[str, str, str]]) -> None:
     for index, (program, installer) in enumerate(INSTALLERS):
         if shutil.which(program):
             command = f"{installer} {' '.join(sorted({packages[index] for packages in needs.values()}))}"
-            if os.geteuid() != 0:
+            if sys.platform != "win32" and os.geteuid() != 0:
                 fail(f"Workbench needs some system packages. Install them with:\n\n  sudo sh -c '{command}'")
             environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
             if subprocess.call(
@@ -78,30 +102,30 @@ def install(needs: dict[str, tuple[str, str, str]]) -> None:
     fail(f"Workbench needs these, and knows no package manager here: {', '.join(needs)}.")
 
 
-def ensure_system(libraries: dict[str, tuple[str, str, str]]) -> None:
+def ensure_system(libraries: dict[str, tuple[str, str, str]], venv: Path | None = VENV) -> None:
     if sys.platform != "linux":
         return
     needs = {name: packages for name, packages in libraries.items() if is_missing(name)}
-    if not (BIN / "pip").exists() and importlib.util.find_spec("ensurepip") is None:
+    if venv and not program_in(venv, "pip").exists() and importlib.util.find_spec("ensurepip") is None:
         needs["venv"] = (f"python3.{sys.version_info.minor}-venv", "python3-pip", "python-pip")
     if needs:
         install(needs)
 
 
-def ensure_venv(requirements: str) -> None:
+def ensure_venv(requirements: str, venv: Path = VENV) -> None:
     pins = ROOT / "packaging" / requirements
     wanted = hashlib.sha256(
         pins.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
     ).hexdigest()
-    stamp = VENV / f"{requirements}.installed"
-    python = BIN / "python"
+    stamp = venv / f"{requirements}.installed"
+    python, script = program_in(venv, "python"), program_in(venv, "pip")
     if python.exists() and stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"Setting up {VENV}. This happens once, and takes a minute.", file=sys.stderr)
+    print(f"Setting up {venv}. This happens once, and takes a minute.", file=sys.stderr)
     pip = [str(python), "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     # One that was moved, or whose Python is gone, is made anew.
-    usable = python.exists() and (BIN / "pip").exists() and bytes(VENV) in (BIN / "pip").read_bytes()
-    steps = [] if usable else [[sys.executable, "-I", "-m", "venv", "--clear", str(VENV)]]
+    usable = python.exists() and script.exists() and bytes(venv) in script.read_bytes()
+    steps = [] if usable else [[sys.executable, "-I", "-m", "venv", "--clear", str(venv)]]
     steps += [[*pip, "-r", str(pins)], [*pip, "--no-deps", "--no-build-isolation", "--editable", str(ROOT)]]
     steps.append([str(python), "-I", "-m", "compileall", "-q", str(ROOT / "workbench")])
     for step in steps:
@@ -119,7 +143,7 @@ def run(arguments: list[str]) -> NoReturn:
         libraries = QT_LIBRARIES | (X11_LIBRARIES if x11 else {}) | (WAYLAND_LIBRARIES if wayland else {})
     ensure_system(libraries)
     ensure_venv("requirements.txt")
-    os.execv(BIN / "workbench", ["workbench", *arguments])
+    os.execv(program_in(VENV, "workbench"), ["workbench", *arguments])
 
 
 def test(arguments: list[str]) -> NoReturn:
@@ -128,10 +152,26 @@ def test(arguments: list[str]) -> NoReturn:
     failed = [
         " ".join(check)
         for check in ([("pytest", *arguments)] if arguments else CHECKS)
-        if subprocess.call([BIN / check[0], *check[1:]], cwd=ROOT)
+        if subprocess.call([program_in(VENV, check[0]), *check[1:]], cwd=ROOT)
     ]
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
+def build(arguments: list[str]) -> NoReturn:
+    if arguments:
+        fail("packaging/build takes no arguments. It writes the app and its packages to dist/.")
+    libraries = QT_LIBRARIES | X11_LIBRARIES | WAYLAND_LIBRARIES | LINKED_LIBRARIES
+    ensure_system(libraries | BUILD_PROGRAMS | (DEB_PROGRAMS if shutil.which("apt-get") else {}), BUILD_VENV)
+    ensure_venv("requirements-build.txt", BUILD_VENV)
+    sys.exit(subprocess.call([program_in(BUILD_VENV, "python"), "-E", ROOT / "packaging/app/make.py"]))
+
+
+def check_deb(arguments: list[str]) -> NoReturn:
+    if not shutil.which("apt-get"):
+        fail("A .deb can be checked only on Debian, Ubuntu and their kin.")
+    ensure_system(CHECK_PROGRAMS, venv=None)
+    os.execv(sys.executable, [sys.executable, str(ROOT / "packaging/app/check_deb.py"), *arguments])
+
+
 if __name__ == "__main__":
-    {"run": run, "test": test}[sys.argv[1]](sys.argv[2:])
+    {"run": run, "test": test, "build": build, "check-deb": check_deb}[sys.argv[1]](sys.argv[2:])

@@ -51,7 +51,7 @@ def test_without_a_display_the_launcher_names_the_headless_command():
 
 
 def test_requirements_are_pinned_and_name_no_registry():
-    for name in ("requirements.txt", "requirements-dev.txt"):
+    for name in ("requirements.txt", "requirements-dev.txt", "requirements-build.txt"):
         lines = (ROOT / "packaging" / name).read_text().splitlines()
         assert lines
         assert [line for line in lines if not re.fullmatch(r"[\w.-]+==[\w.]+( ; [^:/]+)?", line)] == []

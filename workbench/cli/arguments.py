@@ -45,13 +45,21 @@ def _parser(name: str, description: str, epilog: str | None = None) -> argparse.
 def _window() -> argparse.ArgumentParser:
     parser = _parser("workbench", "Opens the window, in which a coding agent works on a folder.", _MORE)
     parser.add_argument("--version", action="version", version=f"workbench {__version__}")
-    parser.add_argument("folder", nargs="?", metavar="FOLDER", help="the folder to work on")
+    parser.add_argument(
+        "folder", nargs="?", metavar="PATH", help="a folder to work on, or a run bundle to open"
+    )
     parser.add_argument("--prompt", metavar="TEXT", help="send this at once")
+    parser.add_argument("--new-window", action="store_true", help="even if one is open already")
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--resume", metavar="RUN", help="open a stored run")
     start.add_argument(
         "--tour", action="store_true", help="try it with a scripted model and a sample project"
     )
+    for flag, change, summary in (
+        ("--add-to-menu", "add", "put Workbench in the desktop's menu, and exit"),
+        ("--remove-from-menu", "remove", "take it out again, and exit"),
+    ):
+        start.add_argument(flag, dest="menu", action="store_const", const=change, help=summary)
     _add_options(parser)
     return parser
 

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import aclosing
@@ -22,6 +21,7 @@ from workbench.providers.registry import check_options, remote_model
 from workbench.store.database import storing
 from workbench.store.space import space_used
 from workbench.store.store import Store
+from workbench.workspace.programs import program_command
 from workbench.workspace.sandbox import probe
 
 # Whether all is well, and what was found. A check that fails raises instead.
@@ -55,7 +55,7 @@ def _qt() -> Finding:
     # In a process of its own, since Qt aborts when it cannot start.
     platform = [] if has_display() else ["-platform", "offscreen"]
     done = subprocess.run(
-        [sys.executable, "-P", "-m", "workbench.ui.probe", *platform],
+        [*program_command("probe"), *platform],
         capture_output=True,
         text=True,
         errors="replace",

@@ -25,6 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             from workbench.cli.doctor import doctor
 
             return doctor(arguments)
+        if arguments.menu:
+            from workbench.cli.menu import change_menu
+
+            return change_menu(arguments.menu)
         from workbench.cli.window import open_window
 
         return open_window(arguments)

@@ -4,11 +4,12 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
 from workbench.core.errors import InvalidOperationError, SettingsError, cause_of
-from workbench.workspace.processes import user_environment
+from workbench.workspace.processes import APART, user_environment
 
 # The desktop's "open" is never used: it would run a script that the agent wrote, not show it.
 _KNOWN = {
@@ -17,16 +18,25 @@ _KNOWN = {
     **dict.fromkeys(("idea", "pycharm", "kate", "geany"), "--line {line} {file}"),
     **dict.fromkeys(("gnome-text-editor", "gedit", "gvim", "emacs"), "+{line} {file}"),
 }
+# These come with the system, and show any file as text.
+_SYSTEM_EDITORS = {"darwin": ["open", "-t"], "win32": ["notepad"]}
+
+
+def _is_program(name: str) -> bool:
+    """Not a batch file, in which Windows would run parts of a file's name as commands."""
+    return bool(shutil.which(f"{name}.exe" if sys.platform == "win32" else name))
 
 
 def _command(configured: str) -> list[str]:
     try:
-        words = shlex.split(configured)
+        # A backslash separates folders on Windows, and escapes nothing.
+        words = shlex.split(configured.replace("\\", "\\\\") if sys.platform == "win32" else configured)
     except ValueError as error:
         raise SettingsError(f'The "editor" setting cannot be read ({error}); correct it.') from None
     if not words:
         preferred = [Path(os.environ.get(name, "").split(" ")[0]).name for name in ("VISUAL", "EDITOR")]
-        words = [name for name in (*preferred, *_KNOWN) if name in _KNOWN and shutil.which(name)][:1]
+        words = [name for name in (*preferred, *_KNOWN) if name in _KNOWN and _is_program(name)][:1]
+        words = words or [*_SYSTEM_EDITORS.get(sys.platform, ())]
     if not words:
         raise SettingsError(
             'No editor was found. Name yours in settings.json: "editor": "myeditor +{line} {file}".'
@@ -43,7 +53,7 @@ def open_in_editor(path: Path, line: int, configured: str) -> None:
     quiet = subprocess.DEVNULL
     try:
         editor = subprocess.Popen(
-            argv, stdin=quiet, stdout=quiet, stderr=quiet, env=user_environment(), start_new_session=True
+            argv, stdin=quiet, stdout=quiet, stderr=quiet, env=user_environment(), **APART
         )
     except OSError as error:
         raise SettingsError(

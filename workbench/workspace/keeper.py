@@ -6,6 +6,7 @@ Standard error reports in lines of JSON, and closes once no process of the tree 
 
     keep        keeps a command
     serve       inside a sandbox: starts a keeper for each set of pipes sent to its standard input
+    check       ends at once, to show that it can start
     enter FD    sends its own pipes to such a server
     wrap PID …  keeps a program that needs the pipes itself, until process PID dies or SIGTERM comes
 """
@@ -28,6 +29,11 @@ ENDED = "[The program has ended"
 _PR_SET_CHILD_SUBREAPER = 36
 # Children that are only finishing their output are no survivors.
 _GRACE_SECONDS = 0.1
+_APART: dict[str, Any]
+if sys.platform == "win32":
+    _APART = {"creationflags": subprocess.CREATE_NO_WINDOW}
+else:
+    _APART = {"start_new_session": True}
 
 
 def _report(**fields: object) -> None:
@@ -48,7 +54,7 @@ def _descendants() -> list[int]:
 
 def _kill_tree(shell: int) -> None:
     if sys.platform == "win32":
-        subprocess.call(["taskkill", "/F", "/T", "/PID", str(shell)], stdout=subprocess.DEVNULL)
+        subprocess.call(["taskkill", "/F", "/T", "/PID", str(shell)], stdout=subprocess.DEVNULL, **_APART)
         return
     if sys.platform != "linux":
         with contextlib.suppress(OSError):
@@ -90,7 +96,7 @@ def _start(request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int | None
         stdin=subprocess.DEVNULL if request["stdin"] is None else subprocess.PIPE,
         stderr=1,
         pass_fds=[] if told is None else [DIRECTORY_FD],
-        start_new_session=True,
+        **_APART,
     )
     return shell, told
 
@@ -111,19 +117,23 @@ def _adopt_orphans() -> None:
 
 def _outwait_survivors(shell: int) -> None:
     while _has_survivors(shell):
-        os.wait() if sys.platform == "linux" else time.sleep(0.2)
+        if sys.platform == "linux":
+            os.wait()
+        else:
+            time.sleep(0.2)
 
 
 def wrap(parent: int, argv: list[str]) -> None:
     def watch() -> None:
-        while not is_over.wait(0.2) and os.getppid() == parent:
+        # On Windows a launcher may stand between us, and the MCP library's job object ends the tree.
+        while not is_over.wait(0.2) and (sys.platform == "win32" or os.getppid() == parent):
             pass
         _kill_tree(program.pid)
 
     _adopt_orphans()
     is_over = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: is_over.set())
-    program = subprocess.Popen(argv, start_new_session=True)
+    program = subprocess.Popen(argv, stdin=0, stdout=1, stderr=2, **_APART)
     threading.Thread(target=watch, daemon=True).start()
     code = _wait_for(program)
     is_over.set()
@@ -168,6 +178,8 @@ def keep() -> None:
 
 
 def serve() -> None:
+    if sys.platform != "linux":
+        return
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: None)
     requests = socket.socket(fileno=0)
@@ -186,11 +198,16 @@ def serve() -> None:
             os.close(pipe)
 
 
+def enter(server: int) -> None:
+    if sys.platform == "linux":
+        socket.send_fds(socket.socket(fileno=server), [b"."], [0, 1, 2])
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "enter":
-        socket.send_fds(socket.socket(fileno=int(sys.argv[2])), [b"."], [0, 1, 2])
+        enter(int(sys.argv[2]))
     elif sys.argv[1] == "wrap":
         wrap(int(sys.argv[2]), sys.argv[3:])
-    else:
+    elif sys.argv[1] != "check":
         {"keep": keep, "serve": serve}[sys.argv[1]]()
     os._exit(0)

@@ -13,10 +13,11 @@ _MARK = "--workbench-path--"
 
 
 def _login_shell() -> str:
-    import pwd
+    if sys.platform != "win32":
+        import pwd
 
-    with contextlib.suppress(KeyError):
-        return os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
+        with contextlib.suppress(KeyError):
+            return os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell or "/bin/sh"
     return "/bin/sh"
 
 

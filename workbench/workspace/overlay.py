@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,7 +63,8 @@ async def launch_over(program: str, layout: Layout, scratch: Path, environment: 
         outer += ["--dev-bind", "/", "/", "--ro-bind", str(folder), str(scratch / "lower")]
         outer += ["--chdir", str(scratch), "/bin/sh", "-c", _MOUNT, "sh"]
     inner = bubblewrap(program, layout, scratch / "tmp", instead)
-    inner += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())] * bool(outer)
+    if sys.platform == "linux" and outer:
+        inner += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
     argv = [*outer, *inner, *keeper_command("keep", KEEPER_INSIDE)]
     return Launch(argv, environment_inside(environment), is_sandboxed=True)
 
@@ -150,8 +152,9 @@ class _Reader:
     def _opened(self, path: str) -> bool:
         """Makes the upper folder readable, and says whether it hides the one below."""
         (self._upper / path).chmod(0o700)
-        with contextlib.suppress(OSError):
-            return os.getxattr(self._upper / path, "user.overlay.opaque") == b"y"
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):
+                return os.getxattr(self._upper / path, "user.overlay.opaque") == b"y"
         return False
 
     def _file(self, path: str, *sides: os.stat_result | None) -> None:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from workbench.core.presets import key_variables
 from workbench.core.tasks import uninterrupted
@@ -30,6 +31,12 @@ _UNATTENDED = {
     "PYTHONUNBUFFERED": "1",
     "TERM": "dumb",
 }
+# Starts a process apart from our terminal: in a session of its own, or with a console that is not shown.
+APART: dict[str, Any]
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NO_WINDOW}
+else:
+    APART = {"start_new_session": True}
 
 
 def user_environment() -> dict[str, str]:
@@ -85,7 +92,7 @@ async def run_process(
             env=command_environment(more or {}),
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
             stderr=subprocess.PIPE if on_error else subprocess.STDOUT,
-            start_new_session=True,
+            **APART,
         )
         pipe = listener.transport.get_pipe_transport(0)
         if stdin is not None and isinstance(pipe, asyncio.WriteTransport):
@@ -105,10 +112,11 @@ async def run_process(
 
 
 def end_group(leader: int) -> None:
-    """Of a process that was started in a session of its own."""
+    """Of a process that was started `APART`."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True, check=False)
+            argv = ["taskkill", "/F", "/T", "/PID", str(leader)]
+            subprocess.run(argv, capture_output=True, check=False, **APART)
         else:
             os.killpg(leader, signal.SIGKILL)
 

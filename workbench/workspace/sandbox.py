@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -18,7 +17,8 @@ from workbench.core.resources import RESOURCES
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
 from workbench.workspace.guarded import PROTECTED_NAMES, TooManyFilesError, is_secret_file, scan
-from workbench.workspace.processes import run_process
+from workbench.workspace.processes import end_group, run_process
+from workbench.workspace.programs import IS_FROZEN, runtime_folder
 from workbench.workspace.shells import KEEPER, Launch, keeper_command
 from workbench.workspace.snapshots import ALWAYS_IGNORED
 
@@ -92,9 +92,9 @@ def bubblewrap(
     mounts: list[tuple[Path, Sequence[str]]] = [(Path("/dev"), ["--dev"]), (Path("/proc"), ["--proc"])]
     mounts += [(each, ["--tmpfs"]) for each in _EMPTIED if each.is_dir() and not each.is_symlink()]
     mounts += [(Path("/tmp"), ["--bind", str(temporary)])] if temporary else []
-    python = Path(os.path.realpath(sys.base_prefix))
+    runtime = Path(runtime_folder())
     covered = [*_EMPTIED, *layout.hidden]
-    visible = [python] if any(map(python.is_relative_to, covered)) else []
+    visible = [runtime] if any(map(runtime.is_relative_to, covered)) else []
     visible += [each for each in [Path("/run/current-system")] if each.exists()]
     # Else what lies beside a folder in /tmp would seem writable.
     visible += [Path(*each.parts[:3]) for each in layout.writable if Path("/tmp") in each.parent.parents]
@@ -104,7 +104,7 @@ def bubblewrap(
     mounts += [
         (each, ["--tmpfs"] if each.is_dir() else ["--ro-bind", str(_STAND_IN)]) for each in layout.hidden
     ]
-    mounts.append((Path(KEEPER_INSIDE), ["--ro-bind", KEEPER]))
+    mounts += [] if IS_FROZEN else [(Path(KEEPER_INSIDE), ["--ro-bind", KEEPER])]
     argv = [program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     argv += ["--ro-bind", "/", "/"]
     for place, how in sorted(mounts, key=lambda mount: len(mount[0].parts)):
@@ -125,7 +125,7 @@ async def probe() -> SandboxState:
     said: list[bytes] = []
     try:
         async with asyncio.timeout(_START_SECONDS):
-            argv = [*bubblewrap(program, Layout(), None), *keeper_command("", KEEPER_INSIDE)[:3], "-c", ""]
+            argv = [*bubblewrap(program, Layout(), None), *keeper_command("check", KEEPER_INSIDE)]
             code = await run_process(argv, said.append)
     except (TimeoutError, OSError) as error:
         return SandboxState(problem=f"bubblewrap cannot start ({cause_of(error)}).")
@@ -145,7 +145,7 @@ class Sandbox:
         cls, program: str, layout: Layout, temporary: Path, environment: Mapping[str, str]
     ) -> Self:
         """Do not cancel it."""
-        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         argv = await asyncio.to_thread(bubblewrap, program, layout, temporary)
         with theirs:
             process = await asyncio.create_subprocess_exec(
@@ -183,6 +183,5 @@ class Sandbox:
         """Every process in it dies with it."""
         self._requests.close()
         if self.is_alive:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._process.pid, signal.SIGKILL)
+            end_group(self._process.pid)
         await uninterrupted(self._process.communicate())

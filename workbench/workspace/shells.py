@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,12 +14,16 @@ from workbench.core.errors import ToolError
 from workbench.core.tasks import uninterrupted
 from workbench.core.words import one_line
 from workbench.workspace import keeper
+from workbench.workspace.processes import APART, end_group
+from workbench.workspace.programs import program_command
 
 KEEPER = os.path.realpath(keeper.__file__)
 _END_SECONDS = 0.7
 # How long output is still read after the last report, should something else hold its pipe open.
 _DRAIN_SECONDS = 0.05
 _MOST_REPORT_BYTES = 200_000
+# The exit code after SIGKILL, which Windows has no name for.
+_KILLED = -9
 
 
 class LostDirectoryError(ToolError):
@@ -44,11 +47,17 @@ class Launch(NamedTuple):
 
 
 def keeper_command(role: str, script: str = KEEPER) -> list[str]:
-    return [os.path.realpath(sys.executable), "-I", "-S", script, role]
+    return [*program_command("keeper", script), role]
 
 
 def shell_command(command: str, path: str | None = None) -> list[str]:
-    return [shutil.which("bash", path=path) or "sh", "-c", command]
+    return [_bash_of_git(path) or shutil.which("bash", path=path) or "sh", "-c", command]
+
+
+def _bash_of_git(path: str | None) -> str | None:
+    """On Windows the bash on the PATH is mostly WSL's, which sees other paths and programs."""
+    git = shutil.which("git", path=path) if sys.platform == "win32" else None
+    return git and shutil.which("bash", path=Path(git).parent.parent / "bin")
 
 
 def _telling_its_directory(argv: list[str]) -> list[str]:
@@ -92,7 +101,7 @@ class KeptCommand(asyncio.SubprocessProtocol):
                 cwd=directory.anchor,
                 env=launch.environment,
                 pass_fds=launch.pass_fds,
-                start_new_session=True,
+                **APART,
             )
             kept._requests.write(json.dumps(request).encode() + b"\n")
 
@@ -146,7 +155,7 @@ class KeptCommand(asyncio.SubprocessProtocol):
             case {"error": cause}:
                 raise ToolError(f"The command could not be started: {cause}.")
             case {"pid": _}:
-                return Exit(-signal.SIGKILL, "", has_survivors=False)
+                return Exit(_KILLED, "", has_survivors=False)
         raise ToolError(
             f"The command could not be started: {one_line(self._said.decode(errors='replace'), 300)}"
         )
@@ -165,8 +174,7 @@ class KeptCommand(asyncio.SubprocessProtocol):
         await _briefly(self._gone, _END_SECONDS)
         shell = self._reports.get("pid")
         if "code" not in self._reports and isinstance(shell, int) and not self._is_sandboxed:
-            with contextlib.suppress(OSError, AttributeError):  # The keeper itself was killed or stopped.
-                os.killpg(shell, signal.SIGKILL)
+            end_group(shell)  # The keeper itself was killed or stopped.
         await _briefly(self._drained, _DRAIN_SECONDS)
         await _briefly(self._reaped, _DRAIN_SECONDS)
         transport.close()

@@ -12,7 +12,9 @@ from typing import ParamSpec, TypeVar, cast
 
 from workbench.core.errors import ToolError
 from workbench.core.tasks import uninterrupted
-from workbench.workspace.processes import command_environment, end_group
+from workbench.workspace import worker_program
+from workbench.workspace.processes import APART, command_environment, end_group
+from workbench.workspace.programs import program_command
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,21 +22,6 @@ T = TypeVar("T")
 _MOST_KEPT = 2
 # One that has handled more would hold on to its memory.
 _MOST_KEPT_BYTES = 5_000_000
-# Isolated mode and our own import path keep it from importing anything out of the user's folder.
-_PROGRAM = """
-import pickle, sys
-sys.path[:] = pickle.load(sys.stdin.buffer)
-while sys.stdin.buffer.peek():
-    request = pickle.load(sys.stdin.buffer)
-    try:
-        function, args, kwargs = pickle.loads(request)
-        outcome = function(*args, **kwargs), None
-    except Exception as error:
-        outcome = None, error
-    pickle.dump(pickle.dumps(outcome), sys.stdout.buffer)
-    sys.stdout.buffer.flush()
-    request = outcome = args = kwargs = None
-"""
 
 
 class _Worker:
@@ -43,12 +30,12 @@ class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment
         self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _PROGRAM],
+            program_command("worker", worker_program.__file__),
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
+            **APART,
         )
         self._unsent = pickle.dumps(sys.path)
 

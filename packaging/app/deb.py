@@ -1,0 +1,96 @@
+"""Makes a Debian package of the app's folder."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from contents import NAME, SYSTEM_LIBRARIES
+
+from workbench import __version__
+from workbench.core.resources import RESOURCES
+from workbench.workspace.menu import write_menu_files
+
+_METAINFO = "usr/share/metainfo/local.agent_workbench.workbench.metainfo.xml"
+# Qt does without it where there is no GTK.
+_OPTIONAL = "libqgtk3.so"
+# No maintainer scripts: the desktop's own triggers index the menu, the icons and the file types.
+_CONTROL = """\
+Package: {name}
+Version: {version}
+Architecture: {architecture}
+Maintainer: Workbench maintainers
+Section: devel
+Priority: optional
+Installed-Size: {kilobytes}
+Depends: {libraries}, ca-certificates
+Recommends: bubblewrap, git, ripgrep, xdg-utils
+Description: coding agent that works on a folder while you watch and decide
+ You approve its edits by clicking a diff, see a command's diff before it takes
+ effect, and can undo what it did. Every run is kept, to read, search or resume.
+ .
+ It brings its own Python and Qt.
+"""
+
+
+def _is_binary(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def _drop_system_libraries(app: Path) -> None:
+    """It depends on their packages instead, and so gets their security updates."""
+    for library in [each for each in (app / "_internal").iterdir() if SYSTEM_LIBRARIES.match(each.name)]:
+        library.unlink()
+        shutil.rmtree(app / "licences" / library.name)
+    lines = (listing := app / "licences/README.txt").read_text().splitlines(keepends=True)
+    listing.write_text("".join(line for line in lines if not SYSTEM_LIBRARIES.match(line)))
+
+
+def _needed_libraries(app: Path) -> str:
+    """The packages, with versions, of what the app links to and does not hold."""
+    binaries = [each for each in app.rglob("*") if _is_binary(each) and each.name != _OPTIONAL]
+    folders = [f"-l{folder}" for folder in sorted({each.parent for each in binaries})]
+    with tempfile.TemporaryDirectory() as scratch:  # It insists on a source package around it.
+        Path(scratch, "debian").mkdir()
+        Path(scratch, "debian/control").touch()
+        argv = [
+            "dpkg-shlibdeps",
+            "-O",
+            "--ignore-missing-info",
+            "--warnings=0",
+            *folders,
+            *map(str, binaries),
+        ]
+        said = subprocess.check_output(argv, cwd=scratch, text=True)
+    return said.strip().removeprefix("shlibs:Depends=")
+
+
+def make_deb(app: Path, root: Path) -> Path:
+    """Lays the package out in `root`, and writes it beside the app."""
+    shutil.rmtree(root, ignore_errors=True)
+    shutil.copytree(app, root / "usr/lib" / NAME, symlinks=True)
+    _drop_system_libraries(root / "usr/lib" / NAME)
+    write_menu_files(root / "usr/share", ["/usr/bin/workbench"])
+    for folder in ("DEBIAN", "usr/bin", "usr/share/metainfo", f"usr/share/doc/{NAME}"):
+        (root / folder).mkdir(parents=True)
+    (root / "usr/bin/workbench").symlink_to(f"../lib/{NAME}/workbench")
+    (root / f"usr/share/doc/{NAME}/licences").symlink_to(f"../../../lib/{NAME}/licences")
+    (root / f"usr/share/doc/{NAME}/copyright").write_text(
+        f"The licences of the software that this package holds are in /usr/lib/{NAME}/licences.\n"
+    )
+    shutil.copyfile(RESOURCES / "desktop/metainfo.xml", root / _METAINFO)
+    architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+    control = _CONTROL.format(
+        name=NAME,
+        version=__version__,
+        architecture=architecture,
+        kilobytes=sum(each.lstat().st_size for each in root.rglob("*")) // 1024,
+        libraries=_needed_libraries(root / "usr/lib" / NAME),
+    )
+    (root / "DEBIAN/control").write_text(control)
+    deb = app.with_name(f"{NAME}_{__version__}_{architecture}.deb")
+    subprocess.run(["dpkg-deb", "--root-owner-group", "-Zxz", "--build", root, deb], check=True)
+    return deb
