@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,16 @@ END = 2**62
 
 
 def stored_version(directory: Path) -> int:
-    """Read from the file's header, since even opening a newer release's database could change it."""
-    with (directory / LOG_FILE).open("rb") as file:
-        header = file.read(64)
-    return int.from_bytes(header[60:], "big") if header.startswith(b"SQLite format 3\0") else 0
+    """Read from the file's header, since even opening a newer release's database could change it.
+
+    Only SQLite may open the file: closing it otherwise drops this process's locks on it, and another
+    process would then delete the write-ahead log while it is in use.
+    """
+    address = f"{(directory / LOG_FILE).as_uri()}?mode=ro&immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as connection:
+        connection.execute("PRAGMA writable_schema=ON")  # So that a file that was cut short is read too.
+        return int(connection.execute("PRAGMA user_version").fetchone()[0])
+    return 0
 
 
 def stamp_of(directory: str) -> tuple[str, int]:
