@@ -1,3 +1,5 @@
+import contextlib
+import importlib
 import os
 import re
 import shutil
@@ -5,6 +7,9 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
 
 from tests.support.runs import workbench
 
@@ -55,3 +60,54 @@ def test_requirements_are_pinned_and_name_no_registry():
         lines = (ROOT / "packaging" / name).read_text().splitlines()
         assert lines
         assert [line for line in lines if not re.fullmatch(r"[\w.-]+==[\w.]+( ; [^:/]+)?", line)] == []
+
+
+@pytest.fixture
+def recipe(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "packaging/app")
+    yield SimpleNamespace(**{name: importlib.import_module(name) for name in ("contents", "licences")})
+    del sys.modules["contents"], sys.modules["licences"]
+
+
+def test_the_app_leaves_out_gpl_libraries_and_those_of_the_desktop(recipe):
+    kept = [
+        "PySide6/Qt/lib/libQt6Widgets.so.6",
+        "PySide6/Qt/plugins/platforms/libqwayland.so",
+        "pillow.libs/libjpeg-6dc8d115.so.62",
+    ]
+    dropped = [
+        "PySide6/Qt/lib/libQt6WaylandCompositor.so.6",
+        "PySide6/Qt/plugins/platforminputcontexts/libqtvirtualkeyboardplugin.so",
+    ]
+    entries = [(each, f"/venv/site-packages/{each}", "BINARY") for each in kept + dropped]
+    system = ["libssl.so.3", "libreadline.so.8", "libgdbm.so.6", "libstdc++.so.6", "libfontconfig.so.1"]
+    entries += [(each, f"/usr/lib/{each}", "BINARY") for each in system]
+    assert [place for place, *_ in recipe.contents.wanted_files(entries)] == [*kept, "libssl.so.3"]
+
+
+@pytest.mark.parametrize(
+    ("terms", "text", "refusal"),
+    [
+        ("MIT", True, ""),
+        ("GPL-2.0-only OR LGPL-3.0-only", True, ""),
+        ("MIT AND GPL-3.0-or-later", True, "thing is under the GPL"),
+        ("AGPL-3.0-only", True, "thing is under the GPL"),
+        ("MIT", False, "No licence text was found for thing"),
+    ],
+)
+def test_a_wheel_gets_in_only_with_a_licence_other_than_the_gpl(
+    recipe, tmp_path, monkeypatch, terms, text, refusal
+):
+    for name, its_terms, has_text in [("thing", terms, text), ("pyinstaller", "", True)]:
+        (info := tmp_path / f"{name}-1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\nLicense-Expression: {its_terms}\n")
+        (info / "LICENSE").write_text(f"Of {name}.")
+        (info / "RECORD").write_text(f"{name}.py,,\n" + f"{info.name}/LICENSE,,\n" * has_text)
+        (tmp_path / f"{name}.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    origins = recipe.licences.origins_of([("thing", str(tmp_path / "thing.py"), "PYMODULE")])
+    with pytest.raises(SystemExit, match=refusal) if refusal else contextlib.nullcontext():
+        recipe.licences.write_licences(origins, tmp_path / "out")
+    if not refusal:
+        assert (tmp_path / "out/thing/LICENSE").read_text() == "Of thing."
+        assert f"\nthing 1.0: {terms}\n" in (tmp_path / "out/README.txt").read_text()
