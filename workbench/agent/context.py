@@ -40,7 +40,7 @@ class CallContext:
 
     @property
     def is_unreadable(self) -> Callable[[str], bool]:
-        return self.places.is_unreadable
+        return self.places.after_asking().is_unreadable
 
     @property
     def is_unlisted(self) -> Callable[[str], bool]:

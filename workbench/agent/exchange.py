@@ -7,6 +7,7 @@ from contextlib import suppress
 from workbench.agent.calls import CallPath, close_open_calls
 from workbench.agent.chores import Chore
 from workbench.agent.hook_runner import SETTLE_SECONDS
+from workbench.agent.idle_rules import idle_rules
 from workbench.agent.loop import pick_up_queued, work
 from workbench.agent.parts import Parts
 from workbench.agent.replies import keep_partial_reply
@@ -14,11 +15,12 @@ from workbench.agent.toolbox import slash_command, wanted_servers
 from workbench.agent.traces import export_traces
 from workbench.agent.trust import load_folder_setup
 from workbench.core import events as ev
-from workbench.core.errors import HaltError, StorageError
+from workbench.core.errors import HaltError, StorageError, WorkbenchError
 from workbench.core.messages import Message
 from workbench.core.options import TOUR_PROVIDER
 from workbench.core.proposals import ActionProposal
 from workbench.hooks import HookEvent
+from workbench.workspace.instructions import instruction_problems
 
 
 class Exchange:
@@ -86,6 +88,13 @@ class Exchange:
         is_needed = any(name.startswith("mcp__") for name in (*prompts, *(call.name for call in open_calls)))
         if is_needed or not parts.questions.attended:
             await toolbox.wait_for_servers()
+        places = await parts.places()
+        notices += await asyncio.to_thread(
+            lambda: (
+                idle_rules(parts.rulebook, places, toolbox, parts.options)
+                + instruction_problems(parts.folder, parts.home.config)
+            )
+        )
         for text in notices + toolbox.server_troubles(with_late=not parts.questions.attended):
             if text not in self._told:
                 self._told.add(text)
@@ -109,7 +118,11 @@ class Exchange:
         except HaltError as error:
             ending, halt = ev.RunFinished(status="limit"), error
         except Exception as error:
-            ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
+            failure = ev.Failure.of(error)
+            failure = failure.model_copy(update={"message": parts.redacted(failure.message)})
+            ending = ev.RunFinished(status="failed", error=failure)
+            for tell in () if isinstance(error, WorkbenchError) else parts.services.fault_watchers:
+                tell(error)
         try:
             await self._wind_up(ending.status, halt)
             ending = journal.emit(ending)

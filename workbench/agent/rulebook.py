@@ -1,23 +1,27 @@
 """Gathers the rules that hold for a run: its own, its folder's, and those for every folder."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
-from workbench.core.errors import SettingsError
-from workbench.core.folders import FolderChoices, choices_for, save_choices
+from workbench.core.errors import SettingsError, ToolError
+from workbench.core.folders import FolderChoices, choices_for, read_folders, save_choices
 from workbench.core.home import Home
 from workbench.core.hook_settings import HookSettings
+from workbench.core.json_file import JsonFile
+from workbench.core.known_keys import Place
 from workbench.core.mcp_settings import ServerSettings
-from workbench.core.model import Frozen, problems_in
+from workbench.core.model import Frozen
 from workbench.core.options import MODE_NAMES, Options
 from workbench.core.permissions import Permissions, rules_of
+from workbench.core.remarks import remarks_on
 from workbench.core.rules import Rule, Scope
-from workbench.core.settings import load_settings, object_in, save_settings
-from workbench.policy.matching import matchers_of
+from workbench.core.settings import load_settings, save_settings
+from workbench.policy.matching import BadRuleError, Matcher, matchers_of
 from workbench.policy.places import Places
 from workbench.workspace.files import stamp_of
 from workbench.workspace.folder_setup import SETTINGS_FILES, FolderSetup
@@ -25,6 +29,7 @@ from workbench.workspace.guarded import secrets_at_home
 from workbench.workspace.paths import resolve
 
 _NEVER_A_FOLDERS = frozenset({"provider", "baseUrl", "profiles", "apiKey", "apiKeyHelper", "env"})
+_LAST_TRUSTED = "the set-up that you last trusted"
 _ASK_FOR_EVERYTHING = Permissions(ask=("*",))
 
 
@@ -48,16 +53,6 @@ def options_in(files: dict[str, FolderSettings]) -> dict[str, object]:
     return chosen
 
 
-def notices_about(files: dict[str, FolderSettings]) -> Iterable[str]:
-    for name, settings in files.items():
-        extra = {key for key in settings.model_extra or () if key != "$schema"}
-        extra |= {f"permissions.{key}" for key in settings.permissions.model_extra or ()}
-        if extra & _NEVER_A_FOLDERS or MODE_NAMES.get(settings.permissions.default_mode) == "bypass":
-            yield f"A folder cannot choose bypass, a server or a key, so that part of {name} is ignored."
-        if unknown := sorted(extra - _NEVER_A_FOLDERS):
-            yield f"Workbench ignores these settings of {name}: {', '.join(unknown)}."
-
-
 def stored_permissions(home: Home, folder: Path, scope: Scope) -> Permissions:
     return load_settings(home).permissions if scope == "everywhere" else choices_for(home, folder).permissions
 
@@ -78,31 +73,60 @@ class Rulebook:
     files: dict[str, FolderSettings] = field(default_factory=dict)
     # Why some rules cannot be known. A call then always asks.
     problem: str = ""
+    _written: dict[str, JsonFile] = field(default_factory=dict)
     _latest: tuple[object, Places] | None = None
 
-    def trust(self, setup: FolderSetup) -> None:
-        """One file that cannot be read does not take the others' rules with it."""
+    def trust(self, setup: FolderSetup, choices: FolderChoices) -> None:
+        """One file that cannot be read takes neither the others' rules with it nor its earlier ones."""
         for name in (each for each in SETTINGS_FILES if each in setup.files):
             try:
-                self.files[name] = FolderSettings.model_validate(
-                    object_in(setup.files[name], setup.folder / name)
-                )
-            except ValidationError as error:
-                self.problem = f"Correct {setup.folder / name}: {problems_in(error)}."
+                file = self._written[name] = setup.json_file(name)
+                self.files[name] = file.validated(FolderSettings, file.content)
             except SettingsError as error:
                 self.problem = str(error)
+                self.files[_LAST_TRUSTED] = FolderSettings(permissions=choices.restrictions)
         self._latest = None
 
     def distrust(self, choices: FolderChoices) -> None:
-        self.files = {"the set-up that you last trusted": FolderSettings(permissions=choices.restrictions)}
+        self.files = {_LAST_TRUSTED: FolderSettings(permissions=choices.restrictions)}
         self._latest = None
+
+    def notices(self) -> Iterator[str]:
+        """About the folder's own files."""
+        for name in (each for each in self.files if each in self._written):
+            file, mode = self._written[name], self.files[name].permissions.default_mode
+            if file.content.keys() & _NEVER_A_FOLDERS or MODE_NAMES.get(mode) == "bypass":
+                yield f"A folder cannot choose bypass, a server or a key, so that part of {name} is ignored."
+            if remarks := remarks_on(file, FolderSettings, _NEVER_A_FOLDERS):
+                yield remarks
+
+    def where(self, rule: Rule) -> str:
+        """Its file and line, if it has any. Reads the disk."""
+        try:
+            file, within = self._file_of(rule.source)
+        except SettingsError:  # It has changed since.
+            file = None
+        if file is None:
+            return rule.origin
+        written: Any = file.content
+        for key in (place := (*within, "permissions", rule.verdict)):
+            written = written.get(key, {})
+        index = next((index for index, each in enumerate(written) if str(each).strip() == rule.text), 0)
+        return f"in {file.path}, line {file.line_of((*place, index))},"
+
+    def _file_of(self, source: str) -> tuple[JsonFile | None, Place]:
+        if source == "folder":
+            return read_folders(self.home), (str(self.folder),)
+        return JsonFile.read(self.home.settings_file) if source == "everywhere" else self._written.get(
+            source
+        ), ()
 
     @property
     def restrictions(self) -> dict[str, list[str]]:
         found = [each.permissions for each in self.files.values()]
         return {
-            "deny": [rule for each in found for rule in each.deny],
-            "ask": [rule for each in found for rule in each.ask],
+            "deny": list(dict.fromkeys(rule for each in found for rule in each.deny)),
+            "ask": list(dict.fromkeys(rule for each in found for rule in each.ask)),
         }
 
     def sources(self, options: Options) -> dict[str, Permissions]:
@@ -122,21 +146,39 @@ class Rulebook:
             rules += rules_of(
                 permissions, source, self.home.config if source == "everywhere" else self.folder
             )
+        folders = tuple(dict.fromkeys([self.folder, *self._added_folders(sources.values())]))
+        matchers = self._matchers(rules, folders)
         if self.problem:
-            rules += rules_of(_ASK_FOR_EVERYTHING, "place of settings that cannot be read", self.folder)
-        added = (
-            resolve(each, self.folder)
-            for source in sources.values()
-            for each in source.additional_directories
-        )
-        folders = tuple(dict.fromkeys([self.folder, *added]))
+            asking = rules_of(_ASK_FOR_EVERYTHING, "place of settings that cannot be read", self.folder)
+            matchers += self._matchers(asking, folders)
         return Places(
             "ask" if self.problem and options.mode != "plan" else options.mode,
-            [matcher for rule in rules for matcher in matchers_of(rule, folders)],
+            matchers,
             folders,
             (self.home.config.resolve(), self.home.data.resolve()),
             secrets_at_home(),
         )
+
+    def _added_folders(self, sources: Iterable[Permissions]) -> Iterator[Path]:
+        for each in (each for source in sources for each in source.additional_directories):
+            try:
+                yield resolve(each, self.folder)
+            except (ToolError, ValueError):
+                self.problem = f"The added folder {each!r} cannot be a path; correct it."
+
+    def _matchers(self, rules: Iterable[Rule], folders: Sequence[Path]) -> list[Matcher]:
+        """One rule that cannot be used does not take the others with it."""
+        matchers, unusable = list[Matcher](), list[tuple[Rule, BadRuleError]]()
+        for rule in rules:
+            try:
+                matchers += matchers_of(rule, folders)
+            except BadRuleError as error:
+                if rule.source == "run":  # A bad option, which no file can mend.
+                    raise
+                unusable.append((rule, error))
+        for rule, cause in unusable[:1]:
+            self.problem = f"The rule {rule.text} {self.where(rule)} {cause.fault}; correct it."
+        return matchers
 
     async def places(self, options: Options) -> Places:
         """A rule holds from the moment that it is saved, by whichever window."""

@@ -31,6 +31,8 @@ class Services:
     tools: dict[str, Tool[Any]] = field(default_factory=lambda: {tool.name: tool for tool in BUILT_IN})
     # By its id, how each hook last fared in any run.
     hook_outcomes: dict[str, HookFinished] = field(default_factory=dict)
+    # They are told of an unexpected exception that has ended an exchange.
+    fault_watchers: list[Callable[[Exception], None]] = field(default_factory=list)
     _background: set[asyncio.Task[None]] = field(default_factory=set)
     _folders: dict[Path, FolderMemory] = field(default_factory=dict)
     _found: dict[object, asyncio.Task[object]] = field(default_factory=dict)

@@ -36,7 +36,7 @@ def standing_of(home: Home, folder: Path, options: Options) -> Standing:
     )
     trust: Trust = "trusted" if setup.files else "none"
     if is_trusted(setup, choices, options.trusted):
-        rulebook.trust(setup)
+        rulebook.trust(setup, choices)
     else:
         rulebook.distrust(choices)
         trust = "declined" if choices.declined == setup.digest else "unknown"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from workbench.agent.parts import Parts
-from workbench.agent.rulebook import notices_about, options_in
+from workbench.agent.rulebook import options_in
 from workbench.core import events as ev
 from workbench.core.errors import SettingsError
 from workbench.core.folders import FolderChoices, choices_for, save_choices
@@ -63,7 +63,7 @@ async def load_folder_setup(parts: Parts, chosen: Collection[str]) -> FolderSetu
     if book.problem:
         journal.emit(ev.Notice(text=f"{book.problem} Until then, every call asks."))
     if not journal.summary.requests:
-        for notice in notices_about(book.files):
+        for notice in book.notices():
             journal.emit(ev.Notice(text=notice))
         wanted = {name: value for name, value in options_in(book.files).items() if name not in chosen}
         if journal.change_options(**wanted):
@@ -78,7 +78,7 @@ async def _trusted_setup(parts: Parts) -> FolderSetup | None:
         lambda: (read_setup(folder, home.config), choices_for(home, folder))
     )
     if is_trusted(setup, choices, journal.summary.options.trusted):
-        book.trust(setup)
+        book.trust(setup, choices)
         return setup
     book.distrust(choices)
     if not parts.questions.attended:
@@ -99,7 +99,7 @@ async def _trusted_setup(parts: Parts) -> FolderSetup | None:
         await asyncio.to_thread(save_choices, home, folder, declined=setup.digest)
         return None
     book.files = {}
-    book.trust(setup)
+    book.trust(setup, choices)
     await asyncio.to_thread(
         save_choices,
         home,

@@ -16,12 +16,14 @@ from workbench.core.describe import describe, is_trouble
 from workbench.core.errors import InvalidOperationError
 from workbench.core.home import Home
 from workbench.core.settings import load_settings
+from workbench.core.words import size
 from workbench.providers.registry import check_options
 from workbench.workspace.attachments import Attachment, attachment_from
 from workbench.workspace.folder_setup import read_setup
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.text import text_in
 
+_MOST_PROMPT_BYTES = 10_000_000
 _EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 3, "stopped": 130, "interrupted": 130}
 
 
@@ -37,7 +39,11 @@ def run_headless(arguments: argparse.Namespace) -> int:
 
 
 def _read_prompt() -> str:
-    data = sys.stdin.buffer.read() if sys.stdin else b""
+    data = sys.stdin.buffer.read(_MOST_PROMPT_BYTES + 1) if sys.stdin else b""
+    if len(data) > _MOST_PROMPT_BYTES:
+        raise InvalidOperationError(
+            f"Standard input is over the limit of {size(_MOST_PROMPT_BYTES)}; save it and name the file."
+        )
     if (text := text_in(data)) is None:
         raise InvalidOperationError("Standard input is not text, so it cannot be a prompt.")
     return text.rstrip("\n")

@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from workbench.core.errors import SettingsError
 from workbench.core.home import Home
-from workbench.core.model import Frozen, problems_in
+from workbench.core.json_file import JsonFile
+from workbench.core.model import Frozen
 from workbench.core.permissions import Permissions
-from workbench.core.settings import read_object, save_values
+from workbench.core.settings import save_values
+
+# It lists each file of every set-up that was trusted.
+_MOST_BYTES = 20_000_000
 
 
 class FolderChoices(Frozen):
@@ -22,13 +25,15 @@ class FolderChoices(Frozen):
     permissions: Permissions = Permissions()
 
 
+def read_folders(home: Home) -> JsonFile:
+    return JsonFile.read(home.folders_file, _MOST_BYTES)
+
+
 def choices_for(home: Home, folder: Path) -> FolderChoices:
-    try:
-        return FolderChoices.model_validate(read_object(home.folders_file).get(str(folder), {}))
-    except ValidationError as error:
-        raise SettingsError(f"Correct {home.folders_file}, under {folder}: {problems_in(error)}.") from None
+    file = read_folders(home)
+    return file.validated(FolderChoices, file.content.get(str(folder), {}), within=(str(folder),))
 
 
 def save_choices(home: Home, folder: Path, **changes: object) -> None:
     known = choices_for(home, folder).model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    save_values(home.folders_file, {str(folder): known | changes})
+    save_values(home.folders_file, {str(folder): known | changes}, _MOST_BYTES)

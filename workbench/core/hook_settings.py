@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from workbench.core.model import Frozen
 from workbench.core.permissions import RuleText
+from workbench.core.spelling import did_you_mean
 
 COMMAND_EVENTS = (
     "PreToolUse",
@@ -17,6 +18,12 @@ COMMAND_EVENTS = (
     "SessionStart",
     "SessionEnd",
 )
+# Claude Code's own, which only look like a misspelling.
+_OTHER_EVENTS = ("PostToolUseFailure", "PostCompact")
+
+
+def meant_event(name: str) -> str:
+    return "" if name in _OTHER_EVENTS else did_you_mean(name, COMMAND_EVENTS)
 
 
 def _is_plain(matcher: str) -> bool:
@@ -41,7 +48,7 @@ class HookGroup(Frozen):
     def _compiles(cls, matcher: str | None) -> str | None:
         try:
             re.compile("" if matcher in (None, "*") else matcher or "")
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"{matcher!r} is no regular expression ({error})") from None
         return matcher
 
@@ -72,9 +79,9 @@ class CommandHook(NamedTuple):
 def command_hooks(settings: HookSettings, source: str) -> list[CommandHook]:
     def problem(event: str, entry: HookEntry) -> str:
         if event not in COMMAND_EVENTS:
-            return f"Workbench has no event {event}"
+            return f"Workbench has no event {event}{meant_event(event)}"
         if entry.type != "command":
-            return f"Workbench runs no hooks of type {entry.type}"
+            return f"Workbench runs no hooks of type {entry.type}{did_you_mean(entry.type, ['command'])}"
         return "it has no command" * (not entry.command.strip())
 
     return [

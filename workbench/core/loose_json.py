@@ -2,55 +2,80 @@
 
 import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
+MOST_DEPTH = 100
+
+# One that never ends is taken too, so that no stretch is searched twice.
+_STRING = r'"(?:[^"\\\r\n]|\\.)*+"?'
+_COMMENT = r"//[^\r\n]*+|/\*.*?(?:\*/|(?P<endless>\Z))"
+# No-break spaces come along with text that is copied from a web page.
+_ODD_SPACE = "[\xa0\u200b\ufeff]+"
+_SPACE = re.compile(r"[ \t\r\n]*")
+_DECODER = json.JSONDecoder()
+
+
+class Member(NamedTuple):
+    """Of an object or a list. It begins `at` its key, and its value lies from `start` to `end`."""
+
+    key: str | int
+    at: int
+    start: int
+    end: int
 
 
 def _blanked(text: str, unwanted: str) -> str:
     """Every other character keeps its place, and so errors keep their line."""
-    pattern = re.compile(f"({_STRING})|{unwanted}", re.DOTALL)
-    return pattern.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
+
+    def blank(found: re.Match[str]) -> str:
+        if found.lastgroup == "endless":
+            raise json.JSONDecodeError("This comment never ends", text, found.start())
+        return found[1] or re.sub(r"[^\r\n]", " ", found[0])
+
+    return re.sub(f"({_STRING})|{unwanted}", blank, text, flags=re.DOTALL)
 
 
 def without_comments(text: str) -> str:
-    return _blanked(text, _COMMENT)
+    return _blanked(text, f"{_COMMENT}|{_ODD_SPACE}")
 
 
 def strict(text: str) -> str:
-    return _blanked(without_comments(text), r",(?=\s*+[}\]])")
+    """Raises JSONDecodeError for a comment that never ends, or for nesting beyond all use."""
+    plain, depth = _blanked(without_comments(text), r",(?=\s*+[}\]])"), 0
+    for found in re.finditer(rf"{_STRING}|([\[{{])|([\]}}])", plain, re.DOTALL):
+        if (depth := depth + bool(found[1]) - bool(found[2])) > MOST_DEPTH:
+            raise json.JSONDecodeError(f"It is nested over {MOST_DEPTH} levels deep", text, found.start())
+    return plain
 
 
 def decoded(data: bytes) -> str:
     return data.decode(json.detect_encoding(data))
 
 
-def with_values(text: str, values: dict[str, Any]) -> str:
-    """The text of one object with these keys set, and all else as it was written.
-
-    Raises ValueError if that would lose a comment.
-    """
-    for key, value in values.items():
-        plain, written = strict(text), json.dumps(value, indent=2).replace("\n", "\n  ")
-        spans = _spans(plain)
-        if key in spans:
-            start, end = spans[key]
-            if json.loads(plain[start:end]) == value:
-                continue
-            if without_comments(text[start:end]) != text[start:end]:
-                raise ValueError(f"that would lose the comments within {key!r}; change it by hand")
-            text = text[:start] + written + text[end:]
-        else:
-            at = plain.index("{") + 1
-            text = f"{text[:at]}\n  {json.dumps(key)}: {written}{',' * bool(spans)}{text[at:]}"
-    return text
+def _skip_space(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    return space.end() if space else at
 
 
-def _spans(plain: str) -> dict[str, tuple[int, int]]:
-    """Where each value of the outermost object lies."""
-    spans, at = {}, 0
-    while found := re.compile(rf"\s*[{{,]\s*({_STRING})\s*:\s*").match(plain, at):
-        _, at = json.JSONDecoder().raw_decode(plain, found.end())
-        spans[json.loads(found[1])] = found.end(), at
-    return spans
+def members(plain: str, at: int = 0) -> Iterator[Member]:
+    """Of the valid, strict JSON value that begins there. One that is no object or list has none."""
+    at = _skip_space(plain, at)
+    if (opening := plain[at : at + 1]) not in ("{", "["):
+        return
+    at, index = _skip_space(plain, at + 1), 0
+    while plain[at] not in "}]":
+        key, start = index, at
+        if opening == "{":
+            key, after = _DECODER.raw_decode(plain, at)
+            start = _skip_space(plain, _skip_space(plain, after) + 1)
+        _, end = _DECODER.raw_decode(plain, start)
+        yield Member(key, at, start, end)
+        at, index = _skip_space(plain, end), index + 1
+        if plain[at] == ",":
+            at = _skip_space(plain, at + 1)
+
+
+def by_key(plain: str, at: int = 0) -> dict[Any, Member]:
+    """Of two with one key, the later holds."""
+    return {member.key: member for member in members(plain, at)}

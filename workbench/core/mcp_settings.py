@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 
 from workbench.core.errors import SettingsError
 from workbench.core.model import Frozen
+from workbench.core.spelling import did_you_mean
 
 _TYPES = ("", "stdio", "http", "streamable-http", "streamableHttp", "sse")
 
@@ -35,7 +36,8 @@ class ServerSettings(Frozen):
             return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
 
         if self.type not in _TYPES:
-            raise SettingsError(f"Workbench knows no server of type {self.type}; use stdio, http or sse.")
+            named = self.type + did_you_mean(self.type, _TYPES)
+            raise SettingsError(f"Workbench knows no server of type {named}; use stdio, http or sse.")
         if not self.command and not self.url:
             raise SettingsError("It needs a command or a url.")
         texts = {

@@ -10,18 +10,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr
 from pydantic.alias_generators import to_camel
 
-from workbench.core import loose_json
+from workbench.core import json_edits, loose_json
 from workbench.core.errors import SettingsError, cause_of
-from workbench.core.home import Appearance, Home
+from workbench.core.home import MOST_SETTINGS_BYTES, Appearance, Home, read_small
 from workbench.core.hook_settings import HookSettings
+from workbench.core.json_file import JsonFile
 from workbench.core.mcp_settings import ServerSettings
-from workbench.core.model import Frozen, problems_in
+from workbench.core.model import Frozen
 from workbench.core.options import MODE_NAMES, BaseUrl, Limits, ModelOptions, Options
 from workbench.core.permissions import Permissions
 from workbench.core.presets import PROTOCOLS, presets, server_of
+from workbench.core.remarks import remarks_on
+from workbench.core.spelling import did_you_mean
+from workbench.core.words import size
 
 
 def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
@@ -63,6 +67,7 @@ class Settings(Frozen):
     profiles: dict[str, Profile] = Field(default_factory=dict)
     theme: Appearance = "system"
     editor: str = ""
+    notifications: bool = True
     permissions: Permissions = Permissions()
     hooks: HookSettings = Field(default_factory=dict)
     mcp_servers: dict[str, ServerSettings] = Field(default_factory=dict)
@@ -71,6 +76,8 @@ class Settings(Frozen):
     traces: Traces = Traces()
     # Whether the offer to take over Claude Code's settings has been answered.
     takeover_offered: bool = False
+
+    _notice: str = PrivateAttr(default="")
 
     @property
     def options(self) -> Options:
@@ -104,8 +111,10 @@ class Settings(Frozen):
                 | {"profile": ""}
                 | changes
             )
-        known = ", ".join(dict.fromkeys([*self.profiles, *presets(), *PROTOCOLS]))
-        raise SettingsError(f"There is no provider {name!r}; choose from {known}.")
+        known = dict.fromkeys([*self.profiles, *presets(), *PROTOCOLS])
+        raise SettingsError(
+            f"There is no provider {name!r}{did_you_mean(str(name), known)}; choose from {', '.join(known)}."
+        )
 
     def name_for(self, profile: Profile) -> str:
         """Its model's, unless another server's profile has that."""
@@ -122,21 +131,29 @@ class Settings(Frozen):
 
     @property
     def notice(self) -> str:
-        within = (f"permissions.{name}" for name in self.permissions.model_extra or ())
-        unknown = ", ".join([*(name for name in self.model_extra or () if name != "$schema"), *within])
-        return f"Workbench does not know these settings and ignores them: {unknown}." if unknown else ""
+        """What is odd about the file that these were read from."""
+        return self._notice
 
 
 def load_settings(home: Home) -> Settings:
-    return _validated(read_object(home.settings_file), home)
+    file = JsonFile.read(home.settings_file)
+    settings = _validated(file, file.content)
+    settings._notice = remarks_on(file, Settings)
+    return settings
+
+
+def without_profile(flags: Mapping[str, object]) -> dict[str, object]:
+    """For while the settings, which hold the profiles, cannot be read."""
+    is_known = flags.get("provider") in (*PROTOCOLS, *presets())
+    return {name: value for name, value in flags.items() if name != "provider" or is_known}
 
 
 def save_settings(home: Home, **changes: object) -> Settings:
     """Changes the named settings and keeps all else in the file."""
-    values = {to_camel(name): value for name, value in changes.items()}
-    settings = _validated(read_object(home.settings_file) | values, home)
+    file, values = JsonFile.read(home.settings_file), {to_camel(name): each for name, each in changes.items()}
+    _validated(file, file.content | values)
     save_values(home.settings_file, values)
-    return settings
+    return load_settings(home)
 
 
 def with_hooks(home: Home, more: HookSettings) -> dict[str, Any]:
@@ -152,14 +169,12 @@ def with_hooks(home: Home, more: HookSettings) -> dict[str, Any]:
     return dict(written)
 
 
-def _validated(content: dict[str, Any], home: Home) -> Settings:
+def _validated(file: JsonFile, content: dict[str, Any]) -> Settings:
+    settings = file.validated(Settings, content)
     try:
-        settings = Settings.model_validate(content)
         settings.options_with({})
-    except ValidationError as error:
-        raise SettingsError(f"Correct {home.settings_file}: {problems_in(error)}.") from None
     except SettingsError as error:
-        raise SettingsError(f"Correct {home.settings_file}: {error}") from None
+        raise file.error_at(("provider",), str(error)) from None
     return settings
 
 
@@ -172,7 +187,7 @@ def set_aside(path: Path) -> Path:
 def set_aside_if_wiped(path: Path) -> str:
     """A crash can leave a file full of NUL bytes, which nobody can correct by hand. Says what was done."""
     try:
-        data = path.read_bytes()
+        data = read_small(path)
         if data and not data.strip(b"\0"):
             return f"{path.name} held only NUL bytes. It was set aside as {set_aside(path)}."
     except OSError:
@@ -181,47 +196,31 @@ def set_aside_if_wiped(path: Path) -> str:
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    return object_in(_read(path), path)
+    return JsonFile.read(path).content
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {cause_of(error)}.") from None
-
-
-def object_in(data: bytes, path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(loose_json.strict(loose_json.decoded(data)).rstrip() or "{}")
-    except json.JSONDecodeError as error:
-        raise SettingsError(f"Correct {path}, line {error.lineno}: {error.msg}.") from None
-    except (ValueError, RecursionError) as error:
-        raise SettingsError(f"Cannot read {path}: {cause_of(error)}.") from None
-    if not isinstance(content, dict):
-        raise SettingsError(f"Correct {path}: it must hold one JSON object.")
-    return content
-
-
-def save_values(path: Path, values: dict[str, Any]) -> None:
+def save_values(path: Path, values: dict[str, Any], most: int = MOST_SETTINGS_BYTES) -> None:
     """Sets these keys of a file that people may have edited, and keeps their comments."""
-    content, text = object_in(data := _read(path), path), loose_json.decoded(data)
-    if loose_json.without_comments(text) == text:
-        write_object(path, content | values)
+    file = JsonFile.read(path, most)
+    if loose_json.without_comments(file.text) == file.text:
+        write_object(path, file.content | values, most)
         return
+    text = file.text + "\n{}\n" * (not loose_json.strict(file.text).strip())
     try:
-        text += "\n{}\n" * (not loose_json.strict(text).strip())
-        write_private(path.resolve(), loose_json.with_values(text, values).encode())
-    except (ValueError, OSError) as error:
-        cause = str(error) if isinstance(error, ValueError) else cause_of(error)
-        raise SettingsError(f"Cannot save {path}: {cause}.") from None
+        _write_text(path, json_edits.with_values(text, values), most)
+    except ValueError as error:
+        raise SettingsError(f"Cannot save {path}: {error}.") from None
 
 
-def write_object(path: Path, content: dict[str, Any]) -> None:
+def write_object(path: Path, content: dict[str, Any], most: int = MOST_SETTINGS_BYTES) -> None:
+    _write_text(path, json.dumps(content, indent=2) + "\n", most)
+
+
+def _write_text(path: Path, text: str, most: int) -> None:
+    if len(data := text.encode()) > most:
+        raise SettingsError(f"Cannot save {path}: it would be over the limit of {size(most)}.")
     try:
-        write_private(path.resolve(), (json.dumps(content, indent=2) + "\n").encode())
+        write_private(path.resolve(), data)
     except OSError as error:
         raise SettingsError(f"Cannot save {path}: {cause_of(error)}.") from None
 

@@ -4,17 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from workbench.core.errors import SettingsError, cause_of
-from workbench.core.home import Home
-from workbench.core.model import problems_in
-from workbench.core.permissions import Permissions
+from workbench.core.home import Home, read_small
+from workbench.core.json_file import JsonFile
 from workbench.core.rules import VERDICTS
 from workbench.core.settings import (
     Settings,
     load_settings,
-    read_object,
     save_settings,
     with_hooks,
     write_private,
@@ -32,13 +28,9 @@ def can_take_over(settings: Settings) -> bool:
 
 def take_over(home: Home) -> Settings:
     """Adds to what Workbench has. A default mode is not taken over, since it may be to never ask."""
-    file = _claude() / "settings.json"
-    theirs, ours = read_object(file), load_settings(home)
-    try:
-        permissions = Permissions.model_validate(theirs.get("permissions", {}))
-        hooks = Settings.model_validate({"hooks": theirs.get("hooks", {})}).hooks
-    except ValidationError as error:
-        raise SettingsError(f"Correct {file}: {problems_in(error)}.") from None
+    file, ours = JsonFile.read(_claude() / "settings.json"), load_settings(home)
+    theirs = file.validated(Settings, {key: file.content.get(key, {}) for key in ("permissions", "hooks")})
+    permissions, hooks = theirs.permissions, theirs.hooks
     merged = ours.permissions.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     for verdict in VERDICTS:
         # One slash is relative to the settings file, which is now another.
@@ -52,7 +44,7 @@ def take_over(home: Home) -> Settings:
     )
     try:
         if (_claude() / "CLAUDE.md").is_file() and not (home.config / "AGENTS.md").exists():
-            write_private(home.config / "AGENTS.md", (_claude() / "CLAUDE.md").read_bytes())
+            write_private(home.config / "AGENTS.md", read_small(_claude() / "CLAUDE.md"))
     except OSError as error:
         raise SettingsError(f"Cannot copy {_claude() / 'CLAUDE.md'}: {cause_of(error)}.") from None
     return save_settings(home, permissions=merged, hooks=with_hooks(home, hooks), takeover_offered=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from workbench.core.errors import SettingsError, WorkbenchError, cause_of
+from workbench.core.home import read_small
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ async def run_apart(function: Callable[[], object], seconds: float) -> object:
 
 def python_files(folder: Path) -> dict[Path, bytes]:
     try:
-        return {path: path.read_bytes() for path in sorted(folder.glob("[!._]*.py"))}
+        return {path: read_small(path) for path in sorted(folder.glob("[!._]*.py"))}
     except OSError as error:
         raise SettingsError(
             f"Cannot load {error.filename} ({cause_of(error)}); correct or remove it."

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -16,6 +17,12 @@ READING_TOOLS = ("Read", "Grep", "Glob")
 EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 
 _WILD = re.compile(r"[*?\[\\]")
+
+
+class BadRuleError(SettingsError):
+    def __init__(self, rule: Rule, fault: str) -> None:
+        super().__init__(f"The rule {rule.text} {rule.origin} {fault}; correct it.")
+        self.fault = fault
 
 
 @dataclass(frozen=True)
@@ -59,11 +66,35 @@ def matchers_of(rule: Rule, folders: Sequence[Path]) -> list[Matcher]:
     if tool in EDITING_TOOLS and specifier and rule.verdict != "allow":
         tool = "Edit"  # Another tool would do what `Write(x)` is meant to prevent.
     if specifier is None:
-        names = mcp_patterns(tool, is_wide=rule.verdict != "allow") if tool.startswith("mcp__") else [tool]
-        return [Matcher(rule, name, None) for name in names]
+        return tool_matchers(rule, tool)
+    try:
+        return [each for text in _spellings(rule, specifier) for each in _matchers(rule, tool, text, folders)]
+    except (ValueError, re.error):
+        raise BadRuleError(
+            rule, f"is no valid {'domain' if tool == 'WebFetch' else 'path pattern'}"
+        ) from None
+
+
+def tool_matchers(rule: Rule, tool: str) -> list[Matcher]:
+    """For every call of the tool."""
+    names = mcp_patterns(tool, is_wide=rule.verdict != "allow") if tool.startswith("mcp__") else [tool]
+    return [Matcher(rule, name, None) for name in names]
+
+
+def _spellings(rule: Rule, specifier: str) -> list[str]:
+    """What restricts does so for all that looks the same: macOS parts accents from their letters, and text
+    that is copied from a web page brings no-break spaces."""
+    if rule.verdict == "allow" or specifier.isascii():
+        return [specifier]
+    texts = specifier, specifier.replace("\xa0", " ")
+    forms = [(unicodedata.normalize("NFC", each), unicodedata.normalize("NFD", each)) for each in texts]
+    return list(dict.fromkeys([specifier, *forms[0], *forms[1]]))
+
+
+def _matchers(rule: Rule, tool: str, specifier: str, folders: Sequence[Path]) -> list[Matcher]:
     if tool in (*READING_TOOLS, *EDITING_TOOLS):
         return [
-            Matcher(rule, tool, _path_pattern(rule, start, rest), start)
+            Matcher(rule, tool, _path_pattern(start, rest), start)
             for start, rest in _starts(rule, specifier, folders)
         ]
     if tool == "WebFetch":
@@ -108,18 +139,14 @@ def _starts(rule: Rule, specifier: str, folders: Sequence[Path]) -> set[tuple[st
     return {(start, rest and f"/{rest}") for start in starts}
 
 
-def _path_pattern(rule: Rule, start: str, rest: str) -> re.Pattern[str]:
+def _path_pattern(start: str, rest: str) -> re.Pattern[str]:
     from pathspec import GitIgnoreSpec
 
     prefix = re.escape(start.replace(os.sep, "/").rstrip("/"))
     if not rest:
         return re.compile(f"{prefix}(?:/.*)?", re.DOTALL)
-    try:
-        (pattern,) = GitIgnoreSpec.from_lines([re.sub("^(?=[!#])", r"\\", rest)]).patterns
-        assert pattern.regex
-    except (ValueError, re.error, AssertionError):
-        raise SettingsError(
-            f"The rule {rule.text} {rule.origin} is no valid path pattern; correct it."
-        ) from None
+    (pattern,) = GitIgnoreSpec.from_lines([re.sub("^(?=[!#])", r"\\", rest)]).patterns
+    if not pattern.regex:
+        raise ValueError(rest)
     inner = pattern.regex.pattern
     return re.compile(f"{prefix}/(?:{inner[1:] if inner.startswith('^') else f'.*?{inner}'}).*", re.DOTALL)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -142,6 +142,11 @@ class Places:
         return self.mode != "bypass" and (
             f"{path}{os.sep}".startswith(self._closed_folders) or is_secret_file(path)
         )
+
+    def after_asking(self) -> "Places":
+        """For a call that runs: a rule that asks about every call of its tool has had its answer."""
+        rules = [each for each in self.matchers if each.pattern or each.rule.verdict != "ask"]
+        return self if len(rules) == len(self.matchers) else replace(self, matchers=rules)
 
     def is_unlisted(self, path: str) -> bool:
         rules = self.restricting["Glob"]

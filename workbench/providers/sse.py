@@ -3,6 +3,8 @@
 from workbench.core.errors import ProviderError
 
 _MOST_EVENT_BYTES = 64_000_000
+# Each costs far more memory than its few bytes.
+_MOST_EVENT_LINES = 1_000_000
 
 
 class SseDecoder:
@@ -18,8 +20,11 @@ class SseDecoder:
         if not chunk:
             return []
         self._held += len(chunk)
-        if self._held > _MOST_EVENT_BYTES:
-            raise ProviderError("bad_response", "The server sent an event of over 64 MB; try another server.")
+        if self._held > _MOST_EVENT_BYTES or len(self._data) > _MOST_EVENT_LINES:
+            raise ProviderError(
+                "bad_response",
+                "The server sent an event of over 64 MB or a million lines; try another server.",
+            )
         if self._after_carriage_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_carriage_return = chunk.endswith(b"\r")

@@ -1,5 +1,6 @@
 """A run as one zip file: its events, its requests, and every blob that they name."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -10,7 +11,7 @@ from typing import IO
 from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError, NewerFormatError, cause_of
 from workbench.core.words import size
-from workbench.store.arrivals import MOST_FILE_BYTES, MOST_TEXT_BYTES, MOST_TOTAL_BYTES, Arrival
+from workbench.store.arrivals import MOST_FILE_BYTES, MOST_TEXT_BYTES, MOST_TOTAL_BYTES, Arrival, lines_of
 from workbench.store.blobs import DIGEST, Blobs
 from workbench.store.database import FORMAT_VERSION
 from workbench.store.log import RunLog
@@ -20,6 +21,9 @@ from workbench.workspace.files import digest
 from workbench.workspace.trees import MOST_ENTRIES
 
 _MANIFEST = "workbench.json"
+# The list of as many blobs as there may be.
+_MOST_LIST_BYTES = MOST_ENTRIES * 130
+_TOO_MUCH = f"it holds over {MOST_ENTRIES:,} files or {size(MOST_TOTAL_BYTES)}"
 
 
 def write_bundle(log: RunLog, blobs: Blobs, output: IO[bytes]) -> None:
@@ -38,6 +42,15 @@ def write_bundle(log: RunLog, blobs: Blobs, output: IO[bytes]) -> None:
             bundle.writestr(f"blobs/{name}", blobs.get(name))
 
 
+class _Bounded(io.BufferedReader):
+    """zipfile reads the list of members in one piece, and makes objects of them before we can count."""
+
+    def read(self, count: int | None = -1, /) -> bytes:
+        if count and count > _MOST_LIST_BYTES:
+            raise ValueError(_TOO_MUCH)
+        return super().read(count)
+
+
 class _Members:
     """The bundle's blobs, checked as they are read."""
 
@@ -52,6 +65,16 @@ class _Members:
 
 
 def _read(bundle: zipfile.ZipFile, name: str, most: int) -> bytes:
+    with _open(bundle, name, most) as content:
+        return content.read(most)
+
+
+def _lines(bundle: zipfile.ZipFile, name: str) -> Iterator[tuple[int, bytes]]:
+    with _open(bundle, name, MOST_TEXT_BYTES) as content:
+        yield from lines_of(content, name)
+
+
+def _open(bundle: zipfile.ZipFile, name: str, most: int) -> IO[bytes]:
     try:
         member = bundle.getinfo(name)
     except KeyError:
@@ -60,23 +83,22 @@ def _read(bundle: zipfile.ZipFile, name: str, most: int) -> bytes:
         raise ValueError(f"{name} is {size(member.file_size)}, and the limit is {size(most)}")
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} is compressed in a way whose size cannot be bounded")
-    with bundle.open(member) as content:
-        return content.read(member.file_size)
+    return bundle.open(member)
 
 
 def read_bundle(path: Path, blobs: Blobs) -> Arrival:
     """Nothing is stored until the events have been read and found sound."""
     try:
-        with zipfile.ZipFile(path) as bundle:
+        with _Bounded(io.FileIO(path)) as file, zipfile.ZipFile(file) as bundle:
             members = bundle.infolist()
             if len(members) > MOST_ENTRIES or sum(member.file_size for member in members) > MOST_TOTAL_BYTES:
-                raise ValueError(f"it holds over {MOST_ENTRIES:,} files or {size(MOST_TOTAL_BYTES)}")
+                raise ValueError(_TOO_MUCH)
             manifest = json.loads(_read(bundle, _MANIFEST, 10_000))
             if manifest["format"] > FORMAT_VERSION:
                 raise NewerFormatError(str(path), manifest["format"])
-            events = list(_events(_read(bundle, "events.jsonl", MOST_TEXT_BYTES)))
-            lines = _read(bundle, "fragments.jsonl", MOST_TEXT_BYTES).splitlines()
-            fragments = [str.encode(json.loads(line), errors="surrogateescape") for line in lines]
+            if not (events := list(_events(bundle))):
+                raise ValueError("line 1 of events.jsonl is not an event")
+            fragments = list(_fragments(bundle))
             needed = References(contents := _Members(bundle))
             needed.add(events)
             for name in needed.names:
@@ -96,11 +118,20 @@ def read_bundle(path: Path, blobs: Blobs) -> Arrival:
     return Arrival(events[0].run, "a bundle", events, fragments)
 
 
-def _events(data: bytes) -> Iterator[ev.Event]:
-    for number, line in enumerate(data.splitlines() or [b""], 1):
+def _fragments(bundle: zipfile.ZipFile) -> Iterator[bytes]:
+    for number, line in _lines(bundle, "fragments.jsonl"):
+        try:
+            # Looking first keeps a huge list from being built.
+            yield str.encode(json.loads(line if line.startswith(b'"') else b""), errors="surrogateescape")
+        except ValueError:
+            raise ValueError(f"line {number} of fragments.jsonl is not a piece of a request") from None
+
+
+def _events(bundle: zipfile.ZipFile) -> Iterator[ev.Event]:
+    for number, line in _lines(bundle, "events.jsonl"):
         try:
             event = ev.parse_event(line.decode())
-        except ValueError:
+        except (ValueError, RecursionError):
             raise ValueError(f"line {number} of events.jsonl is not an event") from None
         if (
             event.seq != number

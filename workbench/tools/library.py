@@ -1,7 +1,8 @@
 """Skills, subagents and commands: Markdown files with front matter, at home and in a trusted folder."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +10,22 @@ from typing import NamedTuple
 from workbench.core.errors import ToolError, cause_of
 from workbench.core.resources import RESOURCES
 from workbench.core.rules import split_rule
-from workbench.core.words import one_line
-from workbench.workspace.files import read_file
+from workbench.core.spelling import did_you_mean
+from workbench.core.words import one_line, well_formed
+from workbench.tools.front_matter import Field, front_matter
+from workbench.workspace.files import start_of
 from workbench.workspace.folder_setup import FolderSetup
 from workbench.workspace.text import text_in
 
 _ROOTS = (".claude", ".agents", ".workbench")
-_PATTERNS = {"skills": "*/SKILL.md", "agents": "*.md", "commands": "*.md"}
+_PATTERNS = {"skills": "*/*", "agents": "**/*", "commands": "**/*"}
+# In any letter case, as on macOS and Windows. The former leaves `._NAME` files beside what it copies.
+_NAME = re.compile(r"(skills)/[^/]+/(?i:SKILL\.md)|(agents|commands)/(?:.*/)?(?!\._)[^/]+(?i:\.md)")
+_RULE = re.compile(r"[^\s,()]++(?:\((?:[^()]|\([^()]*+\))*+\))?")
 _MOST_CHARACTERS = 200_000
+_MOST_BYTES = 4 * (_MOST_CHARACTERS + 1)
 _MOST_DESCRIPTION = 1024
+_MOST_REMARKS = 4
 
 
 class Entry(NamedTuple):
@@ -29,6 +37,9 @@ class Entry(NamedTuple):
     tools: tuple[str, ...] | None = None
     model: str = ""
     is_the_folders: bool = False
+    tools_line: int = 0
+    # About its front matter, each beginning with the line.
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass
@@ -36,83 +47,100 @@ class Library:
     skills: dict[str, Entry] = field(default_factory=dict)
     agents: dict[str, Entry] = field(default_factory=dict)
     commands: dict[str, Entry] = field(default_factory=dict)
-    # What was skipped, and why.
+    # What was skipped or is ignored, and why.
     problems: list[str] = field(default_factory=list)
 
 
-def front_matter(text: str) -> tuple[dict[str, object], str]:
-    """Raises ValueError."""
-    if not re.match(r"---[ \t]*\n", text):
-        return {}, text.strip()
-    if not (found := re.match(r"---[ \t]*\n(.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)):
-        raise ValueError("line 1: its front matter never ends")
-    import yaml
-
-    # People leave colons and brackets unquoted.
-    quoted = re.sub(
-        r"(?m)^(description|argument-hint): +([^|>\"'\s].*(?:\n[ \t]+\S.*)*)",
-        lambda line: f"{line[1]}: '{line[2].replace(chr(39), chr(39) * 2)}'",
-        found[1],
-    )
-    try:
-        fields = yaml.load(quoted, yaml.BaseLoader) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it is no YAML")
-        raise ValueError(f"line {mark.line + 2 if mark else 2}: {problem}") from None
-    if not isinstance(fields, dict):
-        raise ValueError("line 2: its front matter is not a list of keys and values")
-    return fields, text[found.end() :].strip()
-
-
-def _rules(written: object) -> tuple[str, ...] | None:
-    if written in (None, ""):
+def _rules(written: Field | None) -> tuple[str, ...] | None:
+    if written is None or written.value == "":
         return None
-    if not isinstance(written, str | list) or not all(isinstance(each, str) for each in written):
-        raise ValueError("its tools are neither a list nor names")
-    rules = re.findall(r"[^\s,()]+(?:\([^)]*\))?", written if isinstance(written, str) else " ".join(written))
-    for rule in rules:
-        split_rule(rule)
-    return tuple(rules)
+    items = written.value if isinstance(written.value, list) else [written.value]
+    try:
+        if not all(isinstance(each, str) for each in items):
+            raise ValueError("its tools are neither a list nor names")
+        text = well_formed(" ".join(map(str, items)))
+        # What a stray bracket leaves, such as the `*` of `Bash (git *)`, would narrow to far too much.
+        if _RULE.sub("", text).replace(",", "").strip():
+            raise ValueError("a bracket among its tools is not closed, or stands apart from the tool's name")
+        for rule in (rules := tuple(_RULE.findall(text))):
+            split_rule(rule)
+    except ValueError as error:
+        raise ValueError(f"line {written.line}: {error}") from None
+    return rules
+
+
+def _text(written: Field | None) -> str:
+    if written and not isinstance(written.value, str):
+        raise ValueError(f"line {written.line}: its {written.key} must be text; put it in quotes")
+    return well_formed(str(written.value)).strip() if written else ""
+
+
+def _remarks(fields: Sequence[Field], tools_key: str) -> Iterator[str]:
+    """Other agents have many keys of their own, so only one that seems meant for ours is named."""
+    known, earlier = ("name", "description", "model", tools_key), dict[str, Field]()
+    for each in fields:
+        plain = re.sub(r"[\W_]", "", each.key).lower()
+        if plain == "disallowedtools":
+            yield f"line {each.line}: {each.key} is ignored; list what may be used under {tools_key}"
+        elif each.key not in known:
+            meant = did_you_mean(tools_key if plain in ("tools", "allowedtools") else each.key, known)
+            yield from [f"line {each.line}: {one_line(each.key)} is ignored{meant}"] * bool(meant)
+        elif (first := earlier.setdefault(each.key, each)) is not each:
+            twice = f"line {each.line}: {each.key} is on line {first.line} too"
+            if each.key == tools_key and _rules(first) != _rules(each):
+                raise ValueError(f"{twice}; join the two")
+            yield f"{twice}, and this one holds"
 
 
 def entry_of(kind: str, path: Path, data: bytes) -> Entry:
     """Raises ValueError."""
-    if (text := text_in(data)) is None or len(text) > _MOST_CHARACTERS:
+    if len(data) > _MOST_BYTES or (text := text_in(data)) is None or len(text) > _MOST_CHARACTERS:
         raise ValueError(f"it is not text of up to {_MOST_CHARACTERS:,} characters")
-    fields, body = front_matter(text.replace("\r\n", "\n"))
-    name, description, model = (fields.get(key, "") for key in ("name", "description", "model"))
-    if not (isinstance(name, str) and isinstance(description, str) and isinstance(model, str)):
-        raise ValueError("its name, description and model must be text")
-    if not description.strip() and kind != "commands":
-        raise ValueError("it has no description")
+    written, body = front_matter(text)
+    fields, tools_key = {each.key: each for each in written}, "tools" if kind == "agents" else "allowed-tools"
+    name, description, model = (_text(fields.get(key)) for key in ("name", "description", "model"))
+    remarks = tuple(_remarks(written, tools_key))[:_MOST_REMARKS]
+    if not description and kind != "commands":
+        line = fields["description"].line if "description" in fields else 1
+        cause = "it has no description" + " between two lines of --- at its top" * (not written)
+        raise ValueError("; ".join([f"line {line}: {cause}", *remarks]))
     own_name = path.parent.name if kind == "skills" else path.stem
-    name = "-".join((own_name if kind == "commands" else name or own_name).split())
-    tools = _rules(fields.get("tools" if kind == "agents" else "allowed-tools"))
-    return Entry(name, one_line(description or body, _MOST_DESCRIPTION), body, path, tools, model)
+    # As it is typed: macOS parts the accents in a file's name from their letters.
+    name = unicodedata.normalize(
+        "NFC", "-".join((own_name if kind == "commands" else name or own_name).split())
+    )
+    tools = fields.get(tools_key)
+    summary = one_line(description or body, _MOST_DESCRIPTION)
+    return Entry(name, summary, body, path, _rules(tools), model, False, tools.line if tools else 0, remarks)
 
 
-def _files(settings_folder: Path, setup: FolderSetup | None) -> Iterator[tuple[str, Path, bytes | None]]:
-    """Of two with one name, the later holds."""
+def _files(settings_folder: Path, setup: FolderSetup | None) -> Iterator[tuple[str, Path, str | None]]:
+    """A folder's comes with its name in the set-up. Of two with one name, the later holds."""
     for root in (RESOURCES, *(Path.home() / each for each in _ROOTS), settings_folder):
         for kind, pattern in _PATTERNS.items():
-            found = (root / kind).glob(pattern) if kind == "skills" else (root / kind).rglob(pattern)
-            yield from ((kind, path, None) for path in sorted(found))
+            paths = sorted((root / kind).glob(pattern))
+            yield from (
+                (kind, each, None) for each in paths if _NAME.fullmatch(each.relative_to(root).as_posix())
+            )
     for prefix in _ROOTS if setup else ():
         assert setup
-        for name, data in sorted(setup.files.items()):
-            if found_in := re.fullmatch(
-                rf"\{prefix}/(?:(skills)/[^/]+/SKILL|(agents|commands)/.+)\.md", name
-            ):
-                yield found_in[1] or found_in[2], setup.folder / name, data
+        for name in sorted(each for each in setup.files if each.startswith(f"{prefix}/")):
+            if found := _NAME.fullmatch(name, len(prefix) + 1):
+                yield found[1] or found[2], setup.folder / name, name
 
 
 def read_library(settings_folder: Path, setup: FolderSetup | None) -> Library:
     """`setup` is the folder's, if that is trusted. Reads the disk."""
     library = Library()
-    for kind, path, data in _files(settings_folder, setup):
+    for kind, path, name in _files(settings_folder, setup):
         try:
-            entry = entry_of(kind, path, (read_file(path) or b"") if data is None else data)
-            getattr(library, kind)[entry.name] = entry._replace(is_the_folders=data is not None)
+            if setup and name in setup.unread:
+                raise ValueError(setup.unread[name])
+            entry = entry_of(
+                kind, path, setup.files[name] if setup and name else start_of(path, _MOST_BYTES + 1)
+            )
+            getattr(library, kind)[entry.name] = entry._replace(is_the_folders=name is not None)
+            library.problems += [f"{path}, {remark}." for remark in entry.remarks]
         except (ValueError, OSError, ToolError) as error:
             cause = str(error) if isinstance(error, ValueError) else cause_of(error)
             library.problems.append(f"{path} is skipped: {cause.rstrip('.')}.")

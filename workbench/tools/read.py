@@ -87,7 +87,7 @@ def _read_whole(path: Path, name: str, offset: int, limit: int | None, context: 
     lines = TextFile.decode(data, encoding).lines
     # Its value is all that was asked for, though the page may end sooner.
     content = "".join(lines[offset - 1 :][:limit])
-    if path.suffix == ".ipynb":
+    if path.suffix.lower() == ".ipynb":
         lines = _cell_lines(lines)
     page = page_of(lines, offset, limit or _PAGE_LINES)
     return replace(_output(page, offset, len(lines), {str(path): digest(data)}), content=content)

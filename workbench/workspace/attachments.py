@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.core.errors import InvalidOperationError, ToolError, cause_of
 from workbench.core.words import size
-from workbench.workspace.files import file_status
+from workbench.workspace.files import file_status, start_of
 from workbench.workspace.media import UNKNOWN_MEDIA, media_type_of
 from workbench.workspace.text import text_in
 
@@ -25,8 +25,7 @@ class Attachment(NamedTuple):
 
 
 def is_media(path: Path) -> bool:
-    with path.open("rb") as file:
-        return media_type_of(file.read(16)) != UNKNOWN_MEDIA
+    return media_type_of(start_of(path, 16)) != UNKNOWN_MEDIA
 
 
 def attachment_from(path: Path) -> Attachment:
@@ -34,9 +33,11 @@ def attachment_from(path: Path) -> Attachment:
         status = file_status(path)
         if status is None:
             raise ToolError("it does not exist")
-        if status.st_size > 5 * MOST_MEDIA_BYTES:  # An image that big may still shrink.
-            raise ToolError(f"it is {size(status.st_size)}, and the limit is {size(MOST_MEDIA_BYTES)}")
-        return attachment_of(path.name, path.read_bytes())
+        kind = media_type_of(start_of(path, 16))
+        most = _MOST_TEXT_BYTES if kind == UNKNOWN_MEDIA else MOST_MEDIA_BYTES
+        if status.st_size > 5 * most:  # An image that big may still shrink, and so may UTF-32.
+            raise ToolError(f"it is {size(status.st_size)}, and the limit is {size(most)}")
+        return attachment_of(path.name, start_of(path, 5 * most))
     except (OSError, ToolError) as error:
         raise InvalidOperationError(
             f"{path.name} cannot be sent to a model: {cause_of(error).rstrip('.')}."
@@ -67,7 +68,8 @@ def _scaled(data: bytes) -> bytes:
             opened.load()  # One broken image would have every later request of the run rejected.
             if max(opened.size) <= _LONGEST_EDGE and len(data) <= _MOST_IMAGE_BYTES:
                 return data
-            image = ImageOps.exif_transpose(opened)
+            ImageOps.exif_transpose(opened, in_place=True)
+            image: Image.Image = opened
             if image.mode.startswith("I"):  # Converting would clip 16-bit grey to white.
                 image = image.convert("I").point(lambda level: level / 257)
             image = image.convert("RGBA")
@@ -79,5 +81,12 @@ def _scaled(data: bytes) -> bytes:
             flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
             flat.save(lossy := io.BytesIO(), "JPEG", quality=85)
             return lossy.getvalue()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        MemoryError,
+        Image.DecompressionBombError,
+        Image.DecompressionBombWarning,
+    ):
         raise ToolError("the image is damaged, or has too many pixels") from None

@@ -38,7 +38,7 @@ class FileChange:
         file = TextFile.decode(before or b"", encoding)
         versions = [file.lines, *map(file.lines_in, steps.values())]
         view: Literal["text", "cells"] = "text"
-        if name.endswith(".ipynb") and (cells := _as_cells(versions)):
+        if name.lower().endswith(".ipynb") and (cells := _as_cells(versions)):
             versions, view = cells, "cells"
         compared = list(map(_tied_to_cells, versions)) if view == "cells" else versions
         hunks = [

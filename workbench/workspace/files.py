@@ -7,6 +7,7 @@ import secrets
 import stat
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from workbench.core.errors import ToolError
 from workbench.core.words import size
@@ -62,15 +63,24 @@ def read_file(path: Path) -> bytes | None:
     if status is None:
         return None
     check_editable_size(path.name, status.st_size)
-    # Some files under /proc claim to be empty and then block, or never end.
-    with open(
-        os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)), "rb"
-    ) as file:
+    with _opened(path) as file:
         data = file.read(status.st_size + 1) or b""
         if len(data) > status.st_size:
             data += file.read(MOST_EDITABLE_BYTES) or b""
     check_editable_size(path.name, len(data))
     return data
+
+
+def start_of(path: Path, most: int) -> bytes:
+    """The first bytes of a file of any size."""
+    file_status(path)
+    with _opened(path) as file:
+        return file.read(most) or b""
+
+
+def _opened(path: Path) -> BinaryIO:
+    # Some files under /proc claim to be empty and then block, or never end.
+    return open(os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)), "rb")
 
 
 def check_editable_size(name: str, byte_count: int) -> None:

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from workbench.core.errors import SettingsError, ToolError, cause_of
-from workbench.core.settings import object_in
+from workbench.core.json_file import JsonFile
+from workbench.core.words import size
 from workbench.workspace.files import digest, read_file
 from workbench.workspace.snapshots import ALWAYS_IGNORED
 
@@ -24,6 +25,7 @@ _ROOTS = (".agents", ".claude", ".workbench")
 _KINDS = ("hooks", "tools", "skills", "agents", "commands")
 _MOST_FILES = 5000
 _MOST_SCRIPT_BYTES = 1_000_000
+_MOST_BYTES = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class FolderSetup:
     folder: Path
     # By name. What is too big to hold is stood in for by its size and time.
     files: dict[str, bytes]
+    # By name, why a file is only stood in for.
+    unread: dict[str, str] = field(default_factory=dict)
+
+    def json_file(self, name: str) -> JsonFile:
+        if name in self.unread:
+            raise SettingsError(f"Cannot read {self.folder / name}: {self.unread[name]}.")
+        return JsonFile(self.folder / name, self.files[name])
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -58,7 +67,7 @@ class FolderSetup:
 
     def changed_scripts(self) -> list[str]:
         """Reads the disk."""
-        return [name for name in self.scripts if _content(self.folder / name) != self.files[name]]
+        return [name for name in self.scripts if _content(self.folder / name)[0] != self.files[name]]
 
 
 def read_setup(folder: Path, own: Path) -> FolderSetup:
@@ -66,10 +75,21 @@ def read_setup(folder: Path, own: Path) -> FolderSetup:
     names = [name for name in SETTINGS_FILES if os.path.lexists(folder / name)]
     for root in _ROOTS if any(os.path.lexists(folder / each) for each in _ROOTS) else ():
         names += [name for kind in _KINDS for name in _files_under(folder, f"{root}/{kind}")]
-    files = {name: _content(folder / name) for name in names if folder / name.partition("/")[0] != own}
-    return FolderSetup(
-        folder, files | {name: _content(folder / name) for name in _named_files(folder, files)}
-    )
+    found, room = dict[str, tuple[bytes, str]](), _MOST_BYTES
+
+    def take(wanted: Iterable[str]) -> dict[str, bytes]:
+        nonlocal room
+        for name in (each for each in wanted if each not in found):
+            found[name] = _content(folder / name)
+            if (room := room - len(found[name][0])) < 0:
+                raise SettingsError(
+                    f"The set-up of {folder} holds over {size(_MOST_BYTES)}, too much to check."
+                )
+        return {name: data for name, (data, _) in found.items()}
+
+    files = take(name for name in names if folder / name.partition("/")[0] != own)
+    files = take(_named_files(folder, files))
+    return FolderSetup(folder, files, {name: cause for name, (_, cause) in found.items() if cause})
 
 
 def _files_under(folder: Path, name: str) -> Iterator[str]:
@@ -81,14 +101,17 @@ def _files_under(folder: Path, name: str) -> Iterator[str]:
         yield from (Path(directory, each).relative_to(folder).as_posix() for each in files)
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path) -> tuple[bytes, str]:
+    """Or what stands in for it, and why."""
     try:
         status = path.stat()
         if status.st_size > _MOST_SCRIPT_BYTES:
-            return f"[{status.st_size:,} bytes, changed at {status.st_ctime_ns}]".encode()
-        return read_file(path) or b""
+            cause = f"it is over the limit of {size(_MOST_SCRIPT_BYTES)}"
+            return f"[{status.st_size:,} bytes, changed at {status.st_ctime_ns}]".encode(), cause
+        return read_file(path) or b"", ""
     except (OSError, ToolError) as error:
-        return f"[cannot be read: {cause_of(error)}]".encode()
+        cause = cause_of(error).rstrip(".").replace(str(path), "it")
+        return f"[cannot be read: {cause_of(error)}]".encode(errors="replace"), cause
 
 
 def _named_files(folder: Path, files: dict[str, bytes]) -> Iterator[str]:
@@ -103,8 +126,8 @@ def _named_files(folder: Path, files: dict[str, bytes]) -> Iterator[str]:
             yield value
 
     for name in files.keys() & SETTINGS_FILES:
-        with contextlib.suppress(SettingsError, RecursionError):
-            for text in strings(object_in(files[name], folder / name), False):
+        with contextlib.suppress(SettingsError):
+            for text in strings(JsonFile(folder / name, files[name]).content, False):
                 text = re.sub(r"""["']?\$\{?CLAUDE_PROJECT_DIR\}?["']?/""", "", text)
                 for words in re.findall(r""""([^"]+)"|'([^']+)'|([^\s"';&|<>()]+)""", text):
                     path = Path(os.path.normpath(folder / "".join(words)))

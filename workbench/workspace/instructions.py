@@ -4,34 +4,78 @@ import os
 import re
 from pathlib import Path
 
-from workbench.core.errors import ToolError
-from workbench.workspace.files import read_file
+from workbench.core.errors import ToolError, cause_of
+from workbench.workspace.files import start_of
 from workbench.workspace.guarded import is_secret_file, secrets_at_home
-from workbench.workspace.text import text_in
+from workbench.workspace.text import text_in, whole_characters
 
-NAMES = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
+NAMES = tuple(
+    f"{stem}.{ending}" for stem in ("AGENTS.override", "AGENTS", "CLAUDE") for ending in ("md", "MD")
+)
 _MOST_CHARACTERS = 32 * 1024
+_MOST_BYTES = 8 * _MOST_CHARACTERS
 _MOST_DEPTH = 5
-_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@(\S*[^\s.,;:)])", re.DOTALL)
+_MOST_IMPORTS = 200
+_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@((?:\\ |\S)*[^\s.,;:)])", re.DOTALL)
 
 
-def _text(path: Path, within: Path, trail: tuple[Path, ...] = ()) -> str:
+def _read(path: Path, within: Path) -> str:
     """Nothing from outside `within`, and no secret: a folder that nobody has trusted chooses these paths."""
     real = Path(os.path.realpath(path))
-    is_secret = is_secret_file(str(real)) or any(map(real.is_relative_to, secrets_at_home()))
-    if not real.is_relative_to(within) or is_secret or ".git" in real.parts or real in trail:
-        return ""
-    try:
-        text = (text_in(read_file(real) or b"") or "").replace("\r\n", "\n").strip()[: _MOST_CHARACTERS + 1]
-    except (OSError, ToolError):
-        return ""
-    if (path.name == "AGENTS.md" and within != Path(path.anchor) and not trail) or len(trail) >= _MOST_DEPTH:
+    if not real.is_relative_to(within):
+        raise ToolError(f"it leads outside {within}")
+    if is_secret_file(str(real)) or any(map(real.is_relative_to, secrets_at_home())) or ".git" in real.parts:
+        raise ToolError("it may hold secrets")
+    data = start_of(real, _MOST_BYTES)
+    if (text := text_in(whole_characters(data) if len(data) == _MOST_BYTES else data)) is None:
+        raise ToolError("it is not text")
+    return text.strip()[: _MOST_CHARACTERS + 1]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        # What is left out, and why.
+        self.problems: list[str] = []
+        self._imports_left = _MOST_IMPORTS
+
+    def level(self, directory: Path, root: Path) -> str:
+        path = next((directory / name for name in NAMES if os.path.isfile(directory / name)), None)
+        text = self._text(path, root, ()) if path else ""
+        return f"## {path}\n{text}" if text else ""
+
+    def all_levels(self, folder: Path, settings_folder: Path) -> str:
+        root = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
+        levels = [each for each in (*reversed(folder.parents), folder) if each.is_relative_to(root)]
+        own = self.level(settings_folder, Path(settings_folder.anchor))
+        text = "\n\n".join(filter(None, [own, *(self.level(each, root) for each in levels)]))
+        if len(text) > _MOST_CHARACTERS:
+            self.problems.append("The project instructions are over 32 KiB; the model gets only their start.")
+        return _bounded(text)
+
+    def _text(self, path: Path, within: Path, trail: tuple[str, ...]) -> str:
+        try:
+            if (real := os.path.realpath(path)) in trail:
+                return ""
+            text = _read(path, within)
+        except (OSError, ToolError) as error:
+            self.problems.append(f"The instructions in {path} are left out: {cause_of(error).rstrip('.')}.")
+            return ""
+        if (path.stem == "AGENTS" and within != Path(path.anchor) and not trail) or len(trail) >= _MOST_DEPTH:
+            return text
+        for name in dict.fromkeys(each.replace("\\ ", " ") for each in _IMPORT.findall(text) if each):
+            # Most words after an @ are no file, but a person or a package.
+            if len(text) <= _MOST_CHARACTERS and (file := self._imported(path.parent, name)):
+                imported = self._text(file, within, (*trail, real))
+                text += f"\n\n## {name}\n{imported}" * bool(imported)
         return text
-    for name in dict.fromkeys(filter(None, _IMPORT.findall(text))):
-        if len(text) <= _MOST_CHARACTERS and "\0" not in name:
-            imported = _text(path.parent / os.path.expanduser(name), within, (*trail, real))
-            text += f"\n\n## {name}\n{imported}" * bool(imported)
-    return text
+
+    def _imported(self, directory: Path, name: str) -> Path | None:
+        if "\0" in name or not os.path.isfile(file := directory / os.path.expanduser(name)):
+            return None
+        self._imports_left -= 1
+        if self._imports_left == -1:
+            self.problems.append(f"The instructions import over {_MOST_IMPORTS} files; the rest is left out.")
+        return file if self._imports_left >= 0 else None
 
 
 def _bounded(text: str) -> str:
@@ -40,14 +84,14 @@ def _bounded(text: str) -> str:
 
 def instructions_in(directory: Path, root: Path) -> str:
     """Of that one level."""
-    path = next((directory / name for name in NAMES if os.path.isfile(directory / name)), None)
-    text = _text(path, root) if path else ""
-    return _bounded(f"## {path}\n{text}") if text else ""
+    return _bounded(_Reader().level(directory, root))
 
 
 def instructions_for(folder: Path, settings_folder: Path) -> str:
     """The user's own, then those from the repository's root down to the folder."""
-    root = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
-    levels = [each for each in (*reversed(folder.parents), folder) if each.is_relative_to(root)]
-    own = instructions_in(settings_folder, Path(settings_folder.anchor))
-    return _bounded("\n\n".join(filter(None, [own, *(instructions_in(each, root) for each in levels)])))
+    return _Reader().all_levels(folder, settings_folder)
+
+
+def instruction_problems(folder: Path, settings_folder: Path) -> list[str]:
+    (reader := _Reader()).all_levels(folder, settings_folder)
+    return list(dict.fromkeys(reader.problems))[-8:]

@@ -2,17 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from workbench.core.errors import ToolError
+from workbench.core.loose_json import by_key, members
 from workbench.workspace.text import split_lines
 
 # Begins the line that stands before each cell. A noncharacter, so no source holds it.
 HEADER = "\ufdd0"
-_SPACE = re.compile(r"[ \t\r\n]*")
-_DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,11 @@ class Notebook:
         try:
             json.loads(text)
             start, end = _value_of("cells", text)
-            spans = [(a, b) for _, a, b in _members(text, start)]
+            spans = _spans(text, start)
             self.cells = [_cell(text[a:b], index) for index, (a, b) in enumerate(spans)]
         except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
-            raise ToolError(f"The file is not a notebook of format 4 ({error}).") from None
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ToolError(f"The file is not a notebook of format 4 ({cause}).") from None
         if len({cell.id for cell in self.cells}) < len(self.cells):
             raise ToolError("Two cells of the notebook have the same id.")
         self._text = text
@@ -95,7 +95,7 @@ class Notebook:
         start, end = _value_of("source", cell.raw)
         if isinstance(cell.content["source"], str):
             return cell.raw[:start] + json.dumps(source, ensure_ascii=self._escapes) + cell.raw[end:]
-        spans = [(a, b) for _, a, b in _members(cell.raw, start)]
+        spans = _spans(cell.raw, start)
         if spans:
             lead, trail = cell.raw[start + 1 : spans[0][0]], cell.raw[spans[-1][1] : end - 1]
         elif unit := self._indent_unit():
@@ -124,28 +124,13 @@ def _cell(raw: str, index: int) -> Cell:
     return cell
 
 
-def _skip_space(text: str, at: int) -> int:
-    space = _SPACE.match(text, at)
-    return space.end() if space else at
-
-
-def _members(text: str, at: int) -> Iterator[tuple[str | None, int, int]]:
-    """The key, start and end of each value in the valid JSON object or array that begins at `at`."""
+def _spans(text: str, at: int) -> list[tuple[int, int]]:
+    """Of each value in the list that begins there."""
     if text[at] not in "{[":
         raise TypeError("a list or an object is missing")
-    has_keys = text[at] == "{"
-    at = _skip_space(text, at + 1)
-    while text[at] not in "}]":
-        key = None
-        if has_keys:
-            key, at = _DECODER.raw_decode(text, at)
-            at = _skip_space(text, _skip_space(text, at) + 1)
-        _, end = _DECODER.raw_decode(text, at)
-        yield key, at, end
-        at = _skip_space(text, end)
-        if text[at] == ",":
-            at = _skip_space(text, at + 1)
+    return [(each.start, each.end) for each in members(text, at)]
 
 
 def _value_of(key: str, text: str) -> tuple[int, int]:
-    return {name: (start, end) for name, start, end in _members(text, _skip_space(text, 0))}[key]
+    member = by_key(text)[key]
+    return member.start, member.end

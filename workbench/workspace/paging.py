@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.workspace.text import BOM, detect_encoding, numbered
+from workbench.workspace.files import start_of
+from workbench.workspace.text import BOM, detect_encoding, numbered, whole_characters
 
 MOST_PAGE_CHARACTERS = 24_000
 _LINE_CHARACTERS = 2000
@@ -32,10 +33,7 @@ def page_of(lines: Iterable[str], offset: int, limit: int) -> Page:
 
 def page_of_big_file(path: Path, offset: int, limit: int) -> Page | None:
     """Reads no further than the page, in constant memory. None for a binary file."""
-    with path.open("rb") as start:
-        sample = start.read(65536)
-    # Cutting the sample may have split its last character.
-    encoding = detect_encoding(sample if b"\0" in sample else sample[: sample.rfind(b"\n") + 1] or sample)
+    encoding = detect_encoding(whole_characters(start_of(path, 65536)))
     if encoding is None:
         return None
     with path.open(encoding=encoding, errors="replace") as file:

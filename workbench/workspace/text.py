@@ -184,7 +184,12 @@ class TextFile:
 def text_in(data: bytes) -> str | None:
     """For reading only: in whatever encoding it has, with line feeds. None for a binary file."""
     encoding = detect_encoding(data)
-    return with_line_feeds("".join(TextFile.decode(data, encoding).lines)) if encoding else None
+    return with_line_feeds(data.decode(encoding, _errors(encoding)).removeprefix(BOM)) if encoding else None
+
+
+def whole_characters(start: bytes) -> bytes:
+    """Of the first bytes of a file, a multiple of four: cutting them may have split the last character."""
+    return start if b"\0" in start else start[: start.rfind(b"\n") + 1] or start
 
 
 def rewrite(old: Sequence[str], text: str, newline: str) -> list[str]:

@@ -1,11 +1,12 @@
 """An hx run: `meta.json` and `transcript.jsonl`."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
 
 from workbench.core.messages import Block, Message, TextBlock, ThinkingBlock, ToolCall, Usage
-from workbench.store.arrivals import Arrival
+from workbench.store.arrivals import Arrival, lines_of
 from workbench.store.blobs import Blobs
 from workbench.store.foreign.builder import Builder, Said, media_block, parsed_arguments, read_bounded, result
 
@@ -38,7 +39,8 @@ def read_run(folder: Path, blobs: Blobs) -> Arrival:
             else:
                 if context:
                     builder.compact(context, context[0].time)
-                history, context = history + said, None
+                history += said
+                context = None
                 usage = {} if data["role"] == "assistant" else usage
             told.add(identity)
     if context:
@@ -49,12 +51,12 @@ def read_run(folder: Path, blobs: Blobs) -> Arrival:
 
 def _records(content: bytes) -> list[dict[str, Any]]:
     records = []
-    lines = content.splitlines()
-    for number, line in enumerate(lines, 1):
+    source = io.BytesIO(content)
+    for number, line in lines_of(source, MARKER):
         try:
             records += [json.loads(line)] if line.strip() else []
         except ValueError:
-            if number < len(lines):  # A last line cut short is what a crash leaves.
+            if source.tell() < len(content):  # A last line cut short is what a crash leaves.
                 raise ValueError(f"line {number} of {MARKER} is not JSON") from None
     return records
 

@@ -1,0 +1,95 @@
+"""Skills, subagents, commands and instructions as people write them."""
+
+from pathlib import Path
+
+import pytest
+
+from workbench.tools.library import entry_of, read_library
+from workbench.workspace.folder_setup import read_setup
+from workbench.workspace.instructions import instruction_problems, instructions_for
+
+SKILL = "---\nname: café\ndescription: Fixes #12.\nallowed-tools: Read, Bash(git tag *)\n---\nTag it.\n"
+
+
+def entry(text, kind="skills"):
+    return entry_of(kind, Path("a/SKILL.md"), text.encode() if isinstance(text, str) else text)
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        SKILL.replace("\n", "\r\n").encode("utf-16"),
+        SKILL.replace("\n", "\r").encode("utf-8-sig"),
+        SKILL.encode("cp1252"),
+        "\n" + SKILL,
+        SKILL.replace(": ", ":\xa0").replace("git ", "git\xa0"),
+        SKILL.replace("é", "e\u0301"),
+        SKILL.replace("12.", "12. # Say more").replace("*)", "*) # Note: narrow"),
+        SKILL.replace("name", "when_to_use: Use when: asked\nmetadata: {a: b}\nname"),
+    ],
+    ids=range(8),
+)
+def test_a_skill_reads_the_same_however_it_was_saved(written):
+    read = entry(written)
+    assert (read.name, read.description, read.body) == ("café", "Fixes #12.", "Tag it.")
+    assert (read.tools, read.remarks) == (("Read", "Bash(git tag *)"), ())
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("allowed-tools: Bash (git *)", "line 3: a bracket among its tools"),
+        ("allowed-tools: Bash(git *", "line 3: a bracket among its tools"),
+        ("allowed-tools: {a: b}", "line 3: its tools are neither"),
+        ("allowed-tools: Read\nallowed-tools: Edit", "line 4: allowed-tools is on line 3 too"),
+        ("name: [a]", "line 3: its name must be text"),
+        ("x: \x1b", "line 3: it holds a character that is not text"),
+        ('x: "\\UFFFFFFFF"', "line 3: an escape is no character"),
+        ("x:\n\t- a", "line 4: found character '\\t'"),
+    ],
+)
+def test_broken_front_matter_is_named_with_its_line(line, words):
+    with pytest.raises(ValueError, match="line") as raised:
+        entry(f"---\ndescription: d\n{line}\n---\n")
+    assert str(raised.value).startswith(words)
+
+
+def test_a_misspelt_key_is_named_with_the_nearest():
+    with pytest.raises(ValueError, match=r"line 2: descripton is ignored \(did you mean description\?\)"):
+        entry("---\ndescripton: d\n---\n")
+    assert entry("---\ndescription: d\nlicense: MIT\nallowed_tools: Read\n---\n").remarks == (
+        "line 4: allowed_tools is ignored (did you mean allowed-tools?)",
+    )
+    assert entry(
+        "---\ndescription: d\nallowed-tools: Read\ndisallowedTools: Bash\n---\n", "agents"
+    ).remarks == (
+        "line 3: allowed-tools is ignored (did you mean tools?)",
+        "line 4: disallowedTools is ignored; list what may be used under tools",
+    )
+
+
+def test_files_are_found_in_any_letter_case_and_one_too_big_is_no_prompt(home, folder):
+    put(home.config / "skills" / "a" / "skill.MD", SKILL)
+    put(folder / ".claude" / "commands" / "fix.MD", "Fix it.")
+    put(folder / ".claude" / "commands" / "._fix.md", b"\0\5\x16\7")
+    put(big := folder / ".claude" / "commands" / "big.md", "x" * 1_000_001)
+    library = read_library(home.config, read_setup(folder, home.config))
+    assert (list(library.skills), list(library.commands)) == (["café"], ["fix"])
+    assert library.problems == [f"{big} is skipped: it is over the limit of 1 MB."]
+
+
+def test_instructions_import_paths_with_spaces_and_say_what_is_left_out(home, folder):
+    put(folder / "CLAUDE.MD", "Ask @alice.\r\n@mes\\ règles.md @../outside @logo".encode("utf-16"))
+    put(folder / "mes règles.md", "Use tabs.")
+    put(folder.parent / "outside", "Hidden.")
+    put(folder / "logo", b"\0\0\1")
+    assert instructions_for(folder, home.config).endswith("@logo\n\n## mes règles.md\nUse tabs.")
+    assert instruction_problems(folder, home.config) == [
+        f"The instructions in {folder}/../outside are left out: it leads outside {folder}.",
+        f"The instructions in {folder}/logo are left out: it is not text.",
+    ]
