@@ -58,6 +58,7 @@ INSTALLERS = (
     ("dnf", "dnf install -y"),
     ("pacman", "pacman -S --needed --noconfirm"),
 )
+WINDOWLESS = ("run", "runs", "doctor", "--help", "-h", "--version", "--add-to-menu", "--remove-from-menu")
 CHECKS = (
     ("ruff", "check", "."),
     ("ruff", "format", "--check", "."),
@@ -136,7 +137,7 @@ def ensure_venv(requirements: str, venv: Path = VENV) -> None:
 
 def run(arguments: list[str]) -> NoReturn:
     libraries: dict[str, tuple[str, str, str]] = {}
-    if arguments[:1] not in (["run"], ["runs"], ["doctor"], ["--help"], ["-h"], ["--version"]):
+    if not arguments or arguments[0] not in WINDOWLESS:
         x11, wayland = os.environ.get("DISPLAY"), os.environ.get("WAYLAND_DISPLAY")
         if sys.platform == "linux" and not (x11 or wayland or os.environ.get("QT_QPA_PLATFORM")):
             fail("There is no display for a window; `workbench run` needs none: packaging/run run --help")
@@ -161,6 +162,9 @@ def build(arguments: list[str]) -> NoReturn:
     if arguments:
         fail("packaging/build takes no arguments. It writes the app and its packages to dist/.")
     libraries = QT_LIBRARIES | X11_LIBRARIES | WAYLAND_LIBRARIES | LINKED_LIBRARIES
+    if sys.base_prefix == "/usr":  # Debian's Python comes without the shared library that the app needs.
+        name = f"libpython3.{sys.version_info.minor}"
+        libraries[f"{name}.so.1.0"] = (name, "python3-libs", "python")
     ensure_system(libraries | BUILD_PROGRAMS | (DEB_PROGRAMS if shutil.which("apt-get") else {}), BUILD_VENV)
     ensure_venv("requirements-build.txt", BUILD_VENV)
     sys.exit(subprocess.call([program_in(BUILD_VENV, "python"), "-E", ROOT / "packaging/app/make.py"]))

@@ -134,34 +134,63 @@ class Desktop:
             until(lambda: not self._windows(), "the window to close")
             require(started.wait(SECONDS) == 0, f"{argv[0]} ended with code {started.returncode}.")
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(started.pid, signal.SIGKILL)
+            if sys.platform == "linux":
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(started.pid, signal.SIGKILL)
             started.wait()
 
 
-def check_files(desktop: Desktop) -> None:
+def check_files() -> None:
     require(not output("desktop-file-validate", ENTRY), "desktop-file-validate has remarks on the entry.")
     files = [Path(each) for each in output("dpkg-query", "--listfiles", NAME).splitlines()]
     for ending in (".metainfo.xml", f"apps/{NAME}.svg", "licences/README.txt", "LGPL-3.0.txt"):
         require(any(str(each).endswith(ending) for each in files), f"It holds no {ending}.")
     output("appstreamcli", "validate", "--no-net", *(each for each in files if ".metainfo" in each.name))
+    print("The entry and the AppStream data are valid.")
+
+
+def has_sandbox(desktop: Desktop) -> bool:
+    """It must, wherever bubblewrap itself works."""
     said = subprocess.run(["workbench", "doctor"], env=desktop.env, capture_output=True, text=True).stdout
     require(" on xcb" in said, f"Qt does not start:\n{said}")
-    print("The entry and the AppStream data are valid, and Qt starts.")
+    try:
+        output("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
+    except (CheckError, FileNotFoundError):
+        print("bubblewrap does not work here, so previews are not checked.")
+        return False
+    require("bwrap works." in said, f"The sandbox does not start:\n{said}")
+    return True
 
 
-def take_tour(desktop: Desktop) -> str:
+def next_key(events: list[dict[str, Any]], can_preview: bool) -> str:
+    """Sends the prompt, previews the first command, and approves all."""
+    if not events:
+        return "Return"
+    reply = next(event for event in reversed(events) if event["type"] == "reply.finished")
+    is_command = any(block.get("name") == "Bash" for block in reply["message"]["blocks"])
+    has_previewed = any(event["type"] == "command.rehearsed" for event in events)
+    return "ctrl+shift+d" if is_command and can_preview and not has_previewed else "ctrl+shift+Return"
+
+
+def take_tour(desktop: Desktop, can_preview: bool) -> str:
     """Returns the run's id."""
     entry = configparser.ConfigParser(interpolation=None)
     entry.read(ENTRY, encoding="utf-8")
     require(entry["Desktop Entry"]["Terminal"] == "false", "The entry asks for a terminal.")
 
+    pressed: dict[int, float] = {}
+
     def step() -> bool:
-        statuses = desktop.statuses()
-        require(statuses in ([], ["running"], ["waiting"], ["completed"]), f"The tour is {statuses}.")
-        if statuses in ([], ["waiting"]):
-            desktop.run("xdotool", "key", "ctrl+shift+Return" if statuses else "Return")
-        return statuses == ["completed"]
+        runs = desktop.lines("list")
+        status = runs[0]["status"] if runs else "new"
+        require(status in ("new", "running", "waiting", "completed"), f"The tour's run is {status}.")
+        if status in ("new", "waiting"):
+            events = desktop.lines("show", runs[0]["id"]) if runs else []
+            # A key pressed twice could answer the next question.
+            if time.monotonic() > pressed.get(len(events), 0) + 3:
+                pressed[len(events)] = time.monotonic()
+                desktop.run("xdotool", "key", next_key(events, can_preview))
+        return status == "completed"
 
     with desktop.window_of(*shlex.split(entry["Desktop Action tour"]["Exec"])):
         until(step, "the end of the tour")
@@ -171,16 +200,14 @@ def take_tour(desktop: Desktop) -> str:
     failed = [event["name"] for event in events if event["type"] == "tool.finished" and event["is_error"]]
     require(not failed, f"These calls of the tour failed: {failed}")
     require("approval.requested" in kinds, "The tour asked for no approval.")
+    require("command.rehearsed" in kinds or not can_preview, "No command was previewed.")
     changed = [
         each.name for each in SAMPLE.iterdir() if each.read_bytes() != (folder / each.name).read_bytes()
     ]
     require("checkout.sh" in changed, "The sample was not fixed.")
     output("sh", "-c", 'cd "$0" && sh test.sh', folder)
-    print(
-        f"The tour completed, with {kinds.count('approval.requested')} approvals and"
-        f" {kinds.count('command.rehearsed')} previews. It changed {', '.join(sorted(changed))},"
-        " and the sample's tests pass."
-    )
+    preview = ", with a preview" * can_preview
+    print(f"The tour completed{preview}. It changed {', '.join(sorted(changed))}; the sample's tests pass.")
     return str(run["id"])
 
 
@@ -206,10 +233,10 @@ def check(deb: Path) -> None:
         require(not shutil.which("python3", path=desktop.env["PATH"]), "Python is on the PATH.")
         desktop.log.touch()
         try:
-            check_files(desktop)
+            check_files()
             with desktop.window_of("gio", "launch", ENTRY):
                 print("The menu entry opens the window.")
-            open_bundle(desktop, take_tour(desktop))
+            open_bundle(desktop, take_tour(desktop, has_sandbox(desktop)))
         finally:
             sys.stderr.write(said := desktop.log.read_text(errors="replace"))
         require("Traceback" not in said, "The app reported an exception.")
