@@ -1,6 +1,7 @@
 """What is far too big, too deep or endless is refused by a process that could not hold it."""
 
 import itertools
+import json
 import os
 import struct
 import sys
@@ -13,6 +14,7 @@ if sys.platform != "linux":
 
 from tests.support.capped import capped
 from tests.support.model_server import edit, read
+from workbench.workspace.files import digest
 
 ALIASES = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else 'x'] * 9)}]\n" for n in range(30))
 
@@ -105,11 +107,26 @@ def test_prompts_attachments_files_and_streams(home, folder, server, go):
 
 
 def test_imports(home, folder):
-    def bundle(name, events):
+    def bundle(name, events, blobs=()):
         with zipfile.ZipFile(folder / name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
             file.writestr("workbench.json", '{"format": 2}')
             file.writestr("events.jsonl", events)
+            file.writestr("fragments.jsonl", "")
+            for blob in blobs:
+                file.writestr(f"blobs/{digest(blob)}", blob)
         return folder / name
+
+    def tree(width, depth, leaf=b""):
+        """Each level names the one below it `width` times."""
+        blobs = [leaf]
+        for level in range(depth):
+            entry = ["folder" if level else "file", digest(blobs[-1]), 0o700, 0]
+            blobs.append(json.dumps({f"n{n}": entry for n in range(width)}).encode())
+        created = {"type": "run.created", "title": "", "folder": "", "options": {}, "system_prompt": ""}
+        taken = {"type": "checkpoint.taken", "tree": digest(blobs[-1]), "moment": "after"}
+        taken |= {"files": 0, "new_bytes": 0, "seconds": 0}
+        events = (each | {"run": "a" * 12, "time": 1, "seq": n} for n, each in enumerate([created, taken], 1))
+        return bundle(f"tree{depth}", "\n".join(map(json.dumps, events)), blobs)
 
     with (folder / "members").open("wb") as file:
         file.seek(listing := 2 * 10**9)
@@ -120,6 +137,9 @@ def test_imports(home, folder):
         bundle("long", b"[" + b"1," * 25_000_000): "line 1 of events.jsonl is over the limit of 50 MB",
         bundle("wide", b'{"a":[' + b"[]," * 16_000_000 + b"1]}"): "too many values",
         bundle("deep", b'{"a":' + b"[" * 100_000): "line 1 of events.jsonl is not an event",
+        tree(10, 12): "over 500,000 files",
+        tree(10, 4, bytes(1_000_000)): "or 4 GB",
+        tree(1, 102): "over 100 levels deep",
         folder / "members": "over 500,000 files",
         folder / "state.json": "the limit is 250 MB",
     }

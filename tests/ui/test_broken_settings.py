@@ -43,3 +43,14 @@ async def test_the_window_starts_though_the_profile_that_it_is_given_cannot_be_r
     home.settings_file.write_text(BROKEN)
     app = await open_window(flags={"provider": "mine"})
     assert "settings.json, line 2" in app.labels
+    assert "every call asks" in app.labels
+
+
+async def test_settings_that_a_crash_wiped_are_not_taken_for_no_rules(open_window, server, home):
+    home.config.mkdir()
+    home.settings_file.write_bytes(bytes(100))
+    app = await open_window(read("a"), flags={"base_url": server.url, "model": "mock", "mode": "bypass"})
+    assert "Every call of a new run asks" in app.labels
+    await app.send("Go")
+    await app.asked()
+    assert app.front.run.question.proposal.title == "Read this file?"

@@ -148,6 +148,11 @@ def without_profile(flags: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in flags.items() if name != "provider" or is_known}
 
 
+def asking_for_everything(flags: Mapping[str, object]) -> dict[str, object]:
+    """For once the settings are lost."""
+    return without_profile(flags) | {"ask": ("*",), "mode": "plan" if flags.get("mode") == "plan" else "ask"}
+
+
 def save_settings(home: Home, **changes: object) -> Settings:
     """Changes the named settings and keeps all else in the file."""
     file, values = JsonFile.read(home.settings_file), {to_camel(name): each for name, each in changes.items()}

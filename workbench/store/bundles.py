@@ -5,6 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -18,7 +19,7 @@ from workbench.store.log import RunLog
 from workbench.store.references import References
 from workbench.store.store import RUN_ID
 from workbench.workspace.files import digest
-from workbench.workspace.trees import MOST_ENTRIES
+from workbench.workspace.trees import MOST_DEPTH, MOST_ENTRIES, get_listing
 
 _MANIFEST = "workbench.json"
 # The list of as many blobs as there may be.
@@ -63,10 +64,33 @@ class _Members:
             raise ValueError(f"blobs/{name} does not hold what its name says")
         return data
 
+    def check_unfolded(self, tree: str) -> None:
+        """A tree can name one folder or file many times, and so stand for more than any disk holds."""
+
+        @cache
+        def totals(name: str, depth: int) -> tuple[int, int, int]:
+            """Of entries, of the characters of their paths, and of their bytes."""
+            if depth > MOST_DEPTH:
+                raise ValueError(f"its folders are over {MOST_DEPTH} levels deep")
+            entries = paths = content = 0
+            for child, entry in get_listing(self, name).items():
+                inner = totals(entry.ref, depth + 1) if entry.kind == "folder" else (0, 0, 0)
+                entries += 1 + inner[0]
+                paths += (len(child) + 1) * (1 + inner[0]) + inner[1]
+                content += self._size_of(entry.ref) if entry.kind == "file" else inner[2]
+                if entries > MOST_ENTRIES or paths > MOST_TEXT_BYTES or content > MOST_TOTAL_BYTES:
+                    raise ValueError(_TOO_MUCH)
+            return entries, paths, content
+
+        totals(tree, 0)
+
+    def _size_of(self, name: str) -> int:
+        return _member(self._bundle, f"blobs/{name}").file_size
+
 
 def _read(bundle: zipfile.ZipFile, name: str, most: int) -> bytes:
     with _open(bundle, name, most) as content:
-        return content.read(most)
+        return content.read(_member(bundle, name).file_size)
 
 
 def _lines(bundle: zipfile.ZipFile, name: str) -> Iterator[tuple[int, bytes]]:
@@ -74,11 +98,15 @@ def _lines(bundle: zipfile.ZipFile, name: str) -> Iterator[tuple[int, bytes]]:
         yield from lines_of(content, name)
 
 
-def _open(bundle: zipfile.ZipFile, name: str, most: int) -> IO[bytes]:
+def _member(bundle: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     try:
-        member = bundle.getinfo(name)
+        return bundle.getinfo(name)
     except KeyError:
         raise ValueError(f"{name} is missing") from None
+
+
+def _open(bundle: zipfile.ZipFile, name: str, most: int) -> IO[bytes]:
+    member = _member(bundle, name)
     if member.file_size > most:
         raise ValueError(f"{name} is {size(member.file_size)}, and the limit is {size(most)}")
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -100,6 +128,8 @@ def read_bundle(path: Path, blobs: Blobs) -> Arrival:
                 raise ValueError("line 1 of events.jsonl is not an event")
             fragments = list(_fragments(bundle))
             needed = References(contents := _Members(bundle))
+            for last in [each for each in events if isinstance(each, ev.CheckpointTaken)][-1:]:
+                contents.check_unfolded(last.tree)  # The one whose files an import writes.
             needed.add(events)
             for name in needed.names:
                 blobs.put(contents.get(name), name)
