@@ -23,7 +23,11 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("XDG_", "OTEL_")) or name.lower().endswith("_proxy") or name in key_variables():
+        if (
+            name.startswith(("XDG_", "OTEL_", "DBUS_"))
+            or name.lower().endswith("_proxy")
+            or name in key_variables()
+        ):
             monkeypatch.delenv(name)
     (tmp_path / "user").mkdir(mode=0o700)
     for name in ("HOME", "XDG_RUNTIME_DIR"):
@@ -34,7 +38,8 @@ def home(tmp_path, monkeypatch):
     connect = socket.socket.connect
 
     def loopback_only(self, address):
-        assert address[0] == "127.0.0.1", f"a test tried to reach {address}"
+        is_own = address.startswith(str(tmp_path)) if isinstance(address, str) else address[0] == "127.0.0.1"
+        assert is_own, f"a test tried to reach {address}"
         return connect(self, address)
 
     monkeypatch.setattr(socket.socket, "connect", loopback_only)

@@ -72,7 +72,7 @@ async def test_a_streamed_reply_looks_like_a_reopened_one(open_window, server):
                 app.front.sections.shown and app.front.sections.shown[-1].text == MARKDOWN[: 9 * n]
             )
         )
-        view._lay_out()
+        view.lay_out()
         gate.set()
     await app.finished()
     await until(
@@ -111,7 +111,7 @@ async def test_thinking_and_calls_are_folded_until_clicked(open_window, folder):
     text = app["conversation"].toPlainText
     assert text() == "\nGo\nThought\nRead  a.txt   1 line\nDone."
     app.click_text("Thought")
-    app.click_text("a.txt")
+    app.click_text("Read")
     assert (
         text()
         == "\nGo\nThought\nmy reasons\nRead  a.txt   1 line   Why?\nfile_path: a.txt\n1\tthe content\nDone."

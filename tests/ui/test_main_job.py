@@ -109,7 +109,7 @@ async def test_a_new_user_is_led_to_a_folder_and_a_model(open_window, server, fo
     chooser.accept()
     await app.do("send")
 
-    dialog = app["model-dialog"]
+    dialog = app["model-page"]
     await until(dialog.in_file.isVisible)
     for field, text in (
         (dialog.base_url, "localhost"),

@@ -42,7 +42,7 @@ async def test_a_profile_is_tested_saved_and_switched_from_the_composer(open_win
     server.pages["/v1/models"] = {"data": [{"id": "listed", "context_length": 128_000}]}
     app = await open_window(flags={})
     await app.do("choose-model")
-    dialog = app["model-dialog"]
+    dialog = app["model-page"]
     dialog.base_url.setText(server.url)
     app["headers"].setPlainText("X-Team: blue")
     app["temperature"].setText("0.5")
@@ -110,8 +110,8 @@ async def test_another_server_gets_neither_a_profiles_headers_nor_its_name(
     save_settings(home, provider="m", profiles={"m": first})
     app = await open_window(flags={})
     await app.do("choose-model")
-    app["model-dialog"].base_url.setText(server.url)
-    app["model-dialog"].save.click()
+    app["model-page"].base_url.setText(server.url)
+    app["model-page"].save.click()
     await until(lambda: app.front.options.base_url == server.url)
     assert {name: profile.headers for name, profile in load_settings(home).profiles.items()} == {
         "m": first["headers"],

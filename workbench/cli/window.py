@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.cli.arguments import given_options
 from workbench.core.errors import InvalidOperationError, SettingsError
-from workbench.core.home import Home
+from workbench.core.home import BUNDLE_SUFFIX, Home
 from workbench.workspace.paths import existing_folder
 
 
@@ -15,7 +15,13 @@ def open_window(arguments: argparse.Namespace) -> int:
     home, options = Home.find(), given_options(arguments)
     if arguments.folder and arguments.tour:
         raise InvalidOperationError("The tour has a sample project of its own; leave out the folder.")
-    folder = existing_folder(arguments.folder) if arguments.folder else _folder_here()
+    given = Path(arguments.folder).expanduser().resolve() if arguments.folder else None
+    bundle = given if given and given.suffix == BUNDLE_SUFFIX and given.is_file() else None
+    if bundle and (arguments.prompt or arguments.resume):
+        raise InvalidOperationError("A bundle is opened by itself; leave out --prompt and --resume.")
+    folder = None if bundle else existing_folder(given) if given else _folder_here()
+    # Options are meant for a window of their own.
+    has_wishes = bool(options or arguments.prompt or arguments.resume or arguments.tour or arguments.trust)
     if not has_display():
         _check(home, options, arguments.resume)
         raise InvalidOperationError(
@@ -23,25 +29,34 @@ def open_window(arguments: argparse.Namespace) -> int:
         )
     try:
         from workbench.ui.opening import first_window, load_behind
+        from workbench.ui.seat import Seat
     except ImportError as error:
         message = f"Qt cannot be loaded ({error}); install that library, or use `workbench run`."
         raise InvalidOperationError(message) from None
+    seat = Seat(home)
+    if not has_wishes and not arguments.new_window and seat.hand_over(bundle or folder):
+        return 0
+
+    def prepare() -> None:
+        seat.take()
+        _check(home, options, arguments.resume)
+
     window = first_window(home)
-    load_behind(window, lambda: _check(home, options, arguments.resume))
+    load_behind(window, prepare)
     from workbench.ui.app import Start, run_app
 
-    start = Start(folder, options, arguments.prompt, arguments.resume, arguments.tour, arguments.trust)
-    return run_app(home, start, window)
+    asked = arguments.prompt, arguments.resume, arguments.tour, arguments.trust
+    return run_app(home, Start(folder, options, *asked, bundle, not (has_wishes or given)), window, seat)
 
 
 def _check(home: Home, options: dict[str, object], resume: str | None) -> None:
-    from workbench.core.settings import Settings, load_settings
+    from workbench.core.settings import Settings, load_settings, without_profile
     from workbench.store.store import Store
 
     try:
         settings = load_settings(home)
     except SettingsError:
-        settings = Settings()  # The window says what is wrong with them.
+        settings, options = Settings(), without_profile(options)  # The window says what is wrong with them.
     settings.options_with(options)
     if resume:
         Store(home.data).find(resume)

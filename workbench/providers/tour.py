@@ -102,7 +102,10 @@ def _next_step(messages: list[dict[str, Any]]) -> _Step:
             outcome = "partly_applied"
         else:
             return _Step(say["not_applied"].format(note=_note_in(edit, say)) + say["end"])
-        return _Step(say[outcome].format(note=_note_in(edit, say)), [("Bash", {"command": "sh test.sh"})])
+        return _Step(
+            say[outcome].format(note=_note_in(edit, say)) + say["command"],
+            [("Bash", {"command": script["command"]})],
+        )
 
     output = results["Bash"]
     checks = re.findall(r"^(?:ok|FAIL) .*", output, re.MULTILINE)

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from workbench.core.errors import InvalidOperationError, ToolError, cause_of
+from workbench.core.home import BUNDLE_SUFFIX
 from workbench.core.words import one_line
 from workbench.store.arrivals import Arrival
 from workbench.store.blobs import Blobs
 from workbench.store.bundles import read_bundle
 from workbench.store.foreign import hx, stirrup
 
-BUNDLE_SUFFIX = ".workbench"
 _FOREIGN = {stirrup.MARKER: stirrup.read_run, hx.MARKER: hx.read_run}
 _MOST_DEPTH = 3
 

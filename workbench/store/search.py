@@ -23,6 +23,7 @@ CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING
 """
 _SEARCHED = ("user.message", "reply.finished", "tool.finished", "context.compacted", "run.labelled")
 _RUNS_A_COMMIT = 20
+_EVENTS_A_PAGE = 1000
 _AROUND = 60
 
 
@@ -51,6 +52,8 @@ def _text_of(event: ev.Event) -> str:
             parts += [
                 text for call in message.calls for text in _strings([call.name, call.args, call.raw_args])
             ]
+        case ev.UserCalled():
+            parts = list(_strings(event.call.args))
         case ev.ToolFinished():
             parts = [event.text]
         case ev.Compacted():
@@ -58,6 +61,22 @@ def _text_of(event: ev.Event) -> str:
         case ev.Labelled():
             parts = [event.title]
     return well_formed("\n".join(filter(None, parts))).replace("\0", " ")
+
+
+def messages_holding(directory: Path, text: str, upto: int) -> list[list[int]]:
+    """For each message of a run's thread that has the text: its `seq`, then those of the events with it."""
+    pattern, found, start = re.compile(re.escape(text), re.IGNORECASE), list[list[int]](), 0
+    with closing(RunLog(directory)) as log:
+        for first in range(1, min(log.stored_state()[1], upto) + 1, _EVENTS_A_PAGE):
+            for event in log.thread(first, first + _EVENTS_A_PAGE - 1, upto=upto):
+                if event.agent or not event.seq or isinstance(event, ev.Compacted | ev.Labelled):
+                    continue
+                if isinstance(event, ev.UserMessage | ev.ReplyFinished | ev.UserCalled):
+                    start = event.seq
+                if pattern.search(_text_of(event)):
+                    found += [] if found and found[-1][0] == start else [[start]]
+                    found[-1].append(event.seq)
+    return found
 
 
 class Search:

@@ -5,21 +5,26 @@ from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QWidget
+from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 
 class _Spec(NamedTuple):
     name: str
     text: str
+    # Several are parted by "; ", and the first is the one shown.
     shortcut: str = ""
+    is_menu: bool = False
 
 
 # None parts a menu. Shortcuts without a modifier work only while the diff has the keyboard.
 _MENUS: dict[str, list[_Spec | None]] = {
     "&File": [
         _Spec("new-run", "New run", "Ctrl+N"),
-        _Spec("choose-folder", "Choose a folder…", "Ctrl+O"),
-        _Spec("choose-model", "Model and key…", "Ctrl+,"),
+        _Spec("choose-folder", "Open a folder…", "Ctrl+O"),
+        _Spec("recent-folders", "Recent folders", is_menu=True),
+        None,
+        _Spec("settings", "Settings…", "Ctrl+,"),
+        _Spec("choose-model", "Model and key…"),
         _Spec("permissions", "Permissions…"),
         _Spec("hooks", "Hooks…"),
         _Spec("servers", "MCP servers…"),
@@ -37,6 +42,51 @@ _MENUS: dict[str, list[_Spec | None]] = {
         None,
         _Spec("close-tab", "Close the tab", "Ctrl+W"),
         _Spec("quit", "Quit", "Ctrl+Q"),
+    ],
+    "&Edit": [
+        _Spec("undo", "Undo typing", "Ctrl+Z"),
+        _Spec("redo", "Redo typing", "Ctrl+Shift+Z"),
+        None,
+        _Spec("cut", "Cut", "Ctrl+X"),
+        _Spec("copy", "Copy", "Ctrl+C"),
+        _Spec("paste", "Paste", "Ctrl+V"),
+        _Spec("select-all", "Select all", "Ctrl+A"),
+        None,
+        _Spec("copy-message", "Copy the message", "Ctrl+Shift+C"),
+        _Spec("copy-code", "Copy the code block", "Ctrl+Shift+K"),
+        None,
+        _Spec("find", "Find in the conversation", "Ctrl+F"),
+        _Spec("find-next", "Find the next", "F3; Ctrl+G"),
+        _Spec("find-previous", "Find the previous", "Shift+F3; Ctrl+Shift+G"),
+        _Spec("search-runs", "Search all runs", "Ctrl+Shift+F"),
+    ],
+    "&View": [
+        _Spec("palette", "Command palette…", "Ctrl+Shift+P; Ctrl+K"),
+        None,
+        _Spec("focus-composer", "Go to the composer", "Ctrl+L"),
+        _Spec("next-panel", "Next panel", "F6"),
+        _Spec("previous-panel", "Previous panel", "Shift+F6"),
+        _Spec("next-tab", "Next tab", "Ctrl+Tab; Ctrl+PgDown"),
+        _Spec("previous-tab", "Previous tab", "Ctrl+Shift+Tab; Ctrl+PgUp"),
+        _Spec("previous-message", "Previous message", "Alt+Up"),
+        _Spec("next-message", "Next message", "Alt+Down"),
+        None,
+        _Spec("show-runs", "Show the runs", "Ctrl+B"),
+        _Spec("filter-runs", "Filter the runs"),
+        _Spec("show-events", "Show the events", "Ctrl+J"),
+        _Spec("filter-events", "Filter the events"),
+        _Spec("show-timeline", "Timeline"),
+        _Spec("follow-events", "Follow new events"),
+        _Spec("event-to-conversation", "Show this event in the conversation"),
+        _Spec("message-to-events", "Show this message in the events"),
+        None,
+        _Spec("zoom-in", "Zoom in", "Ctrl+=; Ctrl++"),
+        _Spec("zoom-out", "Zoom out", "Ctrl+-"),
+        _Spec("zoom-reset", "Reset the zoom", "Ctrl+0"),
+        None,
+        _Spec("theme-system", "Follow the system's theme"),
+        _Spec("theme-light", "Light theme"),
+        _Spec("theme-dark", "Dark theme"),
     ],
     "&Run": [
         _Spec("send", "Send"),
@@ -77,7 +127,7 @@ _MENUS: dict[str, list[_Spec | None]] = {
         _Spec("fork-here", "Fork at this message"),
         _Spec("fork-run", "Fork the run"),
     ],
-    "Re&view": [
+    "Revie&w": [
         _Spec("focus-review", "Go to the review", "Ctrl+R"),
         # Not Ctrl+Enter, which people press to send.
         _Spec("approve", "Approve", "Ctrl+Shift+Return"),
@@ -101,26 +151,20 @@ _MENUS: dict[str, list[_Spec | None]] = {
         _Spec("find-in-diff", "Find in the diff", "/"),
         _Spec("open-in-editor", "Open in editor", "O"),
     ],
-    "Vie&w": [
-        _Spec("focus-composer", "Go to the composer", "Ctrl+L"),
-        _Spec("search-runs", "Search all runs", "Ctrl+Shift+F"),
-        _Spec("filter-runs", "Filter the runs"),
-        _Spec("next-tab", "Next tab", "Ctrl+Tab"),
-        _Spec("show-runs", "Runs", "Ctrl+B"),
-        _Spec("show-events", "Events", "Ctrl+J"),
-        None,
-        _Spec("filter-events", "Filter the events"),
-        _Spec("show-timeline", "Timeline"),
-        _Spec("follow-events", "Follow new events"),
-        _Spec("event-to-conversation", "Show this event in the conversation"),
-        _Spec("message-to-events", "Show this message in the events"),
-        None,
-        _Spec("theme-system", "Follow the system's theme"),
-        _Spec("theme-light", "Light"),
-        _Spec("theme-dark", "Dark"),
+    "&Help": [
+        _Spec("tour", "Take the tour"),
+        _Spec("shortcuts", "Keyboard shortcuts", "F1"),
+        _Spec("about", "About Workbench"),
     ],
-    "&Help": [_Spec("tour", "Take the tour")],
 }
+
+
+def words_of(action: QAction) -> str:
+    return action.text().replace("&&", "&")
+
+
+def keys_of(action: QAction) -> str:
+    return action.shortcut().toString(QKeySequence.SequenceFormat.NativeText).replace("Return", "Enter")
 
 
 class Actions:
@@ -130,16 +174,44 @@ class Actions:
         self._window = window
         self._actions: dict[str, QAction] = {}
         self._conditions: list[tuple[QAction, Callable[[], object], Callable[[], bool] | None]] = []
+        self._confined: dict[QAction, QWidget] = {}
+        self._menus: list[QMenu] = []
+        self.submenus: dict[str, QMenu] = {}
         for title, specs in _MENUS.items():
-            menu = window.menuBar().addMenu(title)
+            self._menus.append(menu := QMenu(title, window))
+            window.menuBar().addMenu(menu)
             for spec in specs:
-                menu.addAction(self._create(spec)) if spec else menu.addSeparator()
+                if spec and spec.is_menu:
+                    self.submenus[spec.name] = QMenu(spec.text, window)
+                    self.submenus[spec.name].setObjectName(spec.name)
+                    menu.addMenu(self.submenus[spec.name])
+                else:
+                    menu.addAction(self._create(spec)) if spec else menu.addSeparator()
+
+    @property
+    def listed(self) -> list[tuple[str, QAction]]:
+        """All that the menus hold, each with its menu's title."""
+        holders = {menu.menuAction() for menu in self.submenus.values()}
+        return [
+            (menu.title().replace("&", ""), action)
+            for menu in (*self._menus, *self.submenus.values())
+            for action in menu.actions()
+            if not action.isSeparator() and action not in holders
+        ]
+
+    def is_confined(self, action: QAction) -> bool:
+        """Whether its key works only within one widget."""
+        return action in self._confined
+
+    def holds_keyboard(self, name: str) -> bool:
+        """Whether the widget to which that action is confined does."""
+        return self._confined[self[name]].hasFocus()
 
     def _create(self, spec: _Spec) -> QAction:
         action = self._actions[spec.name] = QAction(spec.text, self._window)
         action.setObjectName(spec.name)
-        action.setShortcut(QKeySequence(spec.shortcut))
-        action.setAutoRepeat(spec.name.startswith(("next-", "previous-")))
+        action.setShortcuts(QKeySequence.listFromString(spec.shortcut) if spec.shortcut else [])
+        action.setAutoRepeat(spec.name.startswith(("next-", "previous-", "find-", "zoom-")))
         action.setEnabled(False)
         return action
 
@@ -166,6 +238,7 @@ class Actions:
         if within:
             action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
             within.addAction(action)
+            self._confined[action] = within
 
         def triggered() -> None:
             if when():

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from workbench.agent.engine import Engine
@@ -13,9 +14,14 @@ from workbench.core.home import Home
 from workbench.tools.built_in import BUILT_IN
 from workbench.ui.conversation.markdown import parser
 from workbench.ui.desk import Desk
+from workbench.ui.faults import reporting_faults
 from workbench.ui.garbage import collect_all_when_unwatched
+from workbench.ui.layout import saved_layout
 from workbench.ui.loop import new_loop
 from workbench.ui.panels import Panels
+from workbench.ui.quitting import ask_before_quitting
+from workbench.ui.remembering import Remembering
+from workbench.ui.seat import Launches, Seat
 from workbench.ui.window import MainWindow
 from workbench.workspace.folder_setup import read_setup
 
@@ -30,20 +36,24 @@ class Start:
     resume: str | None = None
     tour: bool = False
     trust: bool = False
+    bundle: Path | None = None
+    # Whether nothing in particular was asked for, so that the window is as it was left.
+    is_plain: bool = False
 
 
-def run_app(home: Home, start: Start, window: MainWindow) -> int:
+def run_app(home: Home, start: Start, window: MainWindow, seat: Seat) -> int:
     async def until_closed() -> None:
         closed = asyncio.Event()
         window.closing.connect(closed.set)
-        async with opened_window(home, start, window):
+        async with opened_window(home, start, window, seat):
             collect_all_when_unwatched(
                 lambda: not window.is_closed and all(tab.is_idle for tab in window.desk.tabs)
             )
             if sys.platform != "win32":
                 for number in (signal.SIGINT, signal.SIGTERM):
                     asyncio.get_running_loop().add_signal_handler(number, closed.set)
-            await closed.wait()
+            with reporting_faults(window.desk, window):
+                await closed.wait()
 
     if not window.is_closed:
         with asyncio.Runner(loop_factory=new_loop) as runner:
@@ -53,24 +63,50 @@ def run_app(home: Home, start: Start, window: MainWindow) -> int:
 
 @contextlib.asynccontextmanager
 async def opened_window(
-    home: Home, start: Start, window: MainWindow | None = None
+    home: Home, start: Start, window: MainWindow | None = None, seat: Seat | None = None
 ) -> AsyncIterator[MainWindow]:
-    window = window or MainWindow(home.appearance())
+    window, seat = window or MainWindow(home.appearance(), saved_layout(home)), seat or Seat(home)
+    is_first = seat.take()
     desk = Desk(Engine(home, attended=True), start.folder, start.flags)
-    Panels(window, desk)
+    docks = Panels(window, desk).docks
+    ask_before_quitting(desk, window, keeps_drafts=is_first)
+    remembering = Remembering(desk, docks.layout, window)
+    remembering.watch(window, docks.runs, docks.events)
+    docks.dragged.connect(remembering.save_soon)
+    launches = Launches(home, window)
+    launches.arrived.connect(partial(_launched_again, window))
+
+    async def begin() -> None:
+        if is_first:
+            sends = bool(start.prompt or window.queued)
+            await remembering.restore(returns_to_front=start.is_plain and not sends)
+            launches.start()
+        await _begin(window, start)
+
     window.show()
-    desk.tasks.start(_begin(window, start))
+    desk.tasks.start(begin())
     try:
         yield window
     finally:
-        window.close()
+        window.quit()
+        await remembering.stop()
+        launches.stop()
+        seat.leave()
         await desk.aclose()
         window.deleteLater()
 
 
+def _launched_again(window: MainWindow, path: Path | None) -> None:
+    window.come_forward()
+    if path:
+        window.desk.tasks.start(window.desk.open_path(path))
+
+
 async def _begin(window: MainWindow, start: Start) -> None:
     desk = window.desk
-    if start.tour:
+    if start.bundle:
+        await desk.import_runs(start.bundle)
+    elif start.tour:
         desk.start_tour()
     elif start.resume:
         await desk.open_run(start.resume)
@@ -89,7 +125,12 @@ async def _begin(window: MainWindow, start: Start) -> None:
         if not start.tour:
             front.draft = "\n\n".join(filter(None, [front.draft, typed]))
             desk.changed.emit()
-    elif front.run and front.can_resume and await asyncio.to_thread(front.run.log.has_open_question):
+    elif (
+        start.resume
+        and front.run
+        and front.can_resume
+        and await asyncio.to_thread(front.run.log.has_open_question)
+    ):
         front.resume()
     await asyncio.to_thread(_warm_up)
     # So that the first search answers at once.

@@ -10,6 +10,7 @@ from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_folder
 from workbench.ui.theme import GRID
+from workbench.ui.tour_guide import OFFERS, tour_hint
 from workbench.ui.widgets import Button, Label, column, frame, row
 
 _PAUSES = {
@@ -51,6 +52,8 @@ class Banners(QFrame):
             back,
         )
         self._add("note", self._pause, self._undo_rewind, self._resume)
+        self._offers = {name: Button(actions[name], text=words) for name, words in OFFERS.items()}
+        self._add("hint", lambda: tour_hint(desk)[0], *self._offers.values())
         self._add("note", self._neighbour)
         self._add("note", self._takeover, self._answer("No thanks", False), self._answer("Take over", True))
         self._add("problem", lambda: _BYPASS * (desk.front.options.mode == "bypass"))
@@ -68,6 +71,8 @@ class Banners(QFrame):
             label.setText(text())
             banner.setVisible(bool(label.text()))
         self._undo_rewind.setVisible(bool(front.run and front.run.summary.last_rewind))
+        for name, button in self._offers.items():
+            button.setVisible(name in tour_hint(self._desk)[1])
         self._resume.setVisible(front.can_resume)
         self.setVisible(any(label.text() for _, label, _ in self._banners))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
-from PySide6.QtGui import QTextCursor
+from PySide6.QtGui import QResizeEvent, QTextCursor
 from PySide6.QtWidgets import QFrame, QMenu
 
 from workbench.core.options import Mode
@@ -34,6 +34,7 @@ from workbench.workspace.attachments import attachment_from
 _ATTACHABLE = (
     "Media (*.png *.jpg *.jpeg *.gif *.webp *.pdf *.wav *.mp3 *.ogg *.flac *.m4a *.mp4 *.mov *.webm)"
 )
+_ROOMY_WIDTH = 58 * GRID
 _MODES = {"ask": "Ask", "edits": "Apply edits", "plan": "Plan", "auto": "Auto", "bypass": "Never ask"}
 
 
@@ -135,8 +136,13 @@ class Composer(QFrame):
             set_role(self._box, "input-focused" if event.type() == QEvent.Type.FocusIn else "input")
         return False
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if (event.size().width() < _ROOMY_WIDTH) != (event.oldSize().width() < _ROOMY_WIDTH):
+            self._refresh()
+
     def _typed(self) -> None:
         self._desk.front.draft = exact_text(self.edit)
+        self._desk.typed.emit()
         self._actions.refresh()
 
     def _resume(self) -> None:
@@ -157,12 +163,14 @@ class Composer(QFrame):
             self.edit.setPlainText(front.draft)
             self.edit.moveCursor(QTextCursor.MoveOperation.End)
         hint = "Send a message to go on." if front.run else "Ask for anything.  @ files, / commands, ! shell"
-        hint = "Add a message. The agent reads it before its next step." if front.is_busy else hint
+        hint = "Add a message for the next step." if front.is_busy else hint
         if hint != self.edit.placeholderText():
             self.edit.setPlaceholderText(hint)
             self.edit.viewport().update()  # Qt would repaint only the cursor.
         options = front.options
-        self._model.show_as(one_line(options.model, 24) if front.has_model else "Choose a model")
+        is_tight = front.is_busy and self.width() < _ROOMY_WIDTH
+        name = one_line(options.model, 24 if self.width() >= _ROOMY_WIDTH else 14)
+        self._model.show_as("" if is_tight else name if front.has_model else "Choose a model")
         self._mode.show_as(_MODES[options.mode], "risky" if options.mode == "bypass" else "quiet")
         self._attached.setText(
             "Attached: " + ", ".join(f"{each.name} ({size(len(each.data))})" for each in front.attachments)

@@ -311,6 +311,15 @@ class RunController(QObject):
             self.sections.wanted = wanted
             self.changed.emit()
 
+    async def reveal(self, seqs: Sequence[int]) -> None:
+        """Shows the message that begins with the first of these events, and unfolds the others."""
+        if not self.sections.choose(seqs[0]):
+            await self.go_to(seqs[0])
+        for seq in seqs[1:]:
+            if self.sections.chosen:
+                self.sections.chosen.unfold(seq)
+        self.changed.emit()
+
     def _on_event(self, event: ev.Event) -> None:
         self.sections.take(event)
         match event:

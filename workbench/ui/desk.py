@@ -10,18 +10,33 @@ from PySide6.QtCore import QObject, Signal
 
 from workbench.agent.engine import TOUR_OPTIONS, Engine, neighbour_at_work, tour_prompt
 from workbench.agent.run import Run
-from workbench.core.errors import SettingsError
-from workbench.core.events import Event, RunFinished, RunStarted
+from workbench.core.errors import InvalidOperationError, SettingsError
+from workbench.core.events import Delta, Event, RunFinished, RunStarted
+from workbench.core.home import BUNDLE_SUFFIX, Appearance
 from workbench.core.options import Options
-from workbench.core.settings import Profile, Settings, load_settings, save_settings, set_aside_if_wiped
+from workbench.core.settings import (
+    Profile,
+    Settings,
+    asking_for_everything,
+    load_settings,
+    read_object,
+    save_settings,
+    set_aside_if_wiped,
+    without_profile,
+)
 from workbench.core.summary import Listed
 from workbench.core.takeover import can_take_over, take_over
+from workbench.core.words import count
 from workbench.providers.discovery import Find, discover, preferred
 from workbench.providers.keys import key_file
 from workbench.providers.registry import remote_model
 from workbench.ui.controller import RunController
 from workbench.ui.loop import Tasks
+from workbench.ui.theme import theme
+from workbench.workspace.paths import existing_folder
 from workbench.workspace.sandbox import SandboxState
+
+_MOST_RECENT = 10
 
 
 class Desk(QObject):
@@ -33,6 +48,10 @@ class Desk(QObject):
     happened = Signal(object)
     # Of any open run, in front or not.
     tab_changed = Signal(object)
+    happened_in = Signal(object, object)
+    typed = Signal()
+    # Something that went well, for the status bar to say for a moment.
+    told = Signal(str)
     listed = Signal()
     servers_changed = Signal()
     # The `seq` of an event that the dock is to show.
@@ -47,22 +66,28 @@ class Desk(QObject):
         self._flags = flags
         self._folder = folder
         notices = [set_aside_if_wiped(path) for path in (engine.home.settings_file, key_file(engine.home))]
+        if notices[0]:  # Its rules are lost, and nobody knows what they denied.
+            self._flags = asking_for_everything(flags)
+            notices.append("Every call of a new run asks until Workbench is started again.")
         try:
             self.settings = load_settings(engine.home)
             notices.append(self.settings.notice)
         except SettingsError as error:
-            self.settings = Settings()
-            notices.append(str(error))
+            self.settings, self._flags = Settings(), without_profile(flags)
+            notices.append(f"{error} Until then, every call asks.")
         engine.services.mcp.watchers.append(self.servers_changed.emit)
         self.finds: list[Find] = []
         # None until it has been probed.
         self.sandbox: SandboxState | None = None
         self.offers_takeover = False
         self.tabs: list[RunController] = []
+        # The latest first.
+        self.recent_folders = [folder] if folder else []
         self._stored: list[Listed] = []
         self._opening = asyncio.Lock()
         self._listing = asyncio.Lock()
-        self.front = self._new_tab(folder, self.new_options)
+        self._saving = asyncio.Lock()
+        self.front = self.new_tab(folder, self.new_options)
         self.front.problem = " ".join(filter(None, notices))
         self.front.look_at_folder()
 
@@ -105,7 +130,7 @@ class Desk(QObject):
             " ".join([self.front.problem, *(notices.pop(0) for _ in range(len(notices)))]).strip()
         )
 
-    def _new_tab(self, folder: Path | None, options: Options) -> RunController:
+    def new_tab(self, folder: Path | None, options: Options) -> RunController:
         tab = RunController(self.engine, folder, options)
         tab.chosen.update(self._flags)
 
@@ -117,6 +142,8 @@ class Desk(QObject):
         def happened(event: Event) -> None:
             if tab is self.front:
                 self.happened.emit(event)
+            if not isinstance(event, Delta):
+                self.happened_in.emit(tab, event)
             if isinstance(event, RunStarted | RunFinished) or (event.seq and not tab.is_busy):
                 self.reload()
 
@@ -135,6 +162,7 @@ class Desk(QObject):
         self.front = tab
         if tab.folder and not tab.folder.is_relative_to(self.engine.store.runs):
             self._folder = tab.folder
+            self.recent_folders = list(dict.fromkeys([tab.folder, *self.recent_folders]))[:_MOST_RECENT]
         for other in list(self.tabs) if tidies else ():
             if other is not tab and not (other.keeps_tab or (other.draft and not other.is_tour)):
                 self.tasks.start(self.close(other))
@@ -148,7 +176,7 @@ class Desk(QObject):
         self.tabs.remove(tab)
         if tab is self.front:
             self.bring(
-                self.tabs[max(index - 1, 0)] if self.tabs else self._new_tab(self._folder, self.new_options),
+                self.tabs[max(index - 1, 0)] if self.tabs else self.new_tab(self._folder, self.new_options),
                 tidies=False,
             )
         self.tab_changed.emit(tab)
@@ -163,8 +191,12 @@ class Desk(QObject):
         return next((tab for tab in self.tabs if tab.run and tab.run.log.id == run_id), None)
 
     def new_run(self, folder: Path | None = None) -> None:
-        unsent = (tab for tab in self.tabs if not (tab.run or tab.is_tour or tab.is_starting))
-        tab = next(unsent, None) or self._new_tab(self._folder, self.new_options)
+        unsent = [tab for tab in self.tabs if not (tab.run or tab.is_tour or tab.is_starting)]
+        # A draft behind the front was written for its own folder.
+        free = (tab for tab in unsent if tab is self.front or not tab.draft or folder in (None, tab.folder))
+        tab = min(
+            free, key=lambda tab: (tab.folder != folder, tab is not self.front), default=None
+        ) or self.new_tab(self._folder, self.new_options)
         if folder:
             tab.set_folder(folder.resolve())
         self.bring(tab)
@@ -172,7 +204,7 @@ class Desk(QObject):
         tab.tasks.start(tab.start_servers())
 
     def start_tour(self) -> None:
-        tab = self._new_tab(None, TOUR_OPTIONS)
+        tab = self.new_tab(None, TOUR_OPTIONS)
         tab.draft = tour_prompt()
         self.bring(tab)
 
@@ -197,27 +229,65 @@ class Desk(QObject):
 
     async def adopt(self, run: Run, draft: str = "") -> RunController:
         """Gives a run a tab, in front."""
-        tab = self._new_tab(None, run.options)
+        tab = await self._tab_for(run)
+        tab.draft = draft
+        self.bring(tab)
+        return tab
+
+    async def open_behind(self, run_id: str) -> RunController:
+        async with self._opening:
+            return self.tab_of(run_id) or await self._tab_for(await self.engine.open_run(run_id))
+
+    async def open_path(self, path: Path) -> None:
+        """A folder gets a new run, and a bundle is imported."""
+        if path.suffix == BUNDLE_SUFFIX and await asyncio.to_thread(path.is_file):
+            await self.import_runs(path)
+        else:
+            self.new_run(await asyncio.to_thread(existing_folder, path))
+
+    async def import_runs(self, path: Path) -> None:
+        report = await self.engine.import_runs(path, self.new_options)
+        self.reload()
+        for run_id in (report.added + report.known)[:1]:
+            await self.open_run(run_id)
+        if report.failures:
+            raise InvalidOperationError(
+                f"{count(len(report.failures), 'run')} could not be imported. {report.failures[0]}"
+            )
+
+    async def _tab_for(self, run: Run) -> RunController:
+        tab = self.new_tab(None, run.options)
         try:
             await tab.attach(run)
         except BaseException:
             await self.close(tab)
             raise
-        tab.draft = draft
         tab.change_options(**self.new_options.model_for(run.options))
-        self.bring(tab)
         return tab
 
     async def save(self, **changes: object) -> None:
-        self.settings = await asyncio.to_thread(save_settings, self.engine.home, **changes)
+        async with self._saving:
+            self.settings = await asyncio.to_thread(save_settings, self.engine.home, **changes)
+
+    async def choose_theme(self, appearance: Appearance) -> None:
+        theme().choose(appearance)
+        await self.save(theme=appearance)
+
+    async def _written_profiles(self) -> dict[str, object]:
+        await asyncio.to_thread(load_settings, self.engine.home)  # Names what is wrong with them.
+        return dict(
+            (await asyncio.to_thread(read_object, self.engine.home.settings_file)).get("profiles", {})
+        )
+
+    async def remove_profile(self, name: str) -> None:
+        others = {key: each for key, each in (await self._written_profiles()).items() if key != name}
+        await self.save(profiles=others, **{"provider": ""} if self.settings.provider == name else {})
 
     async def use_profile(self, name: str, profile: Profile | None = None) -> None:
         """For new runs from now on, and for the one in front. Given a profile, saves it under that name."""
-        stored = await asyncio.to_thread(load_settings, self.engine.home)
-        profiles = stored.profiles | ({name: profile} if profile else {})
-        written = {
-            key: each.model_dump(by_alias=True, exclude_defaults=True) for key, each in profiles.items()
-        }
+        written = await self._written_profiles()
+        if profile:
+            written[name] = profile.model_dump(by_alias=True, exclude_defaults=True)
         await self.save(provider=name, base_url="", model="", profiles=written)
         model = self.settings.resolved({"provider": name}, Options())
         self._flags = {flag: value for flag, value in self._flags.items() if flag not in model}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit, QPushButton, QWidget
 
 from workbench.ui.theme import GRID
@@ -19,9 +19,15 @@ def new_dialog(dialog: QDialog, name: str, title: str) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
 
 
+def fit(dialog: QDialog, width: int, height: int) -> None:
+    """That size, but no bigger than the window, which fits the screen."""
+    parent, size = dialog.parentWidget(), QSize(width, height)
+    dialog.resize(size.boundedTo(parent.window().size()) if parent else size)
+
+
 def _ask(
-    parent: QWidget, title: str, content: QWidget, verb: str, role: str, then: Callable[[], object]
-) -> None:
+    parent: QWidget, title: str, content: QWidget, verb: str, role: str, then: Callable[[], object] | None
+) -> QDialog:
     dialog = QDialog(parent)
     new_dialog(dialog, "question", title)
     cancel, go = QPushButton("Cancel"), QPushButton(verb)
@@ -29,16 +35,24 @@ def _ask(
     (cancel if role == "danger" else go).setDefault(True)
     cancel.clicked.connect(dialog.reject)
     go.clicked.connect(dialog.accept)
-    dialog.accepted.connect(then)
+    if then:
+        dialog.accepted.connect(then)
+    else:
+        cancel.hide()
     dialog.setLayout(
         column(Label(title, "heading"), content, row(STRETCH, cancel, go), margins=MARGINS, spacing=2 * GRID)
     )
     dialog.setMinimumWidth(52 * GRID)
     dialog.open()
+    return dialog
 
 
-def confirm(parent: QWidget, title: str, text: str, verb: str, then: Callable[[], object]) -> None:
-    _ask(parent, title, Label(text, wraps=True), verb, "danger", then)
+def confirm(parent: QWidget, title: str, text: str, verb: str, then: Callable[[], object]) -> QDialog:
+    return _ask(parent, title, Label(text, wraps=True), verb, "danger", then)
+
+
+def inform(parent: QWidget, title: str, text: str) -> None:
+    _ask(parent, title, Label(text, wraps=True), "Close", "primary", None)
 
 
 def ask_for_text(parent: QWidget, title: str, text: str, verb: str, then: Callable[[str], object]) -> None:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QDialog, QSplitter, QWidget
 from workbench.agent.jobs import Jobs
 from workbench.core.words import one_line
 from workbench.ui.controller import RunController
-from workbench.ui.dialogs import new_dialog
+from workbench.ui.dialogs import fit, new_dialog
 from workbench.ui.lines import Line
 from workbench.ui.output_view import OutputView
 from workbench.ui.table_page import TablePage
@@ -32,7 +32,7 @@ class JobsDialog(QDialog):
         splitter.addWidget(frame(column(self._output, margins=(2 * GRID,) * 4)))
         splitter.setSizes([200, 340])
         self.setLayout(column(splitter))
-        self.resize(90 * GRID, 68 * GRID)
+        fit(self, 90 * GRID, 68 * GRID)
         controller.jobs_changed.connect(self._refresh)
         controller.destroyed.connect(self.close)
         self._refresh()

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from workbench.core.home import Home
 from workbench.ui.garbage import collect_only_the_new
+from workbench.ui.layout import saved_layout
 from workbench.ui.window import MainWindow
 
 # A thread that runs Python then makes the window wait this long at a time, not the usual 5 ms.
@@ -26,8 +27,9 @@ def first_window(home: Home) -> MainWindow:
     app = QApplication.instance() or QApplication(sys.argv[:1])
     assert isinstance(app, QApplication)
     app.setApplicationName("Workbench")
+    app.setDesktopFileName("agent-workbench")
     app.setQuitOnLastWindowClosed(False)
-    window = MainWindow(home.appearance())
+    window = MainWindow(home.appearance(), saved_layout(home))
     window.show()
     return window
 

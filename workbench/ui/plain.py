@@ -45,6 +45,14 @@ def folded(text: str) -> str:
     )
 
 
+def unfolded(lines: list[str]) -> str:
+    """The text that `folded` made these lines of."""
+    whole = (
+        line[:-1] if len(line) == LONGEST_LINE + 1 and line[-1] == "↩" else f"{line}\n" for line in lines
+    )
+    return "".join(whole).removesuffix("\n")
+
+
 def tooltip(text: str) -> str:
     """Qt reads a tooltip as HTML whenever it looks like it, so make it HTML that says the text."""
     return f'<p style="white-space: pre-wrap">{html.escape(visible(text[:1000]))}</p>' if text else ""

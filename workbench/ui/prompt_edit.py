@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QBuffer, QMimeData, Qt, Signal
-from PySide6.QtGui import QImage, QImageWriter, QInputMethodEvent, QKeyEvent
+from PySide6.QtGui import QDragEnterEvent, QImage, QImageWriter, QInputMethodEvent, QKeyEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
-from workbench.ui.widgets import ENTER_KEYS
+from workbench.ui.widgets import ENTER_KEYS, zooming
 
 if TYPE_CHECKING:
     from workbench.workspace.attachments import Attachment
@@ -27,6 +27,10 @@ def _attachment(source: Path | QImage) -> "Attachment":
     return attachment_of("pasted.png", bytes(buffer.data().data()))
 
 
+def dropped_paths(source: QMimeData) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]
+
+
 class PromptEdit(QPlainTextEdit):
     submitted = Signal()
     escaped = Signal()
@@ -38,6 +42,7 @@ class PromptEdit(QPlainTextEdit):
         self.setObjectName("composer")
         self.setAccessibleName("Message to the agent")
         self.setTabChangesFocus(True)
+        zooming(self, is_code=False)
         self.is_composing = False
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self._fit()
@@ -49,8 +54,12 @@ class PromptEdit(QPlainTextEdit):
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
         return source.hasImage() or source.hasUrls() or super().canInsertFromMimeData(source)
 
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        """Files and folders are left to the window, which knows what to do with each."""
+        event.ignore() if dropped_paths(event.mimeData()) else super().dragEnterEvent(event)
+
     def insertFromMimeData(self, source: QMimeData) -> None:
-        if paths := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
+        if paths := dropped_paths(source):
             for path in paths:
                 self.attached.emit(partial(_attachment, path))
         # Spreadsheets offer a picture of their text, and browsers the address of their picture.

@@ -51,6 +51,10 @@ class StatusBar(QStatusBar):
             frame(row(self._jobs, self._sandbox, self._totals, margins=(0, 2, 12, 2), spacing=12))
         )
         desk.changed.connect(self._refresh)
+        desk.told.connect(self._tell)
+
+    def _tell(self, text: str) -> None:
+        self.showMessage(text, 10_000)
 
     def _refresh(self) -> None:
         front = self._desk.front

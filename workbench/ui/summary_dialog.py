@@ -11,7 +11,7 @@ from workbench.agent.transcript import folded
 from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError
 from workbench.ui.controller import RunController
-from workbench.ui.dialogs import MARGINS, new_dialog
+from workbench.ui.dialogs import MARGINS, fit, new_dialog
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, CodeView, Label, column, exact_text, named, row
 
@@ -46,7 +46,7 @@ class SummaryDialog(QDialog):
         layout.setStretch(1, 3)
         layout.setStretch(3, 2)
         self.setLayout(layout)
-        self.resize(88 * GRID, 80 * GRID)
+        fit(self, 88 * GRID, 80 * GRID)
         self._allow(False, "")
         controller.tasks.start(self._load())
 

@@ -1,5 +1,7 @@
 """One tab for each open run. One that needs an answer says so."""
 
+from functools import partial
+
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QSizePolicy, QTabBar
@@ -28,14 +30,14 @@ class RunTabs(QTabBar):
         self._desk, self._actions = desk, actions
         self._shown: list[tuple[str, object, str]] = []
         actions.bind("close-tab", lambda: self._close(desk.front))
-        actions.bind(
-            "next-tab",
-            lambda: self._bring((self.currentIndex() + 1) % self.count()),
-            lambda: len(desk.tabs) > 1,
-        )
+        for name, step in (("next-tab", 1), ("previous-tab", -1)):
+            actions.bind(name, partial(self._step, step), lambda: len(desk.tabs) > 1)
         self.currentChanged.connect(self._bring)
         for signal in (desk.changed, desk.tab_changed, theme().changed):
             signal.connect(self._refresh)
+
+    def _step(self, step: int) -> None:
+        self._bring((self.currentIndex() + step) % self.count())
 
     def _bring(self, index: int) -> None:
         self._desk.bring(self._desk.tabs[index], tidies=False)

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QApplication, QDialog, QFrame, QPushButton, QWidget
 
-from workbench.ui.dialogs import new_dialog
+from workbench.ui.dialogs import fit, new_dialog
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, CodeView, Label, column, named, row
 
@@ -47,5 +47,5 @@ def show_whole(parent: QWidget, title: str, text: str) -> None:
     new_dialog(dialog, "whole-dialog", title)
     dialog.setLayout(column(pages))
     pages.show_text(text)
-    dialog.resize(100 * GRID, 76 * GRID)
+    fit(dialog, 100 * GRID, 76 * GRID)
     dialog.show()

@@ -16,7 +16,10 @@ GRID = 8
 # Of the conversation and the composer, so that lines stay readable.
 COLUMN_WIDTH = 760
 RUNS_WIDTH, EVENTS_WIDTH = 33 * GRID, 48 * GRID
+# In per cent. They hold for what is read at length: the conversation, the composer, code and diffs.
+ZOOMS = (80, 90, 100, 110, 125, 150, 175, 200)
 
+_TEXT_PIXELS, _CODE_PIXELS = 13, 12
 _CODE_FAMILIES = ["JetBrains Mono", "SF Mono", "Menlo", "Cascadia Mono", "Consolas", "DejaVu Sans Mono"]
 _PALETTE = {
     "background": ("Window", "Base", "Button"),
@@ -45,13 +48,14 @@ class Theme(QObject):
         app.setStyle("Fusion")
         self.text_font = QFont(app.font())
         self.text_font.setFamilies(["Inter", *self.text_font.families()])
-        self.text_font.setPixelSize(13)
+        self.text_font.setPixelSize(_TEXT_PIXELS)
         app.setFont(self.text_font)
+        self.zoom, self.prose_font = 100, QFont(self.text_font)
         self.code_font = QFont(
             [*_CODE_FAMILIES, QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont).family()]
         )
         self.code_font.setStyleHint(QFont.StyleHint.Monospace)
-        self.code_font.setPixelSize(12)
+        self.code_font.setPixelSize(_CODE_PIXELS)
         # Ligatures would show `!=` as another character than the one being approved.
         for feature in ("calt", "liga"):
             self.code_font.setFeature(QFont.Tag(feature), 0)
@@ -61,6 +65,19 @@ class Theme(QObject):
     def choose(self, appearance: Appearance) -> None:
         self.appearance = appearance
         self._apply()
+
+    def zoomed(self, pixels: int) -> int:
+        return round(pixels * self.zoom / 100)
+
+    def set_zoom(self, zoom: int) -> None:
+        if (zoom := min(ZOOMS, key=lambda each: abs(each - zoom))) != self.zoom:
+            self.zoom = zoom
+            self.prose_font.setPixelSize(self.zoomed(_TEXT_PIXELS))
+            self.code_font.setPixelSize(self.zoomed(_CODE_PIXELS))
+            self.changed.emit()
+
+    def step_zoom(self, step: int) -> None:
+        self.set_zoom(ZOOMS[min(max(ZOOMS.index(self.zoom) + step, 0), len(ZOOMS) - 1)])
 
     def _apply(self) -> None:
         system = "dark" if self._app.styleHints().colorScheme() == Qt.ColorScheme.Dark else "light"
@@ -98,7 +115,7 @@ class Theme(QObject):
     def _drawn(self, name: str, token: str, size: int) -> QIcon:
         icon = QIcon()
         for mode, colour in ((QIcon.Mode.Normal, token), (QIcon.Mode.Disabled, "outline")):
-            for scale in (1, 2):
+            for scale in (1, 2, 3):
                 pixmap = QPixmap(size * scale, size * scale)
                 pixmap.fill(Qt.GlobalColor.transparent)
                 with QPainter(pixmap) as painter:

@@ -15,7 +15,7 @@ from workbench.core.words import count, one_line
 from workbench.store.blobs import Blobs
 from workbench.store.log import RunLog
 from workbench.ui.controller import RunController
-from workbench.ui.dialogs import ask_for_text, new_dialog
+from workbench.ui.dialogs import ask_for_text, fit, new_dialog
 from workbench.ui.lines import Line
 from workbench.ui.table_page import TablePage
 from workbench.ui.text_pages import TextPages
@@ -69,7 +69,7 @@ class ValuesDialog(QDialog):
         layout = column(self._totals, splitter, spacing=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
-        self.resize(96 * GRID, 80 * GRID)
+        fit(self, 96 * GRID, 80 * GRID)
         controller.happened.connect(self._take)
         controller.destroyed.connect(self.close)
         controller.tasks.start(self._load())

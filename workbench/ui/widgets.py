@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from PySide6.QtCore import QAbstractItemModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
+from PySide6.QtCore import QAbstractItemModel, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QInputMethodEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractScrollArea,
@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QTableView,
+    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
@@ -34,12 +35,34 @@ Margins = tuple[int, int, int, int]
 W = TypeVar("W", bound=QWidget)
 
 
-def set_role(widget: QWidget, role: str) -> None:
-    if widget.property("role") != role:
-        widget.setProperty("role", role)
+def set_look(widget: QWidget, name: str, value: object) -> None:
+    """Sets a property that the style sheet goes by."""
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
         widget.style().unpolish(widget)
         widget.style().polish(widget)
         widget.update()
+
+
+def set_role(widget: QWidget, role: str) -> None:
+    set_look(widget, "role", role)
+
+
+class _FontFollower(QObject):
+    def __init__(self, widget: QWidget, is_code: bool) -> None:
+        super().__init__(widget)
+        self._widget, self._is_code = widget, is_code
+        theme().changed.connect(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        self._widget.setFont(theme().code_font if self._is_code else theme().prose_font)
+
+
+def zooming(widget: W, *, is_code: bool = True) -> W:
+    """Its text follows the zoom."""
+    _FontFollower(widget, is_code)
+    return widget
 
 
 def _filled(layout: QBoxLayout, items: tuple[Item, ...], margins: Margins, spacing: int) -> QBoxLayout:
@@ -200,7 +223,7 @@ class CodeView(QPlainTextEdit):
         self.setAccessibleName(name)
         self.setProperty("role", role)
         self.setReadOnly(True)
-        self.setFont(theme().code_font)
+        zooming(self)
         self.setTabChangesFocus(True)
         self.setTextInteractionFlags(
             Qt.TextInteractionFlag.TextSelectableByMouse | Qt.TextInteractionFlag.TextSelectableByKeyboard
@@ -221,6 +244,12 @@ def named(widget: W, object_name: str, spoken: str = "") -> W:
     if spoken:
         widget.setAccessibleName(spoken)
     return widget
+
+
+def tab_widget(spoken: str) -> QTabWidget:
+    tabs = QTabWidget()
+    tabs.tabBar().setAccessibleName(spoken)
+    return tabs
 
 
 def reserve_scroll_bar(area: QAbstractScrollArea) -> None:

@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, QSize, Qt, Signal
-from PySide6.QtGui import QCloseEvent, QPaintEvent
+from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, Signal
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QPaintEvent
 from PySide6.QtWidgets import QFrame, QMainWindow
 
 from workbench.core.home import Appearance
 from workbench.ui.actions import Actions
-from workbench.ui.prompt_edit import PromptEdit
-from workbench.ui.theme import COLUMN_WIDTH, EVENTS_WIDTH, GRID, RUNS_WIDTH, theme
+from workbench.ui.layout import Layout
+from workbench.ui.prompt_edit import PromptEdit, dropped_paths
+from workbench.ui.theme import COLUMN_WIDTH, GRID, theme
 from workbench.ui.widgets import STRETCH, Label, column, exact_text, frame, row
 
 if TYPE_CHECKING:
     from workbench.ui.desk import Desk
     from workbench.workspace.attachments import Attachment
 
-_SMALLEST_SIZE, _PREFERRED_SIZE = QSize(1000, 600), QSize(1440, 900)
+_SMALLEST_SIZE, _PREFERRED_SIZE = QSize(1000, 560), QSize(1440, 900)
+_USUAL_LAYOUT = Layout()
 
 
 def _blank(width: int) -> QFrame:
@@ -31,12 +33,18 @@ class MainWindow(QMainWindow):
     painted = Signal()
     activated = Signal()
     closing = Signal()
+    # With a path.
+    dropped = Signal(object)
     # There from `hand_over` on.
     desk: "Desk"
 
-    def __init__(self, appearance: Appearance) -> None:
+    def __init__(self, appearance: Appearance, layout: Layout = _USUAL_LAYOUT) -> None:
         super().__init__()
         theme().choose(appearance)
+        theme().set_zoom(layout.zoom)
+        self.first_layout = layout
+        # May ask the user first, and then call `quit`.
+        self.may_close: Callable[[], bool] = lambda: True
         self.setWindowTitle("Workbench")
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.commands, self.edit = Actions(self), PromptEdit()
@@ -53,7 +61,10 @@ class MainWindow(QMainWindow):
         box.setMaximumWidth(COLUMN_WIDTH)
         bottom = row(STRETCH, box, STRETCH, margins=(3 * GRID, 0, 3 * GRID, 2 * GRID), spacing=0)
         bottom.setStretch(1, 1000)
-        sides = _blank(RUNS_WIDTH), _blank(EVENTS_WIDTH)
+        sides = (
+            _blank(layout.runs_width * layout.shows_runs),
+            _blank(layout.events_width * layout.shows_events),
+        )
         self.setCentralWidget(frame(row(sides[0], column(STRETCH, bottom), sides[1], spacing=0)))
         self.statusBar().setSizeGripEnabled(False)
 
@@ -67,6 +78,7 @@ class MainWindow(QMainWindow):
         self.resize(
             (self.screen().availableSize() * 0.95).boundedTo(_PREFERRED_SIZE).expandedTo(_SMALLEST_SIZE)
         )
+        self.restoreGeometry(QByteArray.fromHex(layout.geometry.encode(errors="replace")))
         self.edit.setFocus()
 
     def _queue(self) -> None:
@@ -80,6 +92,30 @@ class MainWindow(QMainWindow):
             self.disconnect(connection)  # type: ignore[call-overload]  # The stubs lack this form.
         for make in self._attached:
             desk.front.attach_to_draft(make)
+        self.setAcceptDrops(True)
+
+    def come_forward(self) -> None:
+        self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
+        self.raise_()
+        self.activateWindow()
+
+    def quit(self) -> None:
+        """Closes without asking."""
+        self.may_close = lambda: True
+        self.close()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if dropped_paths(event.mimeData()):
+            event.setDropAction(
+                Qt.DropAction.CopyAction
+            )  # After a move, a file manager deletes the original.
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        for path in dropped_paths(event.mimeData()):
+            self.dropped.emit(path)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
@@ -91,6 +127,9 @@ class MainWindow(QMainWindow):
         super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if not self.may_close():
+            event.ignore()
+            return
         self.is_closed = True
         self.closing.emit()
         super().closeEvent(event)

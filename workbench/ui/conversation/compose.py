@@ -1,7 +1,6 @@
 """How a section reads: its prompt or reply, one quiet line a call, and what is folded away."""
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ from pydantic_core import from_json
 from workbench.core.events import Compacted, HookChangedFiles, HookFinished
 from workbench.core.messages import SUBJECT_ARGUMENTS, LastWord, subject_of
 from workbench.core.words import count, one_line
+from workbench.ui.conversation.file_links import FileLinks, file_link
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, panel, plain_lines
 from workbench.ui.conversation.sections import CallState, Section
@@ -17,7 +17,7 @@ from workbench.ui.plain import LONGEST_LINE, safe, visible
 from workbench.workspace.terminal import Styled, styled_lines
 
 # The kinds of link that the view acts on. See `links.py`.
-TOGGLE, REVIEW, EVENT, SUMMARY, WHOLE, FILE = "toggle", "review", "event", "summary", "whole", "file"
+TOGGLE, REVIEW, EVENT, SUMMARY, WHOLE = "toggle", "review", "event", "summary", "whole"
 
 _FOLDED_LINES = 24
 _FOLDED_CHARACTERS = 3000
@@ -43,7 +43,7 @@ def compose(section: Section, markdown: GrowingMarkdown, folder: str, is_live: b
     else:
         pieces = _thinking(section) + markdown.pieces(section.text) + _sources(section)
         for call in section.calls.values():
-            pieces += _call(section, call, folder, is_live)
+            pieces += _call(section, call, folder, is_live, markdown.files)
     for colour, text, event in section.notes:
         spans = [Span(safe(one_line(text, 1000)), colour=colour)]
         if isinstance(event, HookChangedFiles):
@@ -151,7 +151,13 @@ def _line(call: CallState, args: dict[str, Any] | None, link: str, folder: str, 
     name = "You: " * call.is_users + (call.agents[0] if call.agents else call.name)
     subject = visible(one_line(subject_of(args).removeprefix(f"{folder}/"), 60))
     spans = [Span(visible(one_line(name, 60)) + "  ", frozenset({"bold"}), "muted", link)]
-    spans += [Span(subject + "   ", link=link)] if subject else []
+    path = (args or {}).get("file_path") or (args or {}).get("notebook_path")
+    if isinstance(path, str) and result and not result.is_error:
+        offset = (args or {}).get("offset")
+        line = offset if isinstance(offset, int) and 0 < offset < 10**9 else 1
+        spans += [Span(subject, colour="accent", link=file_link(path, line)), Span("   ", link=link)]
+    elif subject:
+        spans.append(Span(subject + "   ", link=link))
     spans.append(Span(visible(one_line(state)), colour=colour, link=link))
     if call.review_seq and (result or not is_live):
         spans += _link("View diff", f"{REVIEW}:{call.review_seq}:{call.id.encode(errors='replace').hex()}")
@@ -184,21 +190,20 @@ def _subagents_calls(task: CallState, is_open: bool, folder: str, is_live: bool)
     ]
 
 
-def _last_word(word: LastWord) -> list[Piece]:
-    links = [
-        Span(visible(path), colour="accent", link=f"{FILE}:0:{os.fsencode(path).hex()}")
-        for path in word.paths
-    ]
-    return GrowingMarkdown().pieces(word.reason) + [
+def _last_word(word: LastWord, files: FileLinks | None) -> list[Piece]:
+    links = [Span(visible(path), colour="accent", link=file_link(path)) for path in word.paths]
+    return GrowingMarkdown(files).pieces(word.reason) + [
         Paragraph("note", (each,), icon="external:muted") for each in links
     ]
 
 
-def _call(section: Section, call: CallState, folder: str, is_live: bool) -> list[Piece]:
+def _call(
+    section: Section, call: CallState, folder: str, is_live: bool, files: FileLinks | None
+) -> list[Piece]:
     args = call.replaced_args or (call.call.args if call.call else _partial_args(call.streamed))
     part, result = f"call-{list(section.calls).index(call.id)}", call.result
     if result and result.last_word:
-        return _last_word(result.last_word)
+        return _last_word(result.last_word, files)
     is_open = part in section.opened
     spans = _line(call, args, _toggle(section, part), folder, is_live)
     if result and (is_open or (result.is_error and ":" in result.decided_by and call.stage != "running")):

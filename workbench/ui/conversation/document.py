@@ -16,6 +16,7 @@ from PySide6.QtGui import (
     QTextTableFormat,
 )
 
+from workbench.ui.conversation.file_links import UNCHECKED
 from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, Table
 from workbench.ui.theme import GRID, theme
 
@@ -129,7 +130,7 @@ class DocumentWriter:
     def _format(self, kind: str, span: Span) -> QTextCharFormat:
         key = (kind, span.styles, span.colour)
         result = self._characters.get(key) or self._characters.setdefault(key, _character_format(*key))
-        if span.link:
+        if span.link and not span.link.startswith(UNCHECKED):
             result = QTextCharFormat(result)
             result.setAnchor(True)
             result.setAnchorHref(span.link)
@@ -170,8 +171,10 @@ def _block_format(paragraph: Paragraph) -> QTextBlockFormat:
     elif kind in ("call", "note"):
         left += INDENT
     if kind == "item":
-        block.setTextIndent(-INDENT + 4)
-        block.setTabPositions([QTextOption.Tab(INDENT - 4, QTextOption.TabType.LeftTab)])
+        marker = theme().zoomed(INDENT - 4)
+        left += marker - (INDENT - 4)
+        block.setTextIndent(-marker)
+        block.setTabPositions([QTextOption.Tab(marker, QTextOption.TabType.LeftTab)])
     block.setLeftMargin(left)
     block.setProperty(DECORATION, decoration)
     block.setProperty(ICON, paragraph.icon)
@@ -182,7 +185,7 @@ def _character_format(kind: str, styles: frozenset[str], colour: str) -> QTextCh
     is_code = kind == "code" or "code" in styles
     font = QFont(theme().code_font if is_code else theme().text_font)
     if kind != "code":
-        font.setPixelSize(_PIXELS.get(kind, 14) - is_code)
+        font.setPixelSize(theme().zoomed(_PIXELS.get(kind, 14) - is_code))
     font.setWeight(QFont.Weight.DemiBold if "bold" in styles or kind.startswith("h") else QFont.Weight.Normal)
     font.setItalic("italic" in styles)
     font.setStrikeOut("struck" in styles)

@@ -1,4 +1,7 @@
-"""What the conversation's own links open. Each is KIND:SEQ:PART, with any free text of its part in hex."""
+"""What the conversation's own links open.
+
+Each is KIND:SEQ:PART, with any free text of its part in hex. A file's has its line in place of a `seq`.
+"""
 
 import asyncio
 import os
@@ -8,12 +11,14 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
-from workbench.ui.conversation.compose import EVENT, FILE, REVIEW, SUMMARY, WHOLE
+from workbench.ui.conversation.compose import EVENT, REVIEW, SUMMARY, WHOLE
+from workbench.ui.conversation.file_links import FILE, linked_path
 from workbench.ui.desk import Desk
 from workbench.ui.summary_dialog import SummaryDialog
 from workbench.ui.text_pages import show_whole
 from workbench.ui.values_dialog import whole_text
 from workbench.workspace.editor import open_in_editor
+from workbench.workspace.paths import written_as
 
 
 def open_link(desk: Desk, parent: QWidget, kind: str, seq: int, part: str) -> None:
@@ -31,7 +36,7 @@ def open_link(desk: Desk, parent: QWidget, kind: str, seq: int, part: str) -> No
         if await asyncio.to_thread(_is_only_shown, path):
             QDesktopServices.openUrl(QUrl.fromLocalFile(path))
         else:
-            await asyncio.to_thread(open_in_editor, path, 1, desk.settings.editor)
+            await asyncio.to_thread(open_in_editor, path, seq, desk.settings.editor)
 
     if kind == EVENT:
         desk.event_wanted.emit(seq)
@@ -42,7 +47,7 @@ def open_link(desk: Desk, parent: QWidget, kind: str, seq: int, part: str) -> No
     elif kind == WHOLE:
         front.tasks.start(whole())
     elif kind == FILE:
-        front.tasks.start(file(Path(run.summary.folder, os.fsdecode(bytes.fromhex(part)))))
+        front.tasks.start(file(written_as(linked_path(part), Path(run.summary.folder))))
 
 
 def _is_only_shown(path: Path) -> bool:

@@ -1,9 +1,11 @@
-"""Markdown as paragraphs. HTML stays text, no image is loaded, and only web and mail links are links."""
+"""Markdown as paragraphs. HTML stays text, no image loads, and a link leads to the web, mail or a file."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
+from workbench.ui.conversation.file_links import UNCHECKED, FileLinks
 from workbench.ui.conversation.paragraphs import (
     Kind,
     Paragraph,
@@ -39,9 +41,13 @@ def parser() -> "MarkdownIt":
 class GrowingMarkdown:
     """Parses a block once it is finished, and only the unfinished tail again and again."""
 
-    def __init__(self) -> None:
+    def __init__(self, files: FileLinks | None = None) -> None:
+        self.files = files
         self._settled_text = ""
         self._settled: list[Piece] = []
+
+    def _linked(self, piece: Piece) -> Piece:
+        return self.files.linked(piece) if self.files else piece
 
     def pieces(self, text: str) -> list[Piece]:
         from markdown_it.tree import SyntaxTreeNode
@@ -57,7 +63,9 @@ class GrowingMarkdown:
             if any(token.level >= _MOST_NESTING - 1 for token in tokens):
                 raise RecursionError  # The parser would drop the rest in silence.
             blocks = SyntaxTreeNode(tokens).children
-            rendered = [list(_block(block, lines, 0, quoted=False)) for block in blocks]
+            rendered = [
+                [self._linked(each) for each in _block(block, lines, 0, quoted=False)] for block in blocks
+            ]
         except RecursionError:
             return self._settled + panel("code", code_lines(tail, ""))
         # A block is finished once the first line of a later one is whole.
@@ -124,6 +132,8 @@ def _spans(node: "SyntaxTreeNode", base: Span) -> Iterator[Span]:
                 address = str(child.attrs.get("href") or child.attrs.get("src") or "")
                 is_link = address.lower().startswith(LINK_SCHEMES)
                 linked = base._replace(link=address, colour="accent") if is_link else base
+                if not is_link and child.type == "link":
+                    linked = base._replace(link=UNCHECKED + unquote(address))
                 if child.type == "image":
                     yield linked._replace(
                         text=safe(f"[image: {child.content or address}]").replace("\n", " ")

@@ -257,6 +257,13 @@ class Sections:
             if self.chosen:
                 self.chosen.unfold(around)
 
+    def choose(self, seq: int) -> bool:
+        """Whether that message is among those held."""
+        found = next((each for each in self._stored if each.seq == seq), None)
+        if found:
+            self.chosen, self.is_following, self.wants_scroll, self.wanted = found, False, True, ""
+        return found is not None
+
     def show_draft(self, deltas: list[ev.Event]) -> None:
         for delta in deltas:
             self.take(delta)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from urllib.parse import quote
 
-from PySide6.QtCore import QPoint, QRectF, Qt, QTimer, QUrl
+from PySide6.QtCore import QPoint, QRectF, Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QCursor,
@@ -15,20 +17,18 @@ from PySide6.QtGui import (
     QResizeEvent,
     QTextBlock,
     QTextCursor,
+    QWheelEvent,
 )
-from PySide6.QtWidgets import QApplication, QTextBrowser, QToolTip
+from PySide6.QtWidgets import QApplication, QFrame, QTextBrowser, QToolTip
 
+from workbench.core.events import CheckpointTaken, Event
 from workbench.ui.actions import Actions
 from workbench.ui.controller import RunController
 from workbench.ui.conversation.compose import TOGGLE, compose
-from workbench.ui.conversation.document import (
-    DECORATION,
-    ICON,
-    INDENT,
-    PANEL_PADDING,
-    DocumentWriter,
-    Stretch,
-)
+from workbench.ui.conversation.copying import Copying
+from workbench.ui.conversation.decorations import decorate
+from workbench.ui.conversation.document import PANEL_PADDING, DocumentWriter, Stretch
+from workbench.ui.conversation.file_links import FILE, FileLinks, linked_path
 from workbench.ui.conversation.links import open_link
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.sections import Section
@@ -41,6 +41,7 @@ from workbench.ui.widgets import reserve_scroll_bar
 _FRAME_MILLISECONDS = 25
 # This near an end of what is laid out, the next page is fetched.
 _PAGING_PIXELS = 300
+_NOTCH = 120
 
 
 @dataclass
@@ -51,6 +52,8 @@ class _LaidOut(Stretch):
 
 
 class ConversationView(QTextBrowser):
+    laid_out = Signal()
+
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__()
         self.setObjectName("conversation")
@@ -61,9 +64,16 @@ class ConversationView(QTextBrowser):
         self._desk, self._actions = desk, actions
         self._laid_out: dict[Section, _LaidOut] = {}
         self._writer = DocumentWriter(self.document())
-        self._is_moving = False
+        self._files = FileLinks(self, desk.tasks)
+        self._files.found.connect(lambda names: self._write_anew(*names, *map(quote, names)))
+        # Beside the chosen message, which is what "this message" means in the menus.
+        self._mark = QFrame(self)
+        self._mark.setObjectName("message-mark")
+        self._mark.hide()
+        Copying(self, desk, actions)
+        self._is_moving, self._turned = False, 0
         self._frame = QTimer(self, singleShot=True, interval=_FRAME_MILLISECONDS)
-        self._frame.timeout.connect(self._lay_out)
+        self._frame.timeout.connect(self.lay_out)
         self.anchorClicked.connect(self._follow_link)
         self.highlighted.connect(self._show_address)
         self.verticalScrollBar().valueChanged.connect(self._scrolled)
@@ -71,6 +81,9 @@ class ConversationView(QTextBrowser):
         actions.bind(
             "message-to-events", lambda: desk.event_wanted.emit(self._pointed_seq), lambda: self._pointed_seq
         )
+        for name, step in (("previous-message", -1), ("next-message", 1)):
+            actions.bind(name, partial(self._step, step), lambda: desk.front.sections.shown)
+        desk.happened.connect(self._happened)
         desk.switched.connect(self._start_over)
         desk.conversation_changed.connect(self._schedule)
         desk.changed.connect(self._schedule)
@@ -97,16 +110,26 @@ class ConversationView(QTextBrowser):
     def _start_over(self) -> None:
         self._is_moving = True
         self.document().clear()
+        self._files.look_again()
         self._laid_out, self._writer = {}, DocumentWriter(self.document())
-        self._lay_out()
+        self.lay_out()
 
     def _recolour(self) -> None:
+        self._write_anew("```", "~~~")
+
+    def _write_anew(self, *texts: str) -> None:
+        """The sections that hold any of these."""
         for section, laid_out in self._laid_out.items():
-            if "```" in section.text or "~~~" in section.text:
-                laid_out.markdown, laid_out.state = GrowingMarkdown(), None
+            last_words = (call.result.last_word for call in section.calls.values() if call.result)
+            if any(text in section.text for text in texts) or any(last_words):
+                laid_out.markdown, laid_out.state = GrowingMarkdown(self._files), None
         self._schedule()
 
-    def _lay_out(self) -> None:
+    def _happened(self, event: Event) -> None:
+        if isinstance(event, CheckpointTaken) and event.moment != "before":
+            self._files.look_again()
+
+    def lay_out(self) -> None:
         self._frame.stop()
         bar, layout = self.verticalScrollBar(), self.document().documentLayout()
         top = QTextCursor(self._top_block())
@@ -123,6 +146,30 @@ class ConversationView(QTextBrowser):
         self._is_moving = False
         self._follow()
         self._fetch_more()
+        self.laid_out.emit()
+
+    def extent_of(self, wanted: Section | None) -> tuple[int, int] | None:
+        return next(((start, end) for section, start, end in self._extents() if section is wanted), None)
+
+    def area_of(self, block: QTextBlock) -> QRectF:
+        """In the viewport."""
+        area = self.document().documentLayout().blockBoundingRect(block)
+        return area.translated(0, -self.verticalScrollBar().value())
+
+    def show_cursor(self, cursor: QTextCursor) -> None:
+        self.setTextCursor(cursor)
+        self.document().documentLayout().documentSize()
+        bar = self.verticalScrollBar()
+        bar.setValue(bar.value() + self.cursorRect(cursor).top() - self.viewport().height() // 4)
+
+    def _step(self, step: int) -> None:
+        sections = self._controller.sections
+        seqs = [each.seq for each in sections.shown if each.seq]
+        chosen = sections.chosen.seq if sections.chosen in sections.shown and sections.chosen else None
+        if seqs:
+            sections.choose(seqs[min(max(seqs.index(chosen) + step, 0), len(seqs) - 1) if chosen else -1])
+            self.setFocus()
+            self.lay_out()
 
     def _extents(self) -> Iterator[tuple[Section, int, int]]:
         start = 0
@@ -138,16 +185,13 @@ class ConversationView(QTextBrowser):
                 if cursor.isNull() or cursor.position() > end:
                     cursor = QTextCursor(self.document())
                     cursor.setPosition(min(start + 1, end))
-                self.setTextCursor(cursor)
-                layout = self.document().documentLayout()
-                layout.documentSize()
-                top = layout.blockBoundingRect(cursor.block()).top()
-                self.verticalScrollBar().setValue(round(top) - self.viewport().height() // 4)
+                self.show_cursor(cursor)
         sections.wants_scroll = False
 
     def _point_at(self, position: int) -> None:
         chosen = next((section for section, start, end in self._extents() if start < position <= end), None)
         self._controller.sections.chosen = chosen
+        self.viewport().update()
         self._actions.refresh()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -164,6 +208,14 @@ class ConversationView(QTextBrowser):
         if event.button() == Qt.MouseButton.LeftButton and link.startswith(f"{TOGGLE}:"):
             self._follow_link(QUrl(link))
 
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            super().wheelEvent(event)
+        elif event.angleDelta().y():
+            self._turned += event.angleDelta().y()  # A touchpad sends a notch in many small parts.
+            theme().step_zoom(notches := int(self._turned / _NOTCH))
+            self._turned -= notches * _NOTCH
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
             self._actions["stop"].trigger()
@@ -177,6 +229,7 @@ class ConversationView(QTextBrowser):
     def _write_sections(self) -> None:
         controller = self._controller
         shown = controller.sections.shown
+        self._files.look_in(controller.folder)
         cursor = QTextCursor(self.document())
         wanted, start = set(shown), 0
         for section, laid_out in list(self._laid_out.items()):
@@ -185,7 +238,10 @@ class ConversationView(QTextBrowser):
                 self._writer.rewrite(cursor, start, self._laid_out.pop(section), ())
                 cursor.endEditBlock()
             start += sum(laid_out.lengths)
-        self._laid_out = {section: self._laid_out.get(section) or _LaidOut() for section in shown}
+        self._laid_out = {
+            section: self._laid_out.get(section) or _LaidOut(markdown=GrowingMarkdown(self._files))
+            for section in shown
+        }
         start = 0
         for section, laid_out in self._laid_out.items():
             state = (section.version, controller.is_busy and section is shown[-1])
@@ -247,15 +303,17 @@ class ConversationView(QTextBrowser):
                 section.opened ^= {part}
                 section.version += 1
                 self._controller.sections.is_following = False  # The line that was clicked stays put.
-                self._lay_out()
+                self.lay_out()
                 self._scrolled(self.verticalScrollBar().value())
                 return
 
     def _show_address(self, url: QUrl) -> None:
         """A link's words may say anything, so show where it really leads."""
         address = url.toString(QUrl.ComponentFormattingOption.FullyEncoded)
+        kind, part = address.partition(":")[0], address.rpartition(":")[2]
+        place = address if address.lower().startswith(LINK_SCHEMES) else ""
         QToolTip.showText(
-            QCursor.pos(), tooltip(address) if address.lower().startswith(LINK_SCHEMES) else "", self
+            QCursor.pos(), tooltip(f"Open {linked_path(part)}" if kind == FILE else place), self
         )
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -270,6 +328,10 @@ class ConversationView(QTextBrowser):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = self.createStandardContextMenu(event.pos())
         menu.addSeparator()
+        if not self.textCursor().hasSelection() and event.reason() == QContextMenuEvent.Reason.Mouse:
+            self.setTextCursor(self.cursorForPosition(event.pos()))  # Says which code block is meant.
+        menu.addActions([self._actions[name] for name in ("copy-message", "copy-code", "find")])
+        menu.addSeparator()
         menu.addActions(
             [self._actions[name] for name in ("edit-message", "fork-here", "rewind", "message-to-events")]
         )
@@ -277,11 +339,10 @@ class ConversationView(QTextBrowser):
         menu.popup(event.globalPos())
 
     def _visible_blocks(self) -> Iterator[tuple[QTextBlock, QRectF]]:
-        layout, scrolled = self.document().documentLayout(), self.verticalScrollBar().value()
         block = self._top_block()
         block = block.previous() if block.previous().isValid() else block
         while block.isValid():
-            area = layout.blockBoundingRect(block).translated(0, -scrolled)
+            area = self.area_of(block)
             if area.top() > self.viewport().height() + PANEL_PADDING:
                 return
             yield block, area
@@ -289,32 +350,15 @@ class ConversationView(QTextBrowser):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self.viewport()) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
             for block, area in self._visible_blocks():
-                self._decorate(painter, block, area)
+                decorate(painter, block, area, self.viewport().width())
         super().paintEvent(event)
+        self._place_mark()
 
-    def _decorate(self, painter: QPainter, block: QTextBlock, area: QRectF) -> None:
-        form = block.blockFormat()
-        left, width = form.leftMargin(), self.viewport().width()
-        kind, *edges = form.stringProperty(DECORATION).split(" ")
-        if icon := form.stringProperty(ICON):
-            name, colour = icon.split(":")
-            theme().paint_icon(painter, name, colour, left - INDENT + 2, area.top() + 1, 14)
-        if kind == "rule":
-            painter.fillRect(QRectF(left, area.center().y(), width - left, 1), theme()["border"])
-        elif kind == "quote":
-            painter.fillRect(QRectF(4, area.top() - 5, 3, area.height() + 14), theme()["outline"])
-        elif kind:
-            # Each line paints its slice of the panel, and only the panel's own corners are round.
-            left -= PANEL_PADDING
-            top = area.top() - (10 if "first" in edges else 0)
-            bottom = area.bottom() + (10 if "last" in edges else 5)
-            piece = QRectF(left, top, width - left, bottom - top)
-            painter.save()
-            painter.setClipRect(piece.toAlignedRect())
-            painter.setBrush(theme()["accent_soft" if kind == "prompt" else "raised"])
-            beyond = (0 if "first" in edges else -2 * GRID), (0 if "last" in edges else 2 * GRID)
-            painter.drawRoundedRect(piece.adjusted(0, beyond[0], 0, beyond[1]), GRID, GRID)
-            painter.restore()
+    def _place_mark(self) -> None:
+        extent = self.extent_of(self._controller.sections.chosen)
+        self._mark.setVisible(extent is not None)
+        if extent:
+            first, last = (self.area_of(self.document().findBlock(at)) for at in (extent[0] + 1, extent[1]))
+            top, bottom = max(round(first.top()), 0), min(round(last.bottom()), self.viewport().height())
+            self._mark.setGeometry(self.viewport().x() - 12, top, 2, max(bottom - top, 0))

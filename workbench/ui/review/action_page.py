@@ -18,7 +18,18 @@ from workbench.ui.desk import Desk
 from workbench.ui.plain import LONGEST_LINE, folded, qt_length, visible
 from workbench.ui.review.state import Review
 from workbench.ui.theme import GRID, theme
-from workbench.ui.widgets import STRETCH, Button, CodeView, Label, column, exact_text, frame, named, row
+from workbench.ui.widgets import (
+    STRETCH,
+    Button,
+    CodeView,
+    Label,
+    column,
+    exact_text,
+    frame,
+    named,
+    row,
+    zooming,
+)
 from workbench.workspace.paths import with_tilde
 
 _MOST_MARKS = 200
@@ -40,11 +51,11 @@ class ActionPage(QFrame):
         self._text = named(CodeView("What will be done", "code"), "command")
         self._editor = named(QPlainTextEdit(tabChangesFocus=True), "command-editor", "The command, altered")
         self._editor.setProperty("role", "field")
-        self._editor.setFont(theme().code_font)
+        zooming(self._editor)
         self._plan = named(QTextBrowser(openLinks=False), "plan", "The plan")
         self._about, self._no_preview = Label(role="muted", wraps=True), Label(role="muted", wraps=True)
         self._rules = named(Label(wraps=True), "offered-rule")
-        self._rules.setFont(theme().code_font)
+        zooming(self._rules)
         self._scope = named(QComboBox(), "rule-scope", "Where the rule is saved")
         for scope, words in SCOPES.items():
             self._scope.addItem(words, scope)

@@ -249,11 +249,15 @@ class DiffView(QAbstractScrollArea):
             self.viewport().update()
         return super().event(event)
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        bar = self.verticalScrollBar()
-        if event.matches(QKeySequence.StandardKey.Copy) and self._shown:
+    def copy(self) -> None:
+        if self._shown:
             rows = self._selected or self._shown[1].span_of(self._shown[0].current)
             QApplication.clipboard().setText(self._text_of(rows, with_signs=not self._selected))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        bar = self.verticalScrollBar()
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
         elif event.key() in (Qt.Key.Key_Home, Qt.Key.Key_End):
             bar.setValue(0 if event.key() == Qt.Key.Key_Home else bar.maximum())
         else:

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QApplication, QFrame
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame
 
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
+from workbench.ui.finder import Finder
 from workbench.ui.review.diff_view import DiffView
 from workbench.ui.review.file_list import FileList
 from workbench.ui.review.hunk_editor import HunkEditor, why_not_alterable
 from workbench.ui.review.state import Review
-from workbench.ui.theme import GRID
-from workbench.ui.widgets import Button, Label, LineInput, column, frame, row
+from workbench.ui.widgets import column, frame
 from workbench.workspace.editor import open_in_editor
 
 
@@ -29,9 +29,9 @@ class EditsPage(QFrame):
         self._review: Review | None = None
         self._files, self.diff, self._editor = FileList(), DiffView(), HunkEditor(actions)
         self._files_bar = frame(column(self._files, margins=(0, 4, 0, 4)), "header")
-        self._wanted, self._found, self._match = LineInput("Find in the diff"), Label(role="muted"), 0
-        self._wanted.setObjectName("diff-find")
-        self._find_bar = self._make_find_bar()
+        self._find_bar, self._match = Finder(actions, "Find in the diff", "diff-find"), 0
+        self._find_bar.stepped.connect(self._find)
+        self._find_bar.closed.connect(self._close_find)
         layout = column(self._files_bar, self._find_bar, self.diff, self._editor, spacing=0)
         layout.setStretch(2, 1)
         self.setLayout(layout)
@@ -41,28 +41,6 @@ class EditsPage(QFrame):
         self._editor.chosen.connect(self._refresh)
         self._editor.closed.connect(self.diff.setFocus)
         self._bind_actions()
-
-    def _make_find_bar(self) -> QFrame:
-        def button(text: str, act: Callable[[], None], icon: str) -> Button:
-            return Button(self._actions.local(text, act), "quiet", text="", icon=icon)
-
-        def on_enter() -> None:
-            self._find(-1 if QApplication.keyboardModifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
-
-        self._wanted.textChanged.connect(lambda: self._find(0))
-        self._wanted.submitted.connect(on_enter)
-        self._wanted.escaped.connect(self._close_find)
-        buttons = (
-            button("Previous match", lambda: self._find(-1), "up"),
-            button("Next match", lambda: self._find(1), "down"),
-            button("Close find", self._close_find, "close"),
-        )
-        bar = frame(
-            row(self._wanted, self._found, *buttons, margins=(2 * GRID, GRID, GRID, GRID), spacing=4),
-            "header",
-        )
-        bar.hide()
-        return bar
 
     def _bind_actions(self) -> None:
         def bind(name: str, act: Callable[[Review], None], *, needs: Callable[[Review], bool] = bool) -> None:
@@ -97,7 +75,7 @@ class EditsPage(QFrame):
             needs=attrgetter("is_question"),
         )
         bind("expand-context", lambda _: self.diff.expand())
-        bind("find-in-diff", lambda _: self._open_find())
+        bind("find-in-diff", lambda _: self._find_bar.begin())
         bind("open-in-editor", self._open_in_editor)
         self._actions.bind(
             "side-by-side",
@@ -112,7 +90,7 @@ class EditsPage(QFrame):
         self._find_bar.hide()
         self._review = review
         self.diff.show_review(review)
-        self._wanted.clear()
+        self._find_bar.wanted.clear()
         if review:
             self._files.show_review(review)
             self._files_bar.setVisible(len(review.changes) > 1)
@@ -134,21 +112,17 @@ class EditsPage(QFrame):
         self.view_changed.emit()
         self._refresh(scroll=True)
 
-    def _open_find(self) -> None:
-        self._find_bar.show()
-        self._wanted.setFocus()
-        self._wanted.selectAll()
-
     def _close_find(self) -> None:
         self.diff.setFocus()
-        self._wanted.clear()
-        self._find_bar.hide()
+        self._find_bar.wanted.clear()
 
     def _find(self, step: int) -> None:
         self._match = self._match + step if step else 0
-        total = self.diff.find_text(self._wanted.text(), self._match)
-        self._found.setText(
-            f"{self._match % total + 1} of {total}" if total else "None" * bool(self._wanted.text())
+        total = self.diff.find_text(self._find_bar.wanted.text(), self._match)
+        self._find_bar.found.setText(
+            f"{self._match % total + 1} of {total}"
+            if total
+            else "No match" * bool(self._find_bar.wanted.text())
         )
 
     def _open_in_editor(self, review: Review) -> None:

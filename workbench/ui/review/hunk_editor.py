@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QFrame, QPlainTextEdit
 from workbench.ui.actions import Actions
 from workbench.ui.plain import LONGEST_LINE
 from workbench.ui.review.state import Place, Review
-from workbench.ui.theme import GRID, theme
-from workbench.ui.widgets import Button, ElidedLabel, LineInput, column, exact_text, named, row
+from workbench.ui.theme import GRID
+from workbench.ui.widgets import Button, ElidedLabel, LineInput, column, exact_text, named, row, zooming
 from workbench.workspace.notebooks import HEADER
 from workbench.workspace.text import as_shown, ending_of
 
@@ -56,7 +56,7 @@ class HunkEditor(QFrame):
         self._title = ElidedLabel(role="heading")
         self.text = named(_TextEdit(), "altered-text", "The text to write instead")
         self.text.setProperty("role", "field")
-        self.text.setFont(theme().code_font)
+        zooming(self.text)
         self.text.setTabStopDistance(4 * self.text.fontMetrics().horizontalAdvance(" "))
         self.text.setFixedHeight(15 * GRID)
         self.note = LineInput("Note on this change", "A note on this change, for the model")

@@ -92,17 +92,18 @@ def link_at(x: int, width: int) -> str | None:
 class RowPainter:
     def __init__(self, review: Review) -> None:
         self._review = review
-        self._digit = QFontMetrics(theme().code_font).horizontalAdvance("0")
-        most_lines = max(max(len(change.old), len(change.new)) for change in review.changes)
-        self._number_width = max(len(str(most_lines)), 2) * self._digit + GRID
+        self._most_lines = max(max(len(change.old), len(change.new)) for change in review.changes)
         self._cells: dict[int, list[_Cell]] = {}
         # By the identity of a list of lines, which is held too, so that the identity stays its own.
         self._colourings: dict[int, tuple[object, Colouring]] = {}
         self.width = 0
         self.side_by_side = False
         self.wanted: re.Pattern[str] | None = None
+        self.forget_layouts()
 
     def forget_layouts(self) -> None:
+        self._digit = QFontMetrics(theme().code_font).horizontalAdvance("0")
+        self._number_width = max(len(str(self._most_lines)), 2) * self._digit + GRID
         self._cells.clear()
 
     @property
@@ -112,7 +113,7 @@ class RowPainter:
     def height(self, index: int, row: Row) -> int:
         if row.kind in _HEIGHTS:
             return _HEIGHTS[row.kind]
-        return _LINE_HEIGHT * max(
+        return theme().zoomed(_LINE_HEIGHT) * max(
             [1, *(cell.text.lineCount() for cell in self._cells_of(index, row) if cell.text)]
         )
 
@@ -186,7 +187,7 @@ class RowPainter:
             painter.fillRect(cell.left, area.top(), 1, area.height(), colours["border"])
         painter.setFont(colours.code_font)
         painter.setPen(colours["muted"])
-        gutter = QRect(cell.left + 4, area.top(), self._number_width, _LINE_HEIGHT)
+        gutter = QRect(cell.left + 4, area.top(), self._number_width, colours.zoomed(_LINE_HEIGHT))
         for number in cell.numbers:
             painter.drawText(gutter, _MIDDLE | Qt.AlignmentFlag.AlignRight, str(number or ""))
             gutter.translate(self._number_width, 0)
@@ -273,7 +274,7 @@ def _layout(pieces: list[Piece], width: int, digit: int, shade: str, is_struck: 
         at += styled.length
     text = "".join(piece.text for piece in pieces)
     hanging = (len(text) - len(text.lstrip(" →·")) + 2) * digit
-    layout = QTextLayout(text, colours.code_font)
+    layout, height = QTextLayout(text, colours.code_font), colours.zoomed(_LINE_HEIGHT)
     option = QTextOption()
     # Wrapped, so that no part of a change can lie out of sight to the right.
     option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
@@ -286,8 +287,6 @@ def _layout(pieces: list[Piece], width: int, digit: int, shade: str, is_struck: 
         # A wrapped line goes on under its own text, so that it is not taken for one of less depth.
         indent = min(hanging, width // 2) if line.lineNumber() else 0
         line.setLineWidth(max(width - indent, 8 * GRID))
-        line.setPosition(
-            QPointF(indent, line.lineNumber() * _LINE_HEIGHT + (_LINE_HEIGHT - line.height()) // 2)
-        )
+        line.setPosition(QPointF(indent, line.lineNumber() * height + (height - line.height()) // 2))
     layout.endLayout()
     return layout

@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QMainWindow, QWidget
 
 from workbench.agent.run import Run
 from workbench.core.errors import InvalidOperationError, WorkbenchError
+from workbench.core.home import BUNDLE_SUFFIX
 from workbench.core.summary import Listed
 from workbench.core.words import count, one_line
 from workbench.store.exporting import ExportFormat, export_run
-from workbench.store.importing import BUNDLE_SUFFIX
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import ask_for_text, choose_file, choose_folder, choose_new_file, confirm
@@ -118,7 +118,7 @@ class RunCommands:
 
     async def _count(self, run: Run) -> None:
         counted = await run.count_tokens()
-        self._window.statusBar().showMessage(f"The next request holds {counted}.", 10_000)
+        self._desk.told.emit(f"The next request holds {counted}.")
 
     def _pin(self) -> None:
         if run := self._desk.front.run:
@@ -139,15 +139,4 @@ class RunCommands:
         )
 
     def _import(self, path: Path) -> None:
-        async def take_in() -> None:
-            report = await desk.engine.import_runs(path, desk.new_options)
-            desk.reload()
-            for run_id in (report.added + report.known)[:1]:
-                await desk.open_run(run_id)
-            if report.failures:
-                raise InvalidOperationError(
-                    f"{count(len(report.failures), 'run')} could not be imported. {report.failures[0]}"
-                )
-
-        desk = self._desk
-        desk.tasks.start(take_in())
+        self._desk.tasks.start(self._desk.import_runs(path))

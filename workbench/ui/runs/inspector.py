@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage, QPixmap
-from PySide6.QtWidgets import QDialog, QSplitter, QTabWidget, QWidget
+from PySide6.QtWidgets import QDialog, QSplitter, QWidget
 from shiboken6 import isValid
 
 from workbench.agent.run import Run
@@ -18,14 +18,14 @@ from workbench.core.words import size
 from workbench.store.exporting import about
 from workbench.store.spending import TITLES, Spending
 from workbench.ui.desk import Desk
-from workbench.ui.dialogs import choose_folder, choose_new_file, new_dialog
+from workbench.ui.dialogs import choose_folder, choose_new_file, fit, new_dialog
 from workbench.ui.lines import Line
 from workbench.ui.loop import Tasks
 from workbench.ui.runs.commands import fork_at
 from workbench.ui.runs.inspection import inspect
 from workbench.ui.table_page import TablePage
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import CodeView, ElidedLabel, Label, column, frame
+from workbench.ui.widgets import CodeView, ElidedLabel, Label, column, frame, tab_widget
 from workbench.workspace.media import media_type_of
 from workbench.workspace.text import text_in
 from workbench.workspace.trees import all_entries
@@ -103,7 +103,7 @@ class Inspector(QDialog):
             ElidedLabel(about(summary), "muted"),
             self._totals,
         )
-        self._tabs = QTabWidget()
+        self._tabs = tab_widget("Pages")
         for name, page in self._pages.items():
             self._tabs.addTab(page, name)
         below = QSplitter(childrenCollapsible=False, handleWidth=1)
@@ -119,7 +119,7 @@ class Inspector(QDialog):
         )
         layout.setStretch(1, 1)
         self.setLayout(layout)
-        self.resize(112 * GRID, 78 * GRID)
+        fit(self, 112 * GRID, 78 * GRID)
         self._files.fill([])
         self._files.hide()
         self._tabs.currentChanged.connect(self._switch)

@@ -80,10 +80,10 @@ class RunsModel(CardModel):
         totals = [
             words,
             count(run.turns, "turn"),
-            "$?" if run.cost is None else run.cost_text,
+            "" if run.cost is None else run.cost_text,
             size(run.size),
         ]
-        details = " · ".join(map(str, filter(None, where))), " · ".join(totals)
+        details = " · ".join(map(str, filter(None, where))), " · ".join(filter(None, totals))
         return Card(self.heading(row), icon, colour, run.title, details)
 
     def row_of(self, run_id: str) -> int | None:

@@ -10,7 +10,7 @@ from workbench.core.words import size
 from workbench.store.space import reclaim, space_used
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
-from workbench.ui.dialogs import MARGINS, new_dialog
+from workbench.ui.dialogs import MARGINS, fit, new_dialog
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Button, Label, column, row
 from workbench.workspace.paths import with_tilde
@@ -41,7 +41,7 @@ class StorageDialog(QDialog):
             buttons,
         )
         self.setLayout(column(*items, margins=MARGINS, spacing=12))
-        self.resize(64 * GRID, 42 * GRID)
+        fit(self, 64 * GRID, 42 * GRID)
         close.clicked.connect(self.accept)
         self._reclaim.clicked.connect(lambda: desk.tasks.start(self._free()))
         desk.listed.connect(self._measure)

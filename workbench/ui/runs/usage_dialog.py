@@ -7,7 +7,7 @@ from shiboken6 import isValid
 
 from workbench.store.spending import TITLES, by_day
 from workbench.ui.desk import Desk
-from workbench.ui.dialogs import new_dialog
+from workbench.ui.dialogs import fit, new_dialog
 from workbench.ui.lines import Line
 from workbench.ui.table_page import TablePage
 from workbench.ui.theme import GRID
@@ -24,7 +24,7 @@ class UsageDialog(QDialog):
         self.setLayout(
             column(header(Label("The stored runs of the last 30 days", "heading")), page, spacing=0)
         )
-        self.resize(76 * GRID, 52 * GRID)
+        fit(self, 76 * GRID, 52 * GRID)
 
         async def load() -> None:
             days = await asyncio.to_thread(by_day, desk.engine.store)

@@ -1,19 +1,23 @@
-"""The dialog that holds the settings pages."""
+"""The one dialog for all settings. A page is made when it is first shown."""
 
-from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
+from PySide6.QtWidgets import QDialog, QListWidget, QPushButton, QStackedWidget, QWidget
 
 from workbench.ui.desk import Desk
-from workbench.ui.dialogs import new_dialog
+from workbench.ui.dialogs import fit, new_dialog
+from workbench.ui.settings.general_page import GeneralPage
 from workbench.ui.settings.hooks_page import HooksPage
 from workbench.ui.settings.limits_page import LimitsPage
+from workbench.ui.settings.model_page import ModelPage
 from workbench.ui.settings.page import Page
 from workbench.ui.settings.permissions_page import PermissionsPage
 from workbench.ui.settings.servers_page import ServersPage
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import column
+from workbench.ui.widgets import column, frame, named, row
 
 # By the name of the action that opens it.
 PAGES: dict[str, tuple[str, type[Page]]] = {
+    "settings": ("General", GeneralPage),
+    "choose-model": ("Model and key", ModelPage),
     "permissions": ("Permissions", PermissionsPage),
     "hooks": ("Hooks", HooksPage),
     "servers": ("MCP servers", ServersPage),
@@ -25,9 +29,23 @@ class SettingsDialog(QDialog):
     def __init__(self, desk: Desk, parent: QWidget, page: str) -> None:
         super().__init__(parent)
         new_dialog(self, "settings-dialog", "Settings")
-        tabs = QTabWidget()
-        for title, make in PAGES.values():
-            tabs.addTab(make(desk), title)
-        tabs.setCurrentIndex(list(PAGES).index(page))
-        self.setLayout(column(tabs))
-        self.resize(96 * GRID, 76 * GRID)
+        self._desk, self._pages, self._made = desk, QStackedWidget(), dict[int, Page]()
+        titles = named(QListWidget(), "settings-pages", "Pages")
+        titles.addItems([title for title, _ in PAGES.values()])
+        close = QPushButton("Close", autoDefault=False)
+        close.clicked.connect(self.reject)
+        side = named(frame(column(titles, close, margins=(GRID, GRID, GRID, 2 * GRID))), "settings-side")
+        side.setFixedWidth(21 * GRID)
+        self.setLayout(row(side, self._pages, spacing=0))
+        titles.currentRowChanged.connect(self._show)
+        titles.setCurrentRow(first := list(PAGES).index(page))
+        # Whoever came for this one page is done when it is.
+        self._made[first].done.connect(self.accept)
+        self._made[first].setFocus() if self._made[first].focusProxy() else titles.setFocus()
+        fit(self, 112 * GRID, 70 * GRID)
+
+    def _show(self, index: int) -> None:
+        if index not in self._made:
+            self._made[index] = list(PAGES.values())[index][1](self._desk)
+            self._pages.addWidget(self._made[index])
+        self._pages.setCurrentWidget(self._made[index])

@@ -39,7 +39,7 @@ class OptionsPage(QFrame):
             QPlainTextEdit(placeholderText="Name: value, one a line", tabChangesFocus=True), "headers"
         )
         self._headers.setProperty("role", "field")
-        self._headers.setFixedHeight(9 * GRID)
+        self._headers.setFixedHeight(7 * GRID)
         cells = [labelled(_FIELDS[name][0], field) for name, field in self._fields.items()]
         cells.append(labelled("Prompt cache", self._cache))
         rows = [row(*cells[at : at + 2], spacing=2 * GRID) for at in range(0, len(cells), 2)]
@@ -47,7 +47,7 @@ class OptionsPage(QFrame):
             each.setStretch(0, 1)
             each.setStretch(1, 1)
         items = (*rows, column(*self._switches.values()), labelled("Extra headers", self._headers), STRETCH)
-        self.setLayout(column(*items, margins=(3 * GRID, 2 * GRID, 3 * GRID, 0), spacing=12))
+        self.setLayout(column(*items, margins=(2 * GRID, 2 * GRID, 2 * GRID, 0), spacing=12))
 
     def fill(self, options: Options, headers: dict[str, str]) -> None:
         for name, field in self._fields.items():

@@ -3,16 +3,20 @@
 from collections.abc import Coroutine
 from typing import Any
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
 from shiboken6 import isValid
 
 from workbench.ui.desk import Desk
 from workbench.ui.loop import Tasks
-from workbench.ui.widgets import Label
+from workbench.ui.widgets import Label, set_role
 
 
 class Page(QFrame):
     """It is about the run that was in front when it was opened."""
+
+    # Its one task is done.
+    done = Signal()
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
@@ -21,9 +25,10 @@ class Page(QFrame):
         self.problem.say("")
         self._tasks = Tasks(self.report)
 
-    def report(self, problem: str) -> None:
+    def report(self, problem: str, role: str = "error") -> None:
         if isValid(self):
             self.problem.say(problem)
+            set_role(self.problem, role)
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """The page may be closed before the work ends."""

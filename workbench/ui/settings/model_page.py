@@ -1,11 +1,9 @@
 """Sets a model up as a profile: pick a preset, give a key, test it, and choose from the server's list."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
 
 from pydantic import ValidationError
-from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QLineEdit, QPushButton, QTabWidget, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
 from shiboken6 import isValid
 
 from workbench.core.errors import SettingsError, WorkbenchError
@@ -19,22 +17,22 @@ from workbench.providers.keys import checked_key, has_keyring, key_file, save_ke
 from workbench.providers.registry import remote_model
 from workbench.providers.remote import RemoteModel
 from workbench.ui.desk import Desk
-from workbench.ui.dialogs import new_dialog
-from workbench.ui.loop import Tasks
+from workbench.ui.plain import visible
 from workbench.ui.settings.options_page import OptionsPage, labelled
+from workbench.ui.settings.page import Page
 from workbench.ui.theme import GRID
-from workbench.ui.widgets import STRETCH, Label, column, frame, row, set_role
+from workbench.ui.widgets import STRETCH, Label, column, frame, named, row, tab_widget
 from workbench.workspace.paths import with_tilde
 
-_SIDES = (3 * GRID, 2 * GRID, 3 * GRID, 0)
+_SIDES = (2 * GRID, 2 * GRID, 2 * GRID, 0)
 
 
-class ModelDialog(QDialog):
-    def __init__(self, desk: Desk, parent: QWidget) -> None:
-        super().__init__(parent)
-        new_dialog(self, "model-dialog", "Model and key")
-        self._desk = desk
-        self._tasks = Tasks(lambda problem: self._say(problem, "error"))
+class ModelPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.setObjectName("model-page")
+        self.saved = named(QComboBox(), "saved-models", "Saved models")
+        self.remove = QPushButton("Remove", autoDefault=False)
         self._windows: dict[str, int | None] = {}
         self.preset, self.protocol, self.model = QComboBox(), QComboBox(), QComboBox(editable=True)
         self.base_url = QLineEdit(placeholderText="http://localhost:11434/v1")
@@ -46,18 +44,19 @@ class ModelDialog(QDialog):
             "The key goes into the system keyring, and only to this server.", "muted", wraps=True
         )
         self.options = OptionsPage()
-        self.problem = Label(wraps=True)
         self.test, self.save = (
             QPushButton("Test and list models", autoDefault=False),
             QPushButton("Save", default=True),
         )
         self._lay_out()
+        self.saved.activated.connect(self._choose_saved)
+        self.remove.clicked.connect(lambda: self.start(self._remove(self.saved.currentData())))
         self._fill(desk.settings.options if desk.front.is_tour else desk.front.options)
         self.preset.activated.connect(self._choose_preset)
-        self.model.textActivated.connect(lambda: self._start(self._describe_model()))
-        self.test.clicked.connect(lambda: self._start(self._list_models()))
-        self.save.clicked.connect(lambda: self._start(self._save()))
-        self._start(self._look_for_keyring())
+        self.model.textActivated.connect(lambda: self.start(self._describe_model()))
+        self.test.clicked.connect(lambda: self.start(self._list_models()))
+        self.save.clicked.connect(lambda: self.start(self._save()))
+        self.start(self._look_for_keyring())
 
     def _lay_out(self) -> None:
         for preset in presets().values():
@@ -66,34 +65,24 @@ class ModelDialog(QDialog):
         self.protocol.addItems(PROTOCOLS)
         self.in_file.hide()
         self.save.setProperty("role", "primary")
-        cancel = QPushButton("Cancel", autoDefault=False)
-        cancel.clicked.connect(self.reject)
         model = row(self.model, self.test)
         model.setStretch(0, 1)
         self.model.setAccessibleName("Model")
         server = column(
             row(labelled("Provider", self.preset), labelled("Protocol", self.protocol), spacing=2 * GRID),
-            labelled("Base URL", self.base_url),
+            row(labelled("Base URL", self.base_url), labelled("Save as", self.name), spacing=2 * GRID),
             column(labelled("API key", self.key), self._key_place, self.in_file, spacing=4),
             column(Label("Model", "heading"), model, spacing=4),
-            labelled("Save as", self.name),
             STRETCH,
             margins=_SIDES,
             spacing=12,
         )
-        tabs = QTabWidget()
+        tabs = tab_widget("Pages")
         tabs.addTab(frame(server), "Server")
         tabs.addTab(self.options, "Options")
-        self.setLayout(
-            column(
-                tabs,
-                column(
-                    self.problem, row(STRETCH, cancel, self.save), margins=(3 * GRID, 0, 3 * GRID, 3 * GRID)
-                ),
-            )
-        )
-        self.preset.setFocus()
-        self.resize(68 * GRID, 72 * GRID)
+        buttons = row(self.saved, self.remove, STRETCH, self.save)
+        self.setLayout(column(tabs, column(self.problem, buttons, margins=(2 * GRID, 0, 2 * GRID, 2 * GRID))))
+        self.setFocusProxy(self.preset)
 
     def _fill(self, options: Options) -> None:
         preset = preset_at(options.base_url)
@@ -102,8 +91,9 @@ class ModelDialog(QDialog):
         self.base_url.setText(options.base_url)
         self.model.setEditText(options.model)
         self.name.setText(options.profile if options.profile != options.model else "")
-        self._filled, self._saved_headers = options, self._desk.settings.headers_for(options)
+        self._filled, self._saved_headers = options, self.desk.settings.headers_for(options)
         self.options.fill(options, self._saved_headers)
+        self._list_saved()
 
     def _choose_preset(self) -> None:
         if preset := presets().get(self.preset.currentData()):
@@ -113,14 +103,26 @@ class ModelDialog(QDialog):
             self._fill(Options(provider=preset.protocol, base_url=preset.base_url, max_cost=limit))
             (self.test if is_local(preset.base_url) else self.key).setFocus()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.start(work)
-        self._desk.tasks.start(self._tasks.finish())
+    def _list_saved(self) -> None:
+        self.saved.clear()
+        for name in self.desk.settings.profiles:
+            self.saved.addItem(visible(name), name)
+        self.saved.setPlaceholderText("Saved models")
+        self.saved.setCurrentIndex(self.saved.findData(self._filled.profile))
+        for each in (self.saved, self.remove):
+            each.setVisible(bool(self.desk.settings.profiles))
+        self.remove.setEnabled(self.saved.currentIndex() >= 0)
 
-    def _say(self, text: str, role: str) -> None:
+    def _choose_saved(self) -> None:
+        self.model.clear()
+        self.key.clear()
+        self._fill(self.desk.settings.options_with({"provider": self.saved.currentData()}))
+
+    async def _remove(self, name: str) -> None:
+        await self.desk.remove_profile(name)
         if isValid(self):
-            self.problem.setText(text)
-            set_role(self.problem, role)
+            self._list_saved()
+            self.report(f"{name} is removed. Its server's key is kept.", "muted")
 
     def _profile(self) -> Profile:
         server = {"provider": self.protocol.currentText(), "base_url": self.base_url.text()}
@@ -139,7 +141,7 @@ class ModelDialog(QDialog):
         return profile
 
     async def _server(self) -> RemoteModel:
-        profile, engine, key = self._profile(), self._desk.engine, checked_key(self.key.text())
+        profile, engine, key = self._profile(), self.desk.engine, checked_key(self.key.text())
         options = Options().changed(**profile.model_part())
         return await asyncio.to_thread(
             remote_model, options, engine.home, engine.services.http, "", key, profile.headers
@@ -147,14 +149,14 @@ class ModelDialog(QDialog):
 
     async def _look_for_keyring(self) -> None:
         if not await asyncio.to_thread(has_keyring) and isValid(self):
-            path = with_tilde(str(key_file(self._desk.engine.home)))
+            path = with_tilde(str(key_file(self.desk.engine.home)))
             self._key_place.setText(
                 f"There is no system keyring here. The key can be kept, unencrypted, in {path}."
             )
             self.in_file.show()
 
     async def _list_models(self) -> None:
-        self._say("Asking the server…", "muted")
+        self.report("Asking the server…", "muted")
         models = await (await self._server()).models()
         if isValid(self):
             self._windows = {model.id: model.context_window for model in models}
@@ -173,14 +175,14 @@ class ModelDialog(QDialog):
             described = self.base_url.text(), self.model.currentText().strip()
             if window or described != (self._filled.base_url, self._filled.model):
                 self.options.set_context_window(window)
-            self._say(
+            self.report(
                 warning or f"The server answers, with {count(len(self._windows), 'model')}.",
                 "warning" if warning else "muted",
             )
 
     async def _save(self) -> None:
         profile, key, in_file = self._profile(), self.key.text().strip(), self.in_file.isChecked()
-        name = self.name.text().strip() or self._desk.settings.name_for(profile)
+        name = self.name.text().strip() or self.desk.settings.name_for(profile)
         if not profile.model:
             raise SettingsError("Choose a model. The test lists those that the server has.")
         if key and not in_file and not self.in_file.isHidden():
@@ -188,14 +190,16 @@ class ModelDialog(QDialog):
         try:
             if key:
                 await asyncio.to_thread(
-                    save_key, self._desk.engine.home, profile.base_url, key, in_file=in_file
+                    save_key, self.desk.engine.home, profile.base_url, key, in_file=in_file
                 )
         except WorkbenchError:
             if isValid(self):
                 self.in_file.show()
             raise
-        await self._desk.use_profile(name, profile)
-        if not self._desk.front.is_tour:
-            self._desk.front.change_options(max_cost=profile.max_cost)  # Here a limit can be lifted.
+        await self.desk.use_profile(name, profile)
+        if not self.desk.front.is_tour:
+            self.desk.front.change_options(max_cost=profile.max_cost)  # Here a limit can be lifted.
         if isValid(self):
-            self.accept()
+            self._fill(self.desk.settings.options)
+            self.report("Saved, for this run and new ones.", "muted")
+            self.done.emit()

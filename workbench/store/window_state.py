@@ -1,0 +1,77 @@
+"""What the window had open: its tabs, their unsent drafts, and the folders last worked in."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from workbench.core.errors import StorageError, cause_of
+from workbench.core.home import Home
+from workbench.core.model import Frozen
+from workbench.core.settings import set_aside, write_private
+
+
+class SavedAttachment(Frozen):
+    name: str
+    media_type: str
+    # Its name in the folder of drafts.
+    digest: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+class SavedTab(Frozen):
+    # None before the first prompt.
+    run: str | None = None
+    folder: str | None = None
+    draft: str = ""
+    attachments: tuple[SavedAttachment, ...] = ()
+    is_front: bool = False
+    is_kept: bool = False
+
+
+class WindowState(Frozen):
+    layout: dict[str, Any] = Field(default_factory=dict)
+    tabs: tuple[SavedTab, ...] = ()
+    recent_folders: tuple[str, ...] = ()
+
+
+def _drafts(home: Home) -> Path:
+    return home.data / "drafts"
+
+
+def load_window_state(home: Home) -> tuple[WindowState, str]:
+    """And what the user should know, if it was damaged."""
+    path = home.window_file
+    try:
+        return WindowState.model_validate(json.loads(path.read_bytes())), ""
+    except FileNotFoundError:
+        return WindowState(), ""
+    except (OSError, ValueError, RecursionError):
+        try:
+            return WindowState(), f"{path.name} was damaged. It was set aside as {set_aside(path)}."
+        except OSError as error:
+            return WindowState(), f"Cannot read {path}, nor set it aside: {cause_of(error)}."
+
+
+def attached_data(home: Home, attachment: SavedAttachment) -> bytes:
+    try:
+        return (_drafts(home) / attachment.digest).read_bytes()
+    except OSError as error:
+        raise StorageError(f"The attachment {attachment.name} is lost: {cause_of(error)}.") from None
+
+
+def save_window_state(home: Home, state: WindowState, attached: Mapping[str, bytes]) -> None:
+    """`attached` holds the data of every attachment, by its digest."""
+    try:
+        for digest, data in attached.items():
+            if not (_drafts(home) / digest).exists():
+                write_private(_drafts(home) / digest, data)
+        write_private(home.window_file, json.dumps(state.model_dump()).encode())
+    except OSError as error:
+        raise StorageError(f"Cannot save your tabs and drafts in {home.data}: {cause_of(error)}.") from None
+    for path in _drafts(home).glob("*"):
+        if path.name not in attached:
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -1,0 +1,135 @@
+"""Finds text anywhere in a run's conversation, also in what is folded or not laid out."""
+
+import asyncio
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QTextCharFormat, QTextCursor
+from PySide6.QtWidgets import QTextEdit
+
+from workbench.core.words import count
+from workbench.store.search import messages_holding
+from workbench.ui.actions import Actions
+from workbench.ui.conversation.view import ConversationView
+from workbench.ui.desk import Desk
+from workbench.ui.finder import Finder
+from workbench.ui.theme import theme
+from workbench.workspace.worker import in_worker
+
+_TYPING_MILLISECONDS = 150
+_MOST_MARKED = 500
+
+
+class FindBar(Finder):
+    def __init__(self, desk: Desk, actions: Actions, view: ConversationView) -> None:
+        super().__init__(actions, "Find in the conversation", "conversation-find")
+        self._desk, self._view, self._actions = desk, view, actions
+        # What was searched for in which state of which run; and for each message with it, its events.
+        self._searched: tuple[str, str, int, int] = "", "", 0, 0
+        self._matches: list[list[int]] = []
+        self._stepping = asyncio.Lock()
+        self._typing = QTimer(self, singleShot=True, interval=_TYPING_MILLISECONDS)
+        self._typing.timeout.connect(lambda: self._start(0))
+        self.stepped.connect(lambda step: self._start(step) if step else self._typing.start())
+        self.closed.connect(self._end)
+        view.laid_out.connect(self._mark)
+        desk.switched.connect(self._forget)
+        actions.bind("find", self._begin, lambda: desk.front.run)
+        actions.bind("find-next", lambda: self._start(1), lambda: desk.front.run)
+        actions.bind("find-previous", lambda: self._start(-1), lambda: desk.front.run)
+
+    def _begin(self) -> None:
+        if self._actions["find-in-diff"].isEnabled() and self._actions.holds_keyboard("find-in-diff"):
+            self._actions["find-in-diff"].trigger()
+            return
+        selected = self._view.textCursor().selectedText()
+        if selected and selected.isprintable() and self.isHidden():
+            self.wanted.setText(selected)
+        self.begin()
+        self._mark()
+
+    def _forget(self) -> None:
+        self._typing.stop()
+        self.found.setText("")
+
+    def _end(self) -> None:
+        self._forget()
+        self._view.setExtraSelections([])
+        self._view.setFocus()
+
+    def _start(self, step: int) -> None:
+        self._typing.stop()
+        if not self.wanted.text() and step:
+            self.begin()
+            return
+        self.show()
+        self._desk.front.tasks.start(self._step(step, self.wanted.text()))
+
+    async def _step(self, step: int, text: str) -> None:
+        """With no step, goes to the last match."""
+        front = self._desk.front
+
+        def is_wanted() -> bool:
+            return self._desk.front is front and text == self.wanted.text() and not self.isHidden()
+
+        async with self._stepping:
+            if not front.run or not is_wanted():
+                return
+            searched = text, front.run.log.id, front.run.seq, front.sections.upto
+            is_new = not self.found.text() or self._searched[:2] != searched[:2]
+            if searched != self._searched:
+                directory, upto = front.run.log.directory, front.sections.upto
+                self._matches = await in_worker(messages_holding, directory, text, upto) if text else []
+                self._searched = searched
+            if not is_wanted():
+                return
+            if not self._matches:
+                self.found.setText("No match" * bool(text))
+            elif is_new or not step or not self._step_within(step):
+                at = len(self._matches) - 1 if is_new or not step else self._neighbour(step)
+                await front.reveal(self._matches[at])
+                if is_wanted():
+                    self._view.lay_out()
+                    if occurrences := self._in_chosen():
+                        self._view.show_cursor(occurrences[0 if step > 0 and not is_new else -1])
+                    self.found.setText(f"{at + 1} of {count(len(self._matches), 'message')}")
+            self._mark()
+
+    def _neighbour(self, step: int) -> int:
+        chosen = self._desk.front.sections.chosen
+        here, starts = (chosen and chosen.seq) or 0, [each[0] for each in self._matches]
+        beyond = [index for index, seq in enumerate(starts) if (seq - here) * step > 0]
+        return (beyond or list(range(len(starts))))[0 if step > 0 else -1]
+
+    def _occurrences(self, start: int, end: int) -> list[QTextCursor]:
+        found: list[QTextCursor] = []
+        while len(found) < _MOST_MARKED:
+            cursor = self._view.document().find(self.wanted.text(), start)
+            if cursor.isNull() or (start := cursor.position()) > end:
+                break
+            found.append(cursor)
+        return found
+
+    def _in_chosen(self) -> list[QTextCursor]:
+        extent = self._view.extent_of(self._desk.front.sections.chosen)
+        return self._occurrences(*extent) if extent else []
+
+    def _step_within(self, step: int) -> bool:
+        here = self._view.textCursor().selectionStart()
+        beyond = [each for each in self._in_chosen() if (each.selectionStart() - here) * step > 0]
+        if beyond:
+            self._view.show_cursor(beyond[0 if step > 0 else -1])
+        return bool(beyond)
+
+    def _mark(self) -> None:
+        if self.isHidden():
+            return
+        form, marks = QTextCharFormat(), []
+        form.setBackground(theme()["match"])
+        form.setForeground(theme()["text"])
+        extent = self._view.extent_of(self._desk.front.sections.chosen) or (0, 0)
+        # Those of the message in hand first, should there be too many.
+        for ends in ((extent[0], self._view.document().characterCount()), (0, extent[0])):
+            for cursor in self._occurrences(*ends):
+                marks.append(mark := QTextEdit.ExtraSelection())
+                mark.cursor, mark.format = cursor, form
+        self._view.setExtraSelections(marks)

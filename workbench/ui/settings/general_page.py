@@ -1,0 +1,100 @@
+"""The look, the editor, notifications, and the mode in which runs begin. Each change is saved at once."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any
+
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
+
+from workbench.core.options import MODE_NAMES
+from workbench.core.settings import read_object
+from workbench.ui.desk import Desk
+from workbench.ui.settings.options_page import labelled
+from workbench.ui.settings.page import Page
+from workbench.ui.theme import GRID, ZOOMS, theme
+from workbench.ui.widgets import STRETCH, ElidedLabel, Label, column, named, row
+from workbench.workspace.editor import open_in_editor
+from workbench.workspace.paths import with_tilde
+
+_THEMES = {"system": "As the system", "light": "Light", "dark": "Dark"}
+_MODES = {
+    "ask": "Ask before edits and commands",
+    "edits": "Apply edits, ask before commands",
+    "plan": "Plan: change nothing until I accept",
+    "auto": "Auto: apply edits, run commands in the sandbox",
+}
+
+
+class GeneralPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        settings, path = desk.settings, desk.engine.home.settings_file
+        look = self._choice("setting-theme", _THEMES, theme().appearance, desk.choose_theme)
+        zoom = self._choice("setting-zoom", {each: f"{each}%" for each in ZOOMS}, theme().zoom, self._zoom)
+        now = MODE_NAMES.get(settings.permissions.default_mode, "ask")
+        modes = _MODES | ({} if now in _MODES else {now: "Never ask, and use no sandbox"})
+        mode = self._choice("setting-mode", modes, now, self._save_mode)
+        editor = QLineEdit(
+            settings.editor, placeholderText="Empty takes the first one found. myeditor +{line} {file}"
+        )
+        editor.editingFinished.connect(lambda: self._save_editor(editor.text()))
+        notify = named(
+            QCheckBox("Notify me when a run in the background needs an answer or ends"), "setting-notify"
+        )
+        notify.setChecked(settings.notifications)
+        notify.clicked.connect(lambda: self._save(desk.save(notifications=notify.isChecked())))
+        edit_file = QPushButton("Open in editor", autoDefault=False)
+        edit_file.clicked.connect(
+            lambda: self.start(asyncio.to_thread(open_in_editor, path, 1, desk.settings.editor))
+        )
+        self.setLayout(
+            column(
+                row(labelled("Theme", look), labelled("Zoom", zoom), spacing=2 * GRID),
+                labelled("New runs begin in this mode", mode),
+                labelled("Editor", named(editor, "setting-editor")),
+                notify,
+                self.problem,
+                STRETCH,
+                Label(
+                    "Changes are saved at once. Your comments and unknown keys in the file are kept.",
+                    "muted",
+                    wraps=True,
+                ),
+                row(ElidedLabel(with_tilde(str(path)), "muted"), edit_file),
+                margins=(2 * GRID,) * 4,
+                spacing=2 * GRID,
+            )
+        )
+
+    def _choice(
+        self,
+        name: str,
+        words: Mapping[Any, str],
+        now: object,
+        save: Callable[[Any], Coroutine[Any, Any, None]],
+    ) -> QComboBox:
+        box = named(QComboBox(), name)
+        for value, text in words.items():
+            box.addItem(text, value)
+        box.setCurrentIndex(box.findData(now))
+        box.currentIndexChanged.connect(lambda: self._save(save(box.currentData())))
+        return box
+
+    def _save(self, work: Coroutine[Any, Any, None]) -> None:
+        self.report("")
+        self.start(work)
+
+    def _save_editor(self, command: str) -> None:
+        if command != self.desk.settings.editor:
+            self._save(self.desk.save(editor=command))
+
+    async def _zoom(self, zoom: int) -> None:
+        theme().set_zoom(zoom)
+
+    async def _save_mode(self, mode: str) -> None:
+        written = await asyncio.to_thread(read_object, self.desk.engine.home.settings_file)
+        await self.desk.save(permissions=written.get("permissions", {}) | {"defaultMode": mode})
+        for tab in self.desk.tabs:
+            if not (tab.run or tab.is_tour or "mode" in tab.chosen):
+                tab.change_options(mode=mode)
+                tab.chosen.discard("mode")

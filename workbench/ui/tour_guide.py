@@ -1,0 +1,31 @@
+"""What there is to try at each step of the tour, beyond what its scripted model says."""
+
+from workbench.ui.desk import Desk
+
+# The actions that a hint may offer, with the words on their buttons.
+OFFERS = {
+    "preview": "Preview changes",
+    "show-timeline": "Timeline",
+    "rewind": "Rewind…",
+    "new-run": "New run",
+}
+
+
+def tour_hint(desk: Desk) -> tuple[str, tuple[str, ...]]:
+    """Its words and its offers."""
+    front = desk.front
+    review, run = front.review, front.run
+    if not front.is_tour or run is None:
+        return "", ()
+    if review and review.is_question and review.rehearsal:
+        return "It ran in the sandbox, over a copy. Only what you apply reaches the folder.", ()
+    if review and review.action and review.action.no_preview == "":
+        return "What will that script write? See its diff before it touches anything.", ("preview",)
+    if review or not front.is_idle or front.status != "completed":
+        return "", ()
+    if run.summary.last_rewind:
+        return "The files are back as they were, also what the command wrote.", ("new-run",)
+    return (
+        "Click a row under Events for the exact request, or who allowed a call. Then take it all back.",
+        ("show-timeline", "rewind"),
+    )
