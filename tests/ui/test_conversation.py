@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QLabel
 from tests.support.model_server import Thinking, bash, call, chunk, read, write
 from tests.support.stored import store_conversation
 from tests.support.waiting import until
+from workbench.ui.conversation.file_links import file_link
 from workbench.ui.conversation.markdown import GrowingMarkdown
 from workbench.ui.theme import theme
 
@@ -98,7 +99,9 @@ async def test_text_from_a_model_a_file_or_a_tool_stays_text(open_window, folder
     assert f"{tag}\nList<String> {tag} [image: alt]" in view.toPlainText()
     assert "‹U+FDD0› end" in view.toPlainText()
     assert not any(form.isImageFormat() for _, form in fragments(view))
-    assert {form.anchorHref().split(":")[0] for _, form in fragments(view)} == {"", "toggle"}
+    await until(lambda: any(form.anchorHref().startswith("file") for _, form in fragments(view)))
+    links = {form.anchorHref() for _, form in fragments(view) if not form.anchorHref().startswith("toggle:")}
+    assert links == {"", file_link("p.png")}  # The folder's own file, named in the prose.
     assert {label.textFormat() for label in app.window.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
     assert "<img" not in app["runs"].model().index(0).data(Qt.ItemDataRole.ToolTipRole)
     assert app["diff"].toPlainText() == f"<b>name\n+{tag}\n"

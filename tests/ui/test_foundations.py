@@ -77,8 +77,18 @@ def test_text_has_enough_contrast(name):
         ("on_accent", "accent"),
         ("warning", "warning_soft"),
         ("danger", "danger_soft"),
-        ("text", "selection"),
+        ("on_accent", "accent_hover"),
+        ("background", "danger"),
     ]
-    ratios = {pair: max(map(luminance, pair)) / min(map(luminance, pair)) for pair in pairs}
-    assert {pair: round(ratio, 2) for pair, ratio in ratios.items() if ratio < 4.5} == {}
+    pairs += [
+        (ink, paper)
+        for ink in ("text", "muted")
+        for paper in ("selection", "match", "danger_soft", "warning_soft")
+    ]
+    # The edges of fields and of the focus ring need 3 to 1.
+    edges = [(ink, paper) for ink in ("field", "accent") for paper in ("background", "panel")]
+    ratios = {pair: max(map(luminance, pair)) / min(map(luminance, pair)) for pair in pairs + edges}
+    assert {
+        pair: round(ratio, 2) for pair, ratio in ratios.items() if ratio < (4.5 if pair in pairs else 3)
+    } == {}
     assert colours.keys() == tokens("light").keys()

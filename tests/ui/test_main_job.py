@@ -1,3 +1,4 @@
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
@@ -48,6 +49,28 @@ async def test_send_and_approve_take_the_tour_to_its_end(open_window):
     assert not any(
         app[name].isEnabled() for name in ("send", "stop", "resume", "approve", "deny", "next-hunk")
     )
+
+
+async def test_the_tour_offers_a_preview_and_then_a_rewind(open_window):
+    app = await open_window(tour=True, flags={}, folder=None)
+    if app.window.desk.sandbox.problem:
+        pytest.skip(app.window.desk.sandbox.problem)
+    for action in ("send", "approve"):
+        await app.do(action)
+    await until(lambda: app["preview"].isEnabled() and "What will that script write?" in app.labels)
+    prices = app.front.folder / "prices.txt"
+    before = prices.read_text()
+    app.click("Preview changes")
+    await until(lambda: "Preview: 2 changes in 1 file" in app.labels)
+    assert prices.read_text() == before
+    await app.do("approve")
+    await app.finished()
+    assert "19.99 costs 28.69" in prices.read_text()
+    await until(lambda: "Then take it all back" in app.labels)
+    app.click("Rewind…")
+    await app.do("confirm-undo")
+    await until(lambda: "Rewound." in app.labels)
+    assert prices.read_text() == before
 
 
 async def test_a_command_is_shown_exactly_and_a_denial_carries_the_note(open_window, server, folder):

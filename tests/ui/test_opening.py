@@ -40,6 +40,7 @@ async def test_what_is_typed_and_sent_before_the_panels_are_there_is_kept(loop_f
         await app.do("send")
         await until(lambda: len(server.bodies) == 2)
         await app.finished()
+        assert (app["runs-dock"].width(), app["events-dock"].width()) == (264, 384)
     assert [each["content"] for each in server.messages] == ["First.", "Done.", "And then this."]
 
 

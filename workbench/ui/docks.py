@@ -35,6 +35,7 @@ class Docks(QObject):
         self._refitting.timeout.connect(self._refit)
         window.installEventFilter(self)
         self._apply()
+        self._refitting.start()  # A window that is already shown has not yet given its new centre any room.
         self._bind("show-runs", self.runs)
         self._bind("show-events", self.events)
         desk.changed.connect(self._refresh)
@@ -90,11 +91,7 @@ class Docks(QObject):
         chosen = self._chosen
         self.runs.setVisible(chosen.shows_runs)
         self.events.setVisible(chosen.shows_events)
-        if layout := self._window.layout():
-            layout.activate()
-        # One by one: given together, the widths would be taken as shares of the window.
-        self._window.resizeDocks([self.runs], [chosen.runs_width], _ACROSS)
-        self._window.resizeDocks([self.events], [chosen.events_width], _ACROSS)
+        self._window.resizeDocks([self.runs, self.events], [chosen.runs_width, chosen.events_width], _ACROSS)
 
     def _refresh(self) -> None:
         front = self._desk.front

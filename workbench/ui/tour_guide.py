@@ -21,11 +21,11 @@ def tour_hint(desk: Desk) -> tuple[str, tuple[str, ...]]:
         return "It ran in the sandbox, over a copy. Only what you apply reaches the folder.", ()
     if review and review.action and review.action.no_preview == "":
         return "What will that script write? See its diff before it touches anything.", ("preview",)
+    if run.summary.last_rewind and not review:
+        return "A rewind covers what commands wrote too, and can itself be undone.", ("new-run",)
     if review or not front.is_idle or front.status != "completed":
         return "", ()
-    if run.summary.last_rewind:
-        return "The files are back as they were, also what the command wrote.", ("new-run",)
     return (
-        "Click a row under Events for the exact request, or who allowed a call. Then take it all back.",
+        "Each request and decision is a row under Events; click one. Then take it all back.",
         ("show-timeline", "rewind"),
     )

@@ -32,7 +32,7 @@ class Welcome(QScrollArea):
             Button(actions["choose-folder"]),
             Button(actions["choose-model"]),
         )
-        tour = ElidedLabel("A scripted model on a sample project.", "muted")
+        tour = ElidedLabel("It needs no model.", "muted")
         self._actions, self._found = actions, list(desk.finds)
         self._finds = frame(column())
         self._cards = frame(
@@ -40,7 +40,7 @@ class Welcome(QScrollArea):
                 _card("Folder", self._folder, self._choose_folder),
                 self._finds,
                 _card("Model", self._model, self._choose_model),
-                _card("No model at hand?", tour, Button(actions["tour"])),
+                _card("New here?", tour, Button(actions["tour"])),
                 margins=(0, 2 * GRID, 0, 0),
             )
         )

@@ -133,6 +133,9 @@ class DocumentWriter:
         if span.link and not span.link.startswith(UNCHECKED):
             result = QTextCharFormat(result)
             result.setAnchor(True)
+            result.setFontUnderline(
+                kind not in ("call", "note", "code", "prompt")
+            )  # In prose, not by colour alone.
             result.setAnchorHref(span.link)
         return result
 

@@ -13,12 +13,21 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.ui.conversation.compose import EVENT, REVIEW, SUMMARY, WHOLE
 from workbench.ui.conversation.file_links import FILE, linked_path
+from workbench.ui.conversation.markdown import LINK_SCHEMES
 from workbench.ui.desk import Desk
 from workbench.ui.summary_dialog import SummaryDialog
 from workbench.ui.text_pages import show_whole
 from workbench.ui.values_dialog import whole_text
 from workbench.workspace.editor import open_in_editor
 from workbench.workspace.paths import written_as
+
+
+def place_of(url: QUrl) -> str:
+    """The address or the path that a link leads to, if it leads out of the window."""
+    address = url.toString(QUrl.ComponentFormattingOption.FullyEncoded)
+    if address.startswith(f"{FILE}:"):
+        return linked_path(address.rpartition(":")[2])
+    return address if address.lower().startswith(LINK_SCHEMES) else ""
 
 
 def open_link(desk: Desk, parent: QWidget, kind: str, seq: int, part: str) -> None:

@@ -19,7 +19,7 @@ from PySide6.QtGui import (
     QTextCursor,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QApplication, QFrame, QTextBrowser, QToolTip
+from PySide6.QtWidgets import QApplication, QFrame, QMenu, QTextBrowser, QToolTip
 
 from workbench.core.events import CheckpointTaken, Event
 from workbench.ui.actions import Actions
@@ -28,8 +28,8 @@ from workbench.ui.conversation.compose import TOGGLE, compose
 from workbench.ui.conversation.copying import Copying
 from workbench.ui.conversation.decorations import decorate
 from workbench.ui.conversation.document import PANEL_PADDING, DocumentWriter, Stretch
-from workbench.ui.conversation.file_links import FILE, FileLinks, linked_path
-from workbench.ui.conversation.links import open_link
+from workbench.ui.conversation.file_links import FileLinks
+from workbench.ui.conversation.links import open_link, place_of
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.sections import Section
 from workbench.ui.desk import Desk
@@ -42,6 +42,10 @@ _FRAME_MILLISECONDS = 25
 # This near an end of what is laid out, the next page is fetched.
 _PAGING_PIXELS = 300
 _NOTCH = 120
+_MENU = (
+    ("copy", "copy-message", "copy-code", "find"),
+    ("edit-message", "fork-here", "rewind", "message-to-events"),
+)
 
 
 @dataclass
@@ -309,12 +313,7 @@ class ConversationView(QTextBrowser):
 
     def _show_address(self, url: QUrl) -> None:
         """A link's words may say anything, so show where it really leads."""
-        address = url.toString(QUrl.ComponentFormattingOption.FullyEncoded)
-        kind, part = address.partition(":")[0], address.rpartition(":")[2]
-        place = address if address.lower().startswith(LINK_SCHEMES) else ""
-        QToolTip.showText(
-            QCursor.pos(), tooltip(f"Open {linked_path(part)}" if kind == FILE else place), self
-        )
+        QToolTip.showText(QCursor.pos(), tooltip(place_of(url)), self)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         side = max((self.width() - COLUMN_WIDTH) // 2, 3 * GRID)
@@ -326,15 +325,14 @@ class ConversationView(QTextBrowser):
         self._follow()
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        menu = self.createStandardContextMenu(event.pos())
-        menu.addSeparator()
         if not self.textCursor().hasSelection() and event.reason() == QContextMenuEvent.Reason.Mouse:
             self.setTextCursor(self.cursorForPosition(event.pos()))  # Says which code block is meant.
-        menu.addActions([self._actions[name] for name in ("copy-message", "copy-code", "find")])
-        menu.addSeparator()
-        menu.addActions(
-            [self._actions[name] for name in ("edit-message", "fork-here", "rewind", "message-to-events")]
-        )
+        menu = QMenu(self)
+        if place := place_of(QUrl(self.anchorAt(event.pos()))):
+            menu.addAction("Copy the link").triggered.connect(lambda: QApplication.clipboard().setText(place))
+        for names in _MENU:
+            menu.addActions([self._actions[name] for name in names])
+            menu.addSeparator()
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(event.globalPos())
 

@@ -74,6 +74,7 @@ class EventsPanel(QFrame):
         desk.changed.connect(self._show_front)
         desk.happened.connect(self._take)
         desk.event_wanted.connect(self._go_to)
+        self._publish()
 
     def sizeHint(self) -> QSize:
         return QSize(EVENTS_WIDTH, 30 * GRID)

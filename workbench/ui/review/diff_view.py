@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 
-from PySide6.QtCore import QEvent, QPoint, QRect, Qt, QTimer, Signal
+from PySide6.QtCore import QPoint, QRect, Qt, QTimer, Signal
 from PySide6.QtGui import (
     QAccessible,
     QAccessibleEvent,
@@ -232,9 +232,6 @@ class DiffView(QAbstractScrollArea):
                 self._shown[2].paint(painter, index, row, area.top())
                 if index in self._selected:
                     painter.fillRect(area, selection)
-            if self.hasFocus():
-                painter.setPen(theme()["accent"])
-                painter.drawRect(self.viewport().rect().adjusted(0, 0, -1, -1))
         if self._shown[2].lagging:
             self._colouring.start()
 
@@ -243,11 +240,6 @@ class DiffView(QAbstractScrollArea):
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
         self._fit_scroll_bar()
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
-            self.viewport().update()
-        return super().event(event)
 
     def copy(self) -> None:
         if self._shown:

@@ -1,6 +1,7 @@
 """The one dialog for all settings. A page is made when it is first shown."""
 
-from PySide6.QtWidgets import QDialog, QListWidget, QPushButton, QStackedWidget, QWidget
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QDialog, QListWidget, QListWidgetItem, QPushButton, QStackedWidget, QWidget
 
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import fit, new_dialog
@@ -31,7 +32,8 @@ class SettingsDialog(QDialog):
         new_dialog(self, "settings-dialog", "Settings")
         self._desk, self._pages, self._made = desk, QStackedWidget(), dict[int, Page]()
         titles = named(QListWidget(), "settings-pages", "Pages")
-        titles.addItems([title for title, _ in PAGES.values()])
+        for title, _ in PAGES.values():
+            QListWidgetItem(title, titles).setSizeHint(QSize(GRID, 4 * GRID))
         close = QPushButton("Close", autoDefault=False)
         close.clicked.connect(self.reject)
         side = named(frame(column(titles, close, margins=(GRID, GRID, GRID, 2 * GRID))), "settings-side")
