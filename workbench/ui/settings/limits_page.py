@@ -9,7 +9,7 @@ from workbench.core.model import problems_in
 from workbench.core.options import caps_in
 from workbench.core.settings import SavedLimits, Traces
 from workbench.ui.desk import Desk
-from workbench.ui.settings.options_page import labelled
+from workbench.ui.settings.options_page import HeadersEdit, labelled
 from workbench.ui.settings.page import Page
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Label, column, named, row
@@ -47,6 +47,8 @@ class LimitsPage(Page):
         self._endpoint = named(
             QLineEdit(traces.endpoint, placeholderText="Empty sends nothing"), "traces-endpoint"
         )
+        self._headers = HeadersEdit("traces-headers")
+        self._headers.show_headers(traces.headers)
         self._with_text = QCheckBox("Include prompts, replies, arguments and results")
         self._with_text.setChecked(traces.include_text)
         self._saved, save = Label(role="muted"), QPushButton("Save", autoDefault=False)
@@ -59,6 +61,7 @@ class LimitsPage(Page):
                 labelled("Guards", self._preset),
                 *(row(*cells[at : at + 3], spacing=2 * GRID) for at in (0, 3)),
                 column(labelled("Send traces to this OTLP/HTTP endpoint", self._endpoint), self._with_text),
+                labelled("Headers to send with them", self._headers),
                 self.problem,
                 STRETCH,
                 row(STRETCH, self._saved, save),
@@ -69,7 +72,11 @@ class LimitsPage(Page):
 
     async def _save(self) -> None:
         typed = {name: field.text().strip() or None for name, field in self._budgets.items()}
-        sent = {"endpoint": self._endpoint.text(), "include_text": self._with_text.isChecked()}
+        sent = {
+            "endpoint": self._endpoint.text(),
+            "include_text": self._with_text.isChecked(),
+            "headers": self._headers.headers(),
+        }
         try:
             limits = SavedLimits.model_validate(
                 typed | {"guards": self._preset.currentData(), "tool_caps": caps_in(self._caps.text())}

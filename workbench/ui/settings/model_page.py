@@ -136,7 +136,9 @@ class ModelPage(Page):
             raise SettingsError("Give a base URL, or pick a provider.")
         if self._saved_headers and server_of(profile.base_url) != server_of(self._filled.base_url):
             saved, self._saved_headers = self._saved_headers.items(), {}  # They are another server's.
-            self.options.set_headers(dict(pair for pair in profile.headers.items() if pair not in saved))
+            self.options.headers.show_headers(
+                dict(pair for pair in profile.headers.items() if pair not in saved)
+            )
             return self._profile()
         return profile
 

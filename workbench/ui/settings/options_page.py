@@ -26,6 +26,23 @@ def labelled(title: str, field: QWidget) -> QBoxLayout:
     return column(Label(title, "heading"), field, spacing=4)
 
 
+class HeadersEdit(QPlainTextEdit):
+    def __init__(self, name: str) -> None:
+        super().__init__(placeholderText="Name: value, one a line", tabChangesFocus=True)
+        self.setObjectName(name)
+        self.setProperty("role", "field")
+        self.setFixedHeight(7 * GRID)
+
+    def show_headers(self, headers: dict[str, str]) -> None:
+        self.setPlainText("\n".join(f"{name}: {value}" for name, value in headers.items()))
+
+    def headers(self) -> dict[str, str]:
+        pairs = [line.partition(":") for line in self.toPlainText().splitlines() if line.strip()]
+        if not all(colon for _, colon, _ in pairs):
+            raise SettingsError("Write each header as Name: value.")
+        return {name.strip(): value.strip() for name, _, value in pairs}
+
+
 class OptionsPage(QFrame):
     def __init__(self) -> None:
         super().__init__()
@@ -35,18 +52,14 @@ class OptionsPage(QFrame):
         self._switches = {name: named(QCheckBox(text), name) for name, text in _SWITCHES.items()}
         self._cache = QComboBox()
         self._cache.addItems(["none", "short", "long"])
-        self._headers = named(
-            QPlainTextEdit(placeholderText="Name: value, one a line", tabChangesFocus=True), "headers"
-        )
-        self._headers.setProperty("role", "field")
-        self._headers.setFixedHeight(7 * GRID)
+        self.headers = HeadersEdit("headers")
         cells = [labelled(_FIELDS[name][0], field) for name, field in self._fields.items()]
         cells.append(labelled("Prompt cache", self._cache))
         rows = [row(*cells[at : at + 2], spacing=2 * GRID) for at in range(0, len(cells), 2)]
         for each in rows:
             each.setStretch(0, 1)
             each.setStretch(1, 1)
-        items = (*rows, column(*self._switches.values()), labelled("Extra headers", self._headers), STRETCH)
+        items = (*rows, column(*self._switches.values()), labelled("Extra headers", self.headers), STRETCH)
         self.setLayout(column(*items, margins=(2 * GRID, 2 * GRID, 2 * GRID, 0), spacing=12))
 
     def fill(self, options: Options, headers: dict[str, str]) -> None:
@@ -55,19 +68,12 @@ class OptionsPage(QFrame):
         for name, switch in self._switches.items():
             switch.setChecked(getattr(options, name))
         self._cache.setCurrentText(options.cache)
-        self.set_headers(headers)
-
-    def set_headers(self, headers: dict[str, str]) -> None:
-        self._headers.setPlainText("\n".join(f"{name}: {value}" for name, value in headers.items()))
+        self.headers.show_headers(headers)
 
     def set_context_window(self, tokens: int | None) -> None:
         self._fields["context_window"].setText(str(tokens or ""))
 
     def values(self) -> dict[str, object]:
-        pairs = [line.partition(":") for line in self._headers.toPlainText().splitlines() if line.strip()]
-        if not all(colon for _, colon, _ in pairs):
-            raise SettingsError("Write each extra header as Name: value.")
         typed = {name: field.text().strip() or None for name, field in self._fields.items()}
         switched = {name: switch.isChecked() for name, switch in self._switches.items()}
-        headers = {name.strip(): value.strip() for name, _, value in pairs}
-        return {**typed, **switched, "cache": self._cache.currentText(), "headers": headers}
+        return {**typed, **switched, "cache": self._cache.currentText(), "headers": self.headers.headers()}
