@@ -57,7 +57,7 @@ def test_files_of_the_set_up(tmp_path, go):
         ("home/folders.json", endless, 2, "not a file"),
         ("home/keys.json", os.mkfifo, 2, "not a file"),
         ("home/hooks/a.py", huge, 2, "over the limit of 1 MB"),
-        ("home/skills/a/SKILL.md", huge, 0, "up to 200,000 characters"),
+        ("home/skills/a/SKILL.md", huge, 0, "over the limit of 200,000 characters"),
         ("home/skills/a/SKILL.md", os.mkfifo, 0, "a pipe, not a file"),
         ("home/agents/a.md", text(f"---\nx:\n {'- ' * 90_000}\n---\n"), 0, "line 3: it is nested too deeply"),
         ("home/agents/a.md", text(f"---\ndescription: d\n{ALIASES}tools: *a29\n---\n"), 0, "neither a list"),

@@ -7,7 +7,7 @@ import pytest
 from tests.support import mcp_server
 from tests.support.model_server import bash, call, read
 from tests.support.policy import decision
-from tests.support.runs import answer, skill
+from tests.support.runs import answer, skill, workbench
 from workbench.core.options import Options
 from workbench.core.settings import save_settings
 
@@ -68,6 +68,17 @@ def test_a_denial_holds_for_what_looks_the_same(home, folder, rule, tool, args):
     assert decision(home, folder, tool, args, mode="bypass", deny=[rule]).verdict == "deny"
 
 
+def test_a_denial_with_an_accent_holds_under_an_ascii_locale(home, server, tmp_path):
+    for name in ("clés", "open"):
+        (tmp_path / "shop" / name).mkdir(parents=True)
+        (tmp_path / "shop" / name / "a").write_text("needle")
+    save_settings(home, base_url=server.url, model="mock", permissions={"deny": ["Read(clés)"]})
+    server.script(call("Grep", pattern="needle"))
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    workbench("run", "Go", cwd=tmp_path / "shop", env=locale)
+    assert [line.split(":")[0] for line in server.results[0].splitlines()] == ["open/a"]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
@@ -105,6 +116,13 @@ async def test_an_approved_search_still_leaves_out_what_other_rules_name(runs, f
     await answer(run)
     await run.wait()
     assert [line.split(":")[0] for line in runs.server.results[0].splitlines()] == ["a"]
+
+
+async def test_a_subagents_model_alias_is_one_in_any_letter_case(runs, home):
+    (home.config / "agents").mkdir(parents=True)
+    (home.config / "agents" / "a.md").write_text("---\ndescription: d\nmodel: Sonnet\n---\n")
+    await runs.complete(call("Task", description="d", prompt="p", subagent_type="a"))
+    assert [each["model"] for each in runs.server.requests] == ["mock"] * 3
 
 
 async def test_a_notebook_is_one_in_any_letter_case(runs, folder):

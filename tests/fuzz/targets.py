@@ -22,10 +22,10 @@ from workbench.core.settings import Settings
 from workbench.policy.matching import matchers_of
 from workbench.policy.shell import parse
 from workbench.providers.sse import SseDecoder
+from workbench.store.exporting import export_run
 from workbench.store.store import Store
 from workbench.tools.library import entry_of
 from workbench.workspace.files import digest
-from workbench.workspace.text import text_in
 
 
 def sse(data: bytes) -> None:
@@ -54,7 +54,7 @@ def front_matter(data: bytes) -> None:
     try:
         entry = entry_of("skills", Path("a/SKILL.md"), data)
     except ValueError as error:
-        assert re.match(r"line \d+: ", str(error)) or text_in(data) is None  # noqa: PT017
+        assert re.match(r"line \d+: ", str(error))  # noqa: PT017
     else:
         "".join([entry.name, entry.description, *(entry.tools or ())]).encode()
 
@@ -104,7 +104,7 @@ def _zipped(data: bytes) -> bytes:
 
 
 def bundle(data: bytes) -> None:
-    """What is imported can be listed and opened."""
+    """What is imported can be listed, opened and exported."""
     with tempfile.TemporaryDirectory() as root:
         (path := Path(root, "a.workbench")).write_bytes(data if data.startswith(b"PK") else _zipped(data))
         store = Store((home := Home(Path(root), Path(root, "data"))).data)
@@ -112,6 +112,7 @@ def bundle(data: bytes) -> None:
             assert store.summaries()
             with closing(store.open(run_id, check_all=True)) as log:
                 log.thread()
+                export_run(log, store.blobs, "markdown", Path(root, "a.md"))
             assert not store.notices
 
 
@@ -120,11 +121,12 @@ def _bundles() -> list[bytes]:
     events = [
         ev.RunCreated(title="t", folder="/f", options=Options(), system_prompt=""),
         ev.UserMessage(message=Message.of("user", "Go")),
+        ev.RequestStarted(number=1, fragments=[(1, 1)], model="m", url="", size=1, tools=()),
         ev.ReplyFinished(message=Message(role="assistant", blocks=(call,)), usage={}, cost=0.5, turn=1),
         ev.ToolFinished(
             call_id="c", name="Read", decided_by="user", text="x", summary="", is_error=False, value=1
         ),
-        ev.CheckpointTaken.model_construct(tree="@3", moment="after"),
+        ev.CheckpointTaken(tree="@3", moment="after", files=1, new_bytes=1),
         ev.Rewound(to=2, conversation=True, files=False, status="completed"),
         ev.RunFinished(status="completed"),
     ]

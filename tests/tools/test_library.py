@@ -47,6 +47,7 @@ def test_a_skill_reads_the_same_however_it_was_saved(written):
         ("allowed-tools: Bash(git *", "line 3: a bracket among its tools"),
         ("allowed-tools: {a: b}", "line 3: its tools are neither"),
         ("allowed-tools: Read\nallowed-tools: Edit", "line 4: allowed-tools is on line 3 too"),
+        ("x: \0", "line 3: it holds a byte that is not text"),
         ("name: [a]", "line 3: its name must be text"),
         ("x: \x1b", "line 3: it holds a character that is not text"),
         ('x: "\\UFFFFFFFF"', "line 3: an escape is no character"),

@@ -92,6 +92,6 @@ def _model_of(parent: Parts, brief: Brief) -> dict[str, object]:
         return settings.resolved({"provider": brief.model}, parent.options)
     return (
         parent.other_model
-        if brief.model in _ALIASES
+        if brief.model.lower() in _ALIASES
         else parent.other_model | {"model": brief.model, "context_window": None}
     )

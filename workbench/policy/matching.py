@@ -82,13 +82,15 @@ def tool_matchers(rule: Rule, tool: str) -> list[Matcher]:
 
 
 def _spellings(rule: Rule, specifier: str) -> list[str]:
-    """What restricts does so for all that looks the same: macOS parts accents from their letters, and text
-    that is copied from a web page brings no-break spaces."""
+    """What restricts does so for all that looks the same."""
     if rule.verdict == "allow" or specifier.isascii():
         return [specifier]
-    texts = specifier, specifier.replace("\xa0", " ")
-    forms = [(unicodedata.normalize("NFC", each), unicodedata.normalize("NFD", each)) for each in texts]
-    return list(dict.fromkeys([specifier, *forms[0], *forms[1]]))
+    # Text that is copied from a web page brings no-break spaces, and macOS parts accents from their letters.
+    texts = [specifier, specifier.replace("\xa0", " ")]
+    texts += [unicodedata.normalize(form, each) for each in texts for form in ("NFC", "NFD")]
+    # Under an ASCII locale, the names that a search meets are undecoded.
+    texts += [os.fsdecode(each.encode(errors="surrogateescape")) for each in texts]
+    return list(dict.fromkeys(texts))
 
 
 def _matchers(rule: Rule, tool: str, specifier: str, folders: Sequence[Path]) -> list[Matcher]:

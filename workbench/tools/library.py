@@ -94,8 +94,11 @@ def _remarks(fields: Sequence[Field], tools_key: str) -> Iterator[str]:
 
 def entry_of(kind: str, path: Path, data: bytes) -> Entry:
     """Raises ValueError."""
-    if len(data) > _MOST_BYTES or (text := text_in(data)) is None or len(text) > _MOST_CHARACTERS:
-        raise ValueError(f"it is not text of up to {_MOST_CHARACTERS:,} characters")
+    if len(data) > _MOST_BYTES or len((text := text_in(data)) or "") > _MOST_CHARACTERS:
+        raise ValueError(f"it is over the limit of {_MOST_CHARACTERS:,} characters")
+    if text is None:
+        line = data.partition(b"\0")[0].count(b"\n") + 1
+        raise ValueError(f"line {line}: it holds a byte that is not text")
     written, body = front_matter(text)
     fields, tools_key = {each.key: each for each in written}, "tools" if kind == "agents" else "allowed-tools"
     name, description, model = (_text(fields.get(key)) for key in ("name", "description", "model"))
