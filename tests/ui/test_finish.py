@@ -216,6 +216,17 @@ async def test_zoom_enlarges_the_conversation_the_composer_and_the_diff(open_win
     assert sizes() == (14, 13, 19)
 
 
+async def test_zoom_keeps_the_place_in_the_conversation(open_window, home, folder):
+    app = await open_window(resume=store_conversation(home, folder, 20, lambda n: f"Message {n}.\n\nMore."))
+    view = app["conversation"]
+    await app.shows("Message 19.")
+    view.verticalScrollBar().setValue(view.verticalScrollBar().maximum() // 2)
+    top = view.cursorForPosition(QPoint(0, 2)).blockNumber()
+    theme().set_zoom(150)
+    assert top > 5
+    assert abs(view.cursorForPosition(QPoint(0, 2)).blockNumber() - top) <= 1
+
+
 async def test_f6_goes_round_the_panels_and_the_keyboard_shows(open_window):
     app = await open_window(write("a", "b\n"), prompt="Go")
     await app.asked()

@@ -16,6 +16,13 @@ class _Spec(NamedTuple):
     is_menu: bool = False
 
 
+MODE_WORDS = {
+    "ask": "Ask before edits and commands",
+    "edits": "Apply edits, ask before commands",
+    "plan": "Plan: change nothing until I accept",
+    "auto": "Auto: apply edits, run commands in the sandbox",
+    "bypass": "Never ask, and use no sandbox",
+}
 # None parts a menu. Shortcuts without a modifier work only while the diff has the keyboard.
 _MENUS: dict[str, list[_Spec | None]] = {
     "&File": [
@@ -99,11 +106,7 @@ _MENUS: dict[str, list[_Spec | None]] = {
         _Spec("stop", "Stop", "Ctrl+."),
         _Spec("resume", "Resume", "Ctrl+Shift+R"),
         None,
-        _Spec("mode-ask", "Ask before edits and commands"),
-        _Spec("mode-edits", "Apply edits, ask before commands"),
-        _Spec("mode-plan", "Plan: change nothing until I accept"),
-        _Spec("mode-auto", "Auto: apply edits, run commands in the sandbox"),
-        _Spec("mode-bypass", "Never ask, and use no sandbox"),
+        *(_Spec(f"mode-{mode}", words) for mode, words in MODE_WORDS.items()),
         _Spec("add-folder", "Add a folder to this run…"),
         _Spec("jobs", "Background jobs…"),
         None,

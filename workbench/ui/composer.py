@@ -18,6 +18,7 @@ from workbench.ui.dialogs import choose_file
 from workbench.ui.pending import Checklist, Queue
 from workbench.ui.plain import visible
 from workbench.ui.prompt_edit import PromptEdit
+from workbench.ui.settings.profiles import use_profile
 from workbench.ui.theme import COLUMN_WIDTH, GRID
 from workbench.ui.widgets import (
     STRETCH,
@@ -107,7 +108,7 @@ class Composer(QFrame):
 
     def _pop_up_profiles(self) -> None:
         def use(name: str, checked: bool = False) -> None:
-            desk.tasks.start(desk.use_profile(name))
+            desk.tasks.start(use_profile(desk, name))
 
         desk, set_up = self._desk, self._actions["choose-model"]
         if not desk.settings.profiles:

@@ -15,11 +15,9 @@ from workbench.core.events import Delta, Event, RunFinished, RunStarted
 from workbench.core.home import BUNDLE_SUFFIX, Appearance
 from workbench.core.options import Options
 from workbench.core.settings import (
-    Profile,
     Settings,
     asking_for_everything,
     load_settings,
-    read_object,
     save_settings,
     set_aside_if_wiped,
     without_profile,
@@ -27,9 +25,8 @@ from workbench.core.settings import (
 from workbench.core.summary import Listed
 from workbench.core.takeover import can_take_over, take_over
 from workbench.core.words import count
-from workbench.providers.discovery import Find, discover, preferred
+from workbench.providers.discovery import Find, discover
 from workbench.providers.keys import key_file
-from workbench.providers.registry import remote_model
 from workbench.ui.controller import RunController
 from workbench.ui.loop import Tasks
 from workbench.ui.theme import theme
@@ -48,7 +45,9 @@ class Desk(QObject):
     happened = Signal(object)
     # Of any open run, in front or not.
     tab_changed = Signal(object)
+    # With the tab, of each stored event.
     happened_in = Signal(object, object)
+    # The draft in front has changed.
     typed = Signal()
     # Something that went well, for the status bar to say for a moment.
     told = Signal(str)
@@ -63,17 +62,17 @@ class Desk(QObject):
         self.tasks = Tasks(lambda problem: self.front.report(problem))
         # Set when the window closes, for long work in threads to see.
         self.closing = threading.Event()
-        self._flags = flags
+        self.flags = flags
         self._folder = folder
         notices = [set_aside_if_wiped(path) for path in (engine.home.settings_file, key_file(engine.home))]
         if notices[0]:  # Its rules are lost, and nobody knows what they denied.
-            self._flags = asking_for_everything(flags)
+            self.flags = asking_for_everything(flags)
             notices.append("Every call of a new run asks until Workbench is started again.")
         try:
             self.settings = load_settings(engine.home)
             notices.append(self.settings.notice)
         except SettingsError as error:
-            self.settings, self._flags = Settings(), without_profile(flags)
+            self.settings, self.flags = Settings(), without_profile(flags)
             notices.append(f"{error} Until then, every call asks.")
         engine.services.mcp.watchers.append(self.servers_changed.emit)
         self.finds: list[Find] = []
@@ -93,7 +92,7 @@ class Desk(QObject):
 
     @property
     def new_options(self) -> Options:
-        return self.settings.options_with(self._flags)
+        return self.settings.options_with(self.flags)
 
     @property
     def runs(self) -> list[Listed]:
@@ -132,7 +131,7 @@ class Desk(QObject):
 
     def new_tab(self, folder: Path | None, options: Options) -> RunController:
         tab = RunController(self.engine, folder, options)
-        tab.chosen.update(self._flags)
+        tab.chosen.update(self.flags)
 
         def changed() -> None:
             self.tab_changed.emit(tab)
@@ -273,29 +272,6 @@ class Desk(QObject):
         theme().choose(appearance)
         await self.save(theme=appearance)
 
-    async def _written_profiles(self) -> dict[str, object]:
-        await asyncio.to_thread(load_settings, self.engine.home)  # Names what is wrong with them.
-        return dict(
-            (await asyncio.to_thread(read_object, self.engine.home.settings_file)).get("profiles", {})
-        )
-
-    async def remove_profile(self, name: str) -> None:
-        others = {key: each for key, each in (await self._written_profiles()).items() if key != name}
-        await self.save(profiles=others, **{"provider": ""} if self.settings.provider == name else {})
-
-    async def use_profile(self, name: str, profile: Profile | None = None) -> None:
-        """For new runs from now on, and for the one in front. Given a profile, saves it under that name."""
-        written = await self._written_profiles()
-        if profile:
-            written[name] = profile.model_dump(by_alias=True, exclude_defaults=True)
-        await self.save(provider=name, base_url="", model="", profiles=written)
-        model = self.settings.resolved({"provider": name}, Options())
-        self._flags = {flag: value for flag, value in self._flags.items() if flag not in model}
-        for tab in self.tabs:
-            if not tab.is_tour and (tab is self.front or not tab.run):
-                tab.problem = ""
-                tab.change_options(**model)
-
     async def look_around(self) -> None:
         """Finds out what the status bar and the first banners say."""
         self.offers_takeover = await asyncio.to_thread(can_take_over, self.settings)
@@ -321,23 +297,6 @@ class Desk(QObject):
 
         if not self.front.has_model and not self.front.run:
             self.tasks.start(look())
-
-    async def start_with(self, find: Find) -> None:
-        preset, home = find.preset, self.engine.home
-        options = Options(provider=preset.protocol, base_url=preset.base_url)
-        server = await asyncio.to_thread(remote_model, options, home, self.engine.services.http)
-        if (model := preferred(preset, await server.models())) is None:
-            raise SettingsError(
-                f"{preset.title} lists no model that Workbench would pick; choose one under Set up."
-            )
-        server = await asyncio.to_thread(
-            remote_model, options.changed(model=model.id), home, self.engine.services.http
-        )
-        window, warning = await server.context_window(model.context_window)
-        chosen = {"model": model.id, "context_window": window, "compact": bool(window and warning)}
-        profile = Profile.model_validate(options.model_part() | chosen)
-        await self.use_profile(self.settings.name_for(profile), profile)
-        self.front.report(warning)
 
     async def aclose(self) -> None:
         self.closing.set()

@@ -134,7 +134,6 @@ class Remembering(QObject):
         if saved.run:
             with contextlib.suppress(WorkbenchError):  # Deleted meanwhile, say. Its draft gets a new run.
                 tab = await desk.open_behind(saved.run)
-                tab.keeps_tab = saved.is_kept
         has_draft = bool(saved.draft or saved.attachments)
         is_for_fresh = fresh.folder == folder if fresh.folder else saved.is_front
         if not saved.run and is_for_fresh and not (fresh.run or fresh.draft):
@@ -145,6 +144,7 @@ class Remembering(QObject):
         if tab is None and has_draft:
             tab = desk.new_tab(folder, desk.new_options)
         if tab:
+            tab.keeps_tab |= saved.is_kept
             tab.give_back(saved.draft, await asyncio.to_thread(self._attachments, saved, notices))
         return tab
 

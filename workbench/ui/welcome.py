@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QFrame, QScrollArea
 from workbench.providers.discovery import Find
 from workbench.ui.actions import Actions
 from workbench.ui.desk import Desk
+from workbench.ui.settings.profiles import start_with
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Button, ElidedLabel, Label, column, frame, row
 from workbench.workspace.paths import with_tilde
@@ -75,7 +76,7 @@ class Welcome(QScrollArea):
     def _show_finds(self, finds: list[Find]) -> None:
         def card(find: Find) -> QFrame:
             use = self._actions.local(
-                f"Use {find.preset.title}", lambda: desk.tasks.start(desk.start_with(find))
+                f"Use {find.preset.title}", lambda: desk.tasks.start(start_with(desk, find))
             )
             return _card(
                 find.preset.title, ElidedLabel(find.evidence, "muted"), Button(use, "primary", text="Use it")

@@ -12,7 +12,7 @@ from workbench.core.words import count, one_line
 from workbench.ui.conversation.file_links import FileLinks, file_link
 from workbench.ui.conversation.markdown import LINK_SCHEMES, GrowingMarkdown
 from workbench.ui.conversation.paragraphs import Paragraph, Piece, Span, panel, plain_lines
-from workbench.ui.conversation.sections import CallState, Section
+from workbench.ui.conversation.section import CallState, Section
 from workbench.ui.plain import LONGEST_LINE, safe, visible
 from workbench.workspace.terminal import Styled, styled_lines
 

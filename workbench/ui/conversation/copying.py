@@ -1,20 +1,16 @@
 """Copies a message as it was written, or a block of code as it is shown."""
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QMouseEvent, QTextBlock, QTextCursor
 from PySide6.QtWidgets import QApplication
 
 from workbench.ui.actions import Actions
 from workbench.ui.conversation.document import DECORATION
-from workbench.ui.conversation.sections import Section
+from workbench.ui.conversation.paged_view import PagedView
+from workbench.ui.conversation.section import Section
 from workbench.ui.desk import Desk
 from workbench.ui.plain import unfolded
 from workbench.ui.widgets import Button, named
-
-if TYPE_CHECKING:
-    from workbench.ui.conversation.view import ConversationView
 
 _BUTTON_SIZE = 26
 
@@ -41,7 +37,7 @@ def _is_offer(block: QTextBlock) -> bool:
 
 
 class Copying(QObject):
-    def __init__(self, view: "ConversationView", desk: Desk, actions: Actions) -> None:
+    def __init__(self, view: PagedView, desk: Desk, actions: Actions) -> None:
         super().__init__(view)
         self._view, self._desk = view, desk
         # In the code under the mouse. A cursor moves with the text.

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
 
 from workbench.core.options import MODE_NAMES
 from workbench.core.settings import read_object
+from workbench.ui.actions import MODE_WORDS
 from workbench.ui.desk import Desk
 from workbench.ui.settings.options_page import labelled
 from workbench.ui.settings.page import Page
@@ -17,12 +18,6 @@ from workbench.workspace.editor import open_in_editor
 from workbench.workspace.paths import with_tilde
 
 _THEMES = {"system": "As the system", "light": "Light", "dark": "Dark"}
-_MODES = {
-    "ask": "Ask before edits and commands",
-    "edits": "Apply edits, ask before commands",
-    "plan": "Plan: change nothing until I accept",
-    "auto": "Auto: apply edits, run commands in the sandbox",
-}
 
 
 class GeneralPage(Page):
@@ -32,7 +27,8 @@ class GeneralPage(Page):
         look = self._choice("setting-theme", _THEMES, theme().appearance, desk.choose_theme)
         zoom = self._choice("setting-zoom", {each: f"{each}%" for each in ZOOMS}, theme().zoom, self._zoom)
         now = MODE_NAMES.get(settings.permissions.default_mode, "ask")
-        modes = _MODES | ({} if now in _MODES else {now: "Never ask, and use no sandbox"})
+        # Never asking is not offered as a habit, though the file may choose it.
+        modes = {mode: words for mode, words in MODE_WORDS.items() if mode != "bypass" or mode == now}
         mode = self._choice("setting-mode", modes, now, self._save_mode)
         editor = QLineEdit(
             settings.editor, placeholderText="Empty takes the first one found. myeditor +{line} {file}"

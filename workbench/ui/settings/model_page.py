@@ -20,6 +20,7 @@ from workbench.ui.desk import Desk
 from workbench.ui.plain import visible
 from workbench.ui.settings.options_page import OptionsPage, labelled
 from workbench.ui.settings.page import Page
+from workbench.ui.settings.profiles import remove_profile, use_profile
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Label, column, frame, named, row, tab_widget
 from workbench.workspace.paths import with_tilde
@@ -119,7 +120,7 @@ class ModelPage(Page):
         self._fill(self.desk.settings.options_with({"provider": self.saved.currentData()}))
 
     async def _remove(self, name: str) -> None:
-        await self.desk.remove_profile(name)
+        await remove_profile(self.desk, name)
         if isValid(self):
             self._list_saved()
             self.report(f"{name} is removed. Its server's key is kept.", "muted")
@@ -198,7 +199,7 @@ class ModelPage(Page):
             if isValid(self):
                 self.in_file.show()
             raise
-        await self.desk.use_profile(name, profile)
+        await use_profile(self.desk, name, profile)
         if not self.desk.front.is_tour:
             self.desk.front.change_options(max_cost=profile.max_cost)  # Here a limit can be lifted.
         if isValid(self):
