@@ -6,12 +6,10 @@ import tempfile
 from pathlib import Path
 
 from contents import NAME, SYSTEM_LIBRARIES
+from desktop_files import write_desktop_files
 
 from workbench import __version__
-from workbench.core.resources import RESOURCES
-from workbench.workspace.menu import write_menu_files
 
-_METAINFO = "usr/share/metainfo/local.agent_workbench.workbench.metainfo.xml"
 # Qt does without it where there is no GTK.
 _OPTIONAL = "libqgtk3.so"
 # No maintainer scripts: the desktop's own triggers index the menu, the icons and the file types.
@@ -73,15 +71,14 @@ def make_deb(app: Path, root: Path) -> Path:
     shutil.rmtree(root, ignore_errors=True)
     shutil.copytree(app, root / "usr/lib" / NAME, symlinks=True)
     _drop_system_libraries(root / "usr/lib" / NAME)
-    write_menu_files(root / "usr/share", ["/usr/bin/workbench"])
-    for folder in ("DEBIAN", "usr/bin", "usr/share/metainfo", f"usr/share/doc/{NAME}"):
+    write_desktop_files(root / "usr/share", ["/usr/bin/workbench"])
+    for folder in ("DEBIAN", "usr/bin", f"usr/share/doc/{NAME}"):
         (root / folder).mkdir(parents=True)
     (root / "usr/bin/workbench").symlink_to(f"../lib/{NAME}/workbench")
     (root / f"usr/share/doc/{NAME}/licences").symlink_to(f"../../../lib/{NAME}/licences")
     (root / f"usr/share/doc/{NAME}/copyright").write_text(
         f"The licences of the software that this package holds are in /usr/lib/{NAME}/licences.\n"
     )
-    shutil.copyfile(RESOURCES / "desktop/metainfo.xml", root / _METAINFO)
     architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
     control = _CONTROL.format(
         name=NAME,

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from contents import NAME, ROOT
 from deb import make_deb
+from desktop_files import write_desktop_files
 
 from workbench import __version__
-from workbench.workspace.menu import write_menu_files
 
 DIST, WORK = ROOT / "dist", ROOT / "build"
 
@@ -41,7 +41,7 @@ def make_tarball(app: Path) -> Path:
         return member
 
     shutil.rmtree(share := WORK / "share", ignore_errors=True)
-    write_menu_files(share, ["workbench"])
+    write_desktop_files(share, ["workbench"])
     path = DIST / f"{NAME}-{__version__}-linux-{platform.machine()}.tar.gz"
     with tarfile.open(path, "w:gz", compresslevel=6) as tarball:
         tarball.add(app, NAME, filter=anonymous)
