@@ -26,6 +26,7 @@ from workbench.ui import seat
 from workbench.ui.app import Start, opened_window
 from workbench.ui.faults import reporting_faults
 from workbench.ui.theme import theme
+from workbench.ui.window import MainWindow
 from workbench.workspace.attachments import Attachment
 
 
@@ -95,6 +96,75 @@ async def test_tabs_drafts_and_layout_come_back(loop_factory, home, folder, othe
         app = await Driver(window).ready()
         assert (app.front.folder, app.front.draft) == (other, "Not sent.")
         assert [tab.draft for tab in window.desk.tabs] == ["To the first.", "To the second.", "Not sent."]
+
+
+async def left_with_a_draft(home, folder):
+    async with opened_window(home, Start(folder)) as window:
+        app = await Driver(window).ready()
+        app.type("Only plan this.")
+        app.front.attachments.append(Attachment("private.txt", "text/plain", b"private"))
+        await app.do("mode-plan")
+
+
+async def test_a_prompt_and_flags_leave_a_restored_draft_alone(open_window, home, folder, server):
+    await left_with_a_draft(home, folder)
+    flags = {"base_url": server.url, "model": "mock", "mode": "bypass", "allow": ["Bash"]}
+    app = await open_window(prompt="Something else", flags=flags)
+    await app.finished()
+    kept = app.window.desk.tabs[0]
+    assert (b"private" in server.bodies[0], app.front.draft) == (False, "")
+    assert (kept.draft, len(kept.attachments), kept.options.mode, kept.options.allow) == (
+        "Only plan this.",
+        1,
+        "plan",
+        (),
+    )
+
+
+async def test_trust_is_never_given_to_a_remembered_folder(open_window, home, folder):
+    (folder / ".mcp.json").write_text('{"mcpServers": {"a": {"command": "true"}}}')
+    await left_with_a_draft(home, folder)
+    app = await open_window(folder=None, trust=True)
+    assert [(tab.folder, tab.options.trusted) for tab in app.window.desk.tabs] == [(folder, ""), (None, "")]
+
+
+async def test_a_folder_from_outside_gets_neither_the_draft_nor_the_flags(open_window, folder, other, server):
+    app = await open_window(flags={"base_url": server.url, "model": "mock", "mode": "bypass"})
+    app.type("Delete the old files.")
+    await app.window.desk.open_path(other)
+    assert [(tab.folder, tab.draft, tab.options.mode, tab.has_model) for tab in app.window.desk.tabs] == [
+        (folder, "Delete the old files.", "bypass", True),
+        (other, "", "ask", True),
+    ]
+
+
+async def test_a_plain_start_asks_again_what_was_waiting(loop_factory, home, folder, server):
+    server.script(write("a", "b"))
+    async with opened_window(home, Start(folder, {"base_url": server.url, "model": "mock"}, "Go")) as window:
+        await Driver(window).asked()
+    async with opened_window(home, Start(is_plain=True)) as window:
+        await Driver(window).do("approve")
+        await until((folder / "a").exists)
+
+
+async def test_a_later_window_takes_the_seat_and_the_drafts(open_window, home, folder, other):
+    async with opened_window(home, Start(other)) as window:
+        (await Driver(window).ready()).type("Of the first.")
+        later = await open_window()
+        later.type("Of the second.")
+    later.window.activated.emit()
+    await until(lambda: "Of the second." in home.window_file.read_text())
+    assert "Of the first." in home.window_file.read_text()
+
+
+async def test_what_was_typed_into_a_window_closed_while_loading_is_kept(loop_factory, home, folder):
+    window = MainWindow("system")
+    QTest.keyClicks(window.edit, "Sent early.")
+    QTest.keyClick(window.edit, Qt.Key.Key_Return)
+    window.close()
+    async with opened_window(home, Start(folder), window):
+        await window.desk.tasks.finish()
+    assert [tab["draft"] for tab in json.loads(home.window_file.read_text())["tabs"]] == ["Sent early."]
 
 
 KILLED = """
@@ -182,9 +252,13 @@ async def test_quitting_with_work_running_asks_once(open_window, server):
     assert app.window.is_closed
 
 
-async def test_a_waiting_question_does_not_hold_up_quitting(open_window):
+async def test_a_waiting_question_holds_up_quitting_only_with_choices_to_lose(open_window):
     app = await open_window(write("a", "b"), prompt="Go")
-    await app.asked()
+    await app.do("toggle-hunk")
+    await app.do("quit")
+    assert "without your ticks and notes" in app.labels
+    app.click("Cancel")
+    await app.do("toggle-hunk")
     await app.do("quit")
     assert app.window.is_closed
 

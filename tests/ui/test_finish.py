@@ -94,7 +94,7 @@ async def test_settings_keep_comments_and_unknown_keys_or_say_why_not(open_windo
     home.settings_file.write_text(broken := '{"theme": }')
     app["setting-notify"].click()
     await until(lambda: "settings.json, line 1" in app.labels)
-    assert home.settings_file.read_text() == broken
+    assert (home.settings_file.read_text(), app["setting-notify"].isChecked()) == (broken, False)
 
 
 async def test_a_saved_model_can_be_removed(open_window, home, server):
@@ -152,6 +152,45 @@ async def test_find_unfolds_thoughts_and_results(open_window, folder):
         "ärger",
         "Ärger",
     ]
+
+
+async def test_find_sees_a_reply_that_streams_and_escape_does_not_stop_it(open_window, server):
+    app = await open_window(["A **big** apple, a big apple.", gate := server.gate()], prompt="Go")
+    await app.shows("apple.")
+    await app.do("find")
+    app.type("big apple")
+    await until(lambda: "1 of 1 message (2/2)" in app.labels)
+    await app.do("focus-composer")
+    app.press(Qt.Key.Key_Escape)
+    assert (app["conversation-find"].isVisible(), app.front.is_busy) == (False, True)
+    gate.set()
+    await app.finished()
+
+
+async def test_saving_limits_keeps_what_was_edited_by_hand_and_takes_no_flag(open_window, home, server):
+    save_settings(home, limits={"maxTurns": 40})
+    app = await open_window(flags={"base_url": server.url, "model": "mock", "max_calls": 2})
+    await app.do("limits")
+    save_settings(home, limits={"maxTurns": 5, "maxCost": 2})
+    app["limit-max_minutes"].setText("3")
+    app.click("Save")
+    await until(lambda: "Saved" in app.labels)
+    assert json.loads(home.settings_file.read_text()) == {
+        "limits": {"maxTurns": 5, "maxCost": 2, "maxMinutes": 3}
+    }
+    assert (app.front.options.max_turns, app.front.options.max_calls) == (5, 2)
+
+
+async def test_an_edit_by_hand_holds_once_the_window_is_back_in_front(open_window, home):
+    app = await open_window()
+    for text, holds in (
+        ('{"theme": }', lambda: "line 1" in app.labels),
+        ('{"permissions": {"defaultMode": "plan"}}', lambda: app.front.options.mode == "plan"),
+    ):
+        home.settings_file.write_text(text)
+        app.window.activated.emit()
+        await until(holds)
+    assert "line 1" not in app.labels
 
 
 async def test_a_message_and_a_code_block_are_copied_exactly(open_window):

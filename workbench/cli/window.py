@@ -34,7 +34,8 @@ def open_window(arguments: argparse.Namespace) -> int:
         message = f"Qt cannot be loaded ({error}); install that library, or use `workbench run`."
         raise InvalidOperationError(message) from None
     seat = Seat(home)
-    if not has_wishes and not arguments.new_window and seat.hand_over(bundle or folder):
+    may_hand_over, was_taken = not has_wishes and not arguments.new_window, seat.seems_taken
+    if may_hand_over and was_taken and seat.hand_over(bundle or folder):
         return 0
 
     def prepare() -> None:
@@ -43,6 +44,9 @@ def open_window(arguments: argparse.Namespace) -> int:
 
     window = first_window(home)
     load_behind(window, prepare)
+    # Another launch of the same moment may have got the seat.
+    if may_hand_over and not was_taken and not window.has_typing and seat.hand_over(bundle or folder):
+        return 0
     from workbench.ui.app import Start, run_app
 
     asked = arguments.prompt, arguments.resume, arguments.tour, arguments.trust

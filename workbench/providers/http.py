@@ -31,9 +31,15 @@ class WholeBody(bytes):
     """The answer of a server that did not stream."""
 
 
-def _new_client() -> "httpx.AsyncClient":
-    import anyio._backends._asyncio  # noqa: F401  Else the first request imports these on the window's thread.
+def import_http() -> None:
+    """For a thread. Else the first request would import these on the window's."""
+    import anyio._backends._asyncio  # noqa: F401
     import httpcore  # noqa: F401
+    import httpx  # noqa: F401
+
+
+def _new_client() -> "httpx.AsyncClient":
+    import_http()
     import httpx
     import truststore
 

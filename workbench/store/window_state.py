@@ -11,6 +11,7 @@ from pydantic import Field
 from workbench.core.errors import StorageError, cause_of
 from workbench.core.home import Home
 from workbench.core.model import Frozen
+from workbench.core.options import Mode
 from workbench.core.settings import set_aside, write_private
 
 
@@ -27,6 +28,8 @@ class SavedTab(Frozen):
     folder: str | None = None
     draft: str = ""
     attachments: tuple[SavedAttachment, ...] = ()
+    # Where no log holds it yet.
+    mode: Mode | None = None
     is_front: bool = False
     is_kept: bool = False
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from workbench.agent.engine import Engine
 from workbench.core.home import Home
+from workbench.providers.http import import_http
 from workbench.tools.built_in import BUILT_IN
 from workbench.ui.conversation.markdown import parser
 from workbench.ui.desk import Desk
@@ -21,6 +22,7 @@ from workbench.ui.loop import new_loop
 from workbench.ui.panels import Panels
 from workbench.ui.quitting import ask_before_quitting
 from workbench.ui.remembering import Remembering
+from workbench.ui.restoring import Wish
 from workbench.ui.seat import Launches, Seat
 from workbench.ui.window import MainWindow
 from workbench.workspace.folder_setup import read_setup
@@ -53,9 +55,10 @@ def run_app(home: Home, start: Start, window: MainWindow, seat: Seat) -> int:
                 for number in (signal.SIGINT, signal.SIGTERM):
                     asyncio.get_running_loop().add_signal_handler(number, closed.set)
             with reporting_faults(window.desk, window):
-                await closed.wait()
+                await (window.desk.tasks.finish() if window.is_closed else closed.wait())
 
-    if not window.is_closed:
+    # If it was closed while it loaded, what was typed is still to be saved.
+    if not window.is_closed or window.has_typing:
         with asyncio.Runner(loop_factory=new_loop) as runner:
             runner.run(until_closed())
     return 0
@@ -66,31 +69,43 @@ async def opened_window(
     home: Home, start: Start, window: MainWindow | None = None, seat: Seat | None = None
 ) -> AsyncIterator[MainWindow]:
     window, seat = window or MainWindow(home.appearance(), saved_layout(home)), seat or Seat(home)
-    is_first = seat.take()
     desk = Desk(Engine(home, attended=True), start.folder, start.flags)
     docks = Panels(window, desk).docks
-    ask_before_quitting(desk, window, keeps_drafts=is_first)
     remembering = Remembering(desk, docks.layout, window)
+    ask_before_quitting(desk, window, lambda: remembering.is_on)
     remembering.watch(window, docks.runs, docks.events)
     docks.dragged.connect(remembering.save_soon)
     launches = Launches(home, window)
     launches.arrived.connect(partial(_launched_again, window))
 
-    async def begin() -> None:
-        if is_first:
-            sends = bool(start.prompt or window.queued)
-            await remembering.restore(returns_to_front=start.is_plain and not sends)
-            launches.start()
-        await _begin(window, start)
+    is_seated = False
 
-    window.show()
+    async def sit_down(wish: Wish) -> None:
+        """A later window takes the seat once the first has left it."""
+        nonlocal is_seated
+        if not is_seated and not desk.closing.is_set() and seat.take():
+            is_seated = True
+            await remembering.start(wish)
+            launches.start()
+
+    async def begin() -> None:
+        sends = start.prompt or window.queued
+        await sit_down("left alone" if sends else "as it was" if start.is_plain else "this folder")
+        window.activated.connect(lambda: desk.tasks.start(sit_down("left alone")))
+        if window.is_closed:
+            desk.front.give_back("\n\n".join(window.queued))
+        else:
+            await _begin(window, start)
+
+    window.setVisible(not window.is_closed)
     desk.tasks.start(begin())
     try:
         yield window
     finally:
         window.quit()
-        await remembering.stop()
         launches.stop()
+        desk.closing.set()
+        await remembering.stop()
         seat.leave()
         await desk.aclose()
         window.deleteLater()
@@ -119,14 +134,17 @@ async def _begin(window: MainWindow, start: Start) -> None:
     desk.look_for_models()
     desk.tasks.start(desk.look_around())
     if prompt := "\n\n".join(filter(None, [start.prompt, *window.queued])):
+        # What a restored run had attached belongs to its own draft.
+        held, front.attachments = (front.attachments, []) if start.resume else ([], front.attachments)
         typed, front.draft = front.draft, prompt
         desk.changed.emit()
         window.commands["send"].trigger()
+        front.attachments += held
         if not start.tour:
             front.draft = "\n\n".join(filter(None, [front.draft, typed]))
             desk.changed.emit()
     elif (
-        start.resume
+        (start.resume or start.is_plain)
         and front.run
         and front.can_resume
         and await asyncio.to_thread(front.run.log.has_open_question)
@@ -140,10 +158,9 @@ async def _begin(window: MainWindow, start: Start) -> None:
 
 def _warm_up() -> None:
     """Prepares what the first request, reply and diff need, while the user is still typing."""
-    import httpcore  # noqa: F401
-    import httpx  # noqa: F401
     import markdown_it.tree  # noqa: F401
     import rapidfuzz  # noqa: F401
 
+    import_http()
     parser()
     sum(tool.weight for tool in BUILT_IN)

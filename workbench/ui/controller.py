@@ -106,6 +106,15 @@ class RunController(QObject):
         return self.is_tour or bool(self.options.base_url and self.options.model)
 
     @property
+    def has_draft(self) -> bool:
+        """The tour's own prompt is none."""
+        return bool(self.draft.strip() or self.attachments) and not (self.is_tour and not self.run)
+
+    @property
+    def is_unsent(self) -> bool:
+        return not (self.run or self.is_tour or self.is_starting)
+
+    @property
     def status(self) -> ev.Status | None:
         return self.run.summary.status if self.run else None
 
@@ -143,6 +152,14 @@ class RunController(QObject):
                 self.chosen.update(changes)
         except WorkbenchError as error:
             self.problem = str(error)
+        self.changed.emit()
+
+    def follow(self, before: Options, after: Options) -> None:
+        """Takes on a change of the settings, in all that the user has not chosen for this run."""
+        changes = {
+            name: new for name, new in after if new != getattr(before, name) and name not in self.chosen
+        }
+        self._options = self._options.changed(**changes)
         self.changed.emit()
 
     def add_folder(self, folder: Path) -> None:

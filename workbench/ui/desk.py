@@ -36,6 +36,10 @@ from workbench.workspace.sandbox import SandboxState
 _MOST_RECENT = 10
 
 
+def _unreadable(error: SettingsError) -> str:
+    return f"{error} Until then, every call asks."
+
+
 class Desk(QObject):
     """Passes on the signals of the run in front, so that widgets need to know no other."""
 
@@ -62,7 +66,7 @@ class Desk(QObject):
         self.tasks = Tasks(lambda problem: self.front.report(problem))
         # Set when the window closes, for long work in threads to see.
         self.closing = threading.Event()
-        self.flags = flags
+        self.flags, self.settings_problem = flags, ""
         self._folder = folder
         notices = [set_aside_if_wiped(path) for path in (engine.home.settings_file, key_file(engine.home))]
         if notices[0]:  # Its rules are lost, and nobody knows what they denied.
@@ -73,7 +77,8 @@ class Desk(QObject):
             notices.append(self.settings.notice)
         except SettingsError as error:
             self.settings, self.flags = Settings(), without_profile(flags)
-            notices.append(f"{error} Until then, every call asks.")
+            self.settings_problem = _unreadable(error)
+            notices.append(self.settings_problem)
         engine.services.mcp.watchers.append(self.servers_changed.emit)
         self.finds: list[Find] = []
         # None until it has been probed.
@@ -93,6 +98,16 @@ class Desk(QObject):
     @property
     def new_options(self) -> Options:
         return self.settings.options_with(self.flags)
+
+    @property
+    def cautious_options(self) -> Options:
+        """For a folder that the command line was not about: without the flags that allow more."""
+        granting = {"allow", "added_folders"} | (
+            {"mode"} if self.flags.get("mode") not in ("ask", "plan") else set()
+        )
+        return self.settings.options_with(
+            {name: each for name, each in self.flags.items() if name not in granting}
+        )
 
     @property
     def runs(self) -> list[Listed]:
@@ -163,7 +178,7 @@ class Desk(QObject):
             self._folder = tab.folder
             self.recent_folders = list(dict.fromkeys([tab.folder, *self.recent_folders]))[:_MOST_RECENT]
         for other in list(self.tabs) if tidies else ():
-            if other is not tab and not (other.keeps_tab or (other.draft and not other.is_tour)):
+            if other is not tab and not (other.keeps_tab or other.has_draft):
                 self.tasks.start(self.close(other))
         tab.look_at_folder()
         self.switched.emit()
@@ -189,13 +204,20 @@ class Desk(QObject):
     def tab_of(self, run_id: str) -> RunController | None:
         return next((tab for tab in self.tabs if tab.run and tab.run.log.id == run_id), None)
 
-    def new_run(self, folder: Path | None = None) -> None:
-        unsent = [tab for tab in self.tabs if not (tab.run or tab.is_tour or tab.is_starting)]
-        # A draft behind the front was written for its own folder.
-        free = (tab for tab in unsent if tab is self.front or not tab.draft or folder in (None, tab.folder))
-        tab = min(
-            free, key=lambda tab: (tab.folder != folder, tab is not self.front), default=None
-        ) or self.new_tab(self._folder, self.new_options)
+    def new_run(self, folder: Path | None = None, *, is_from_outside: bool = False) -> None:
+        """A draft was written for its folder, so only the user in front of it takes it to another."""
+
+        def is_free(tab: RunController) -> bool:
+            is_moved = folder not in (None, tab.folder) and tab.folder is not None
+            if is_from_outside:
+                return not (is_moved and (tab.has_draft or tab.options != self.cautious_options))
+            return tab is self.front or not (is_moved and tab.has_draft)
+
+        free = [tab for tab in self.tabs if tab.is_unsent and is_free(tab)]
+        tab = min(free, key=lambda tab: (tab.folder != folder, tab is not self.front), default=None)
+        tab = tab or self.new_tab(
+            self._folder, self.cautious_options if is_from_outside else self.new_options
+        )
         if folder:
             tab.set_folder(folder.resolve())
         self.bring(tab)
@@ -242,7 +264,7 @@ class Desk(QObject):
         if path.suffix == BUNDLE_SUFFIX and await asyncio.to_thread(path.is_file):
             await self.import_runs(path)
         else:
-            self.new_run(await asyncio.to_thread(existing_folder, path))
+            self.new_run(await asyncio.to_thread(existing_folder, path), is_from_outside=True)
 
     async def import_runs(self, path: Path) -> None:
         report = await self.engine.import_runs(path, self.new_options)
@@ -266,7 +288,29 @@ class Desk(QObject):
 
     async def save(self, **changes: object) -> None:
         async with self._saving:
-            self.settings = await asyncio.to_thread(save_settings, self.engine.home, **changes)
+            self._take(await asyncio.to_thread(save_settings, self.engine.home, **changes))
+
+    async def read_settings_again(self) -> None:
+        """They may have been edited by hand."""
+        async with self._saving:
+            known = self.settings_problem
+            try:
+                settings = await asyncio.to_thread(load_settings, self.engine.home)
+                self.settings_problem, is_changed = "", settings != self.settings
+                if settings.theme != self.settings.theme:
+                    theme().choose(settings.theme)
+                self._take(settings)
+            except SettingsError as error:
+                self.settings_problem, is_changed = _unreadable(error), False
+            if self.settings_problem != known or (is_changed and self.settings.notice):
+                self.front.report(self.settings_problem or self.settings.notice)
+
+    def _take(self, settings: Settings) -> None:
+        before, after = self.new_options, settings.options_with(self.flags)
+        self.settings = settings
+        for tab in self.tabs if before != after else ():
+            if tab.is_unsent:
+                tab.follow(before, after)
 
     async def choose_theme(self, appearance: Appearance) -> None:
         theme().choose(appearance)

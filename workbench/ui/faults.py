@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from PySide6.QtCore import qVersion
+from PySide6.QtCore import Qt, qVersion
 from PySide6.QtWidgets import QApplication, QDialog, QPushButton, QWidget
 
 from workbench.agent.fault_report import fault_report
@@ -24,11 +24,12 @@ _ADVICE = (
 
 
 class FaultDialog(QDialog):
-    """Not modal, so that Stop stays within reach."""
+    """Not modal, so that Stop stays within reach and typing goes on."""
 
     def __init__(self, parent: QWidget, report: str) -> None:
         super().__init__(parent)
         new_dialog(self, "fault-dialog", "Something went wrong")
+        self.setAttribute(Qt.WidgetAttribute.WA_ShowWithoutActivating)
         text = named(CodeView("The report", "code"), "fault-report")
         text.show_text(report)
         close, copy = (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from PySide6.QtCore import QEvent, QObject, QPoint, Qt
+from PySide6.QtCore import QEvent, QObject, QPoint, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import QFrame, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
@@ -11,7 +11,7 @@ from workbench.ui.actions import keys_of, words_of
 from workbench.ui.theme import GRID, theme
 from workbench.ui.widgets import Label, LineInput, column, named
 
-_WIDTH, _HEIGHT = 76 * GRID, 48 * GRID
+_WIDTH, _ROW_HEIGHT, _MOST_ROWS = 76 * GRID, 28, 12
 _STEPS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
@@ -27,7 +27,12 @@ def _fitting(typed: str, listed: Sequence[tuple[str, QAction]]) -> list[tuple[st
 
     def rank(entry: tuple[str, QAction]) -> tuple[bool, ...]:
         words = words_of(entry[1]).casefold()
-        return entry[1].isEnabled(), words.startswith(typed), all(start.search(words) for start in starts)
+        return (
+            entry[1].isEnabled(),
+            words == typed,
+            words.startswith(typed),
+            all(start.search(words) for start in starts),
+        )
 
     return sorted(found, key=rank, reverse=True)
 
@@ -55,8 +60,8 @@ class Palette(QFrame):
         self._typed.escaped.connect(self.close)
         self._typed.installEventFilter(self)
         self._list.itemClicked.connect(self._run)
+        self.setFixedWidth(_WIDTH)
         self._fill("")
-        self.resize(_WIDTH, _HEIGHT)
         self.move(window.mapToGlobal(QPoint((window.width() - _WIDTH) // 2, 9 * GRID)))
         self._typed.setFocus()
 
@@ -66,13 +71,17 @@ class Palette(QFrame):
         self._list.clear()
         for menu, action in found:
             item = QTreeWidgetItem(self._list, [words_of(action), keys_of(action), menu])
+            item.setSizeHint(0, QSize(GRID, _ROW_HEIGHT))
             item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
             for index in range(3):
                 item.setForeground(index, theme()["text" if action.isEnabled() and not index else "muted"])
             if not action.isEnabled():
                 item.setText(1, "not now")
         self._list.setCurrentIndex(self._list.model().index(0, 0))
+        self._list.setVisible(bool(found))
+        self._list.setFixedHeight(min(len(found), _MOST_ROWS) * _ROW_HEIGHT + 2)
         self._nothing.say("" if found else "No command has those words. Try fewer.")
+        self.adjustSize()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         is_step = (

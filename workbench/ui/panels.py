@@ -148,7 +148,7 @@ class Panels(QObject):
 
     def _refresh(self) -> None:
         front = self.desk.front
-        self._badge.setVisible(front.is_tour)
+        self._badge.setVisible(front.is_tour and len(self.desk.tabs) == 1)
         self._history.setVisible(front.run is not None)
         title = f"{front.title} (scripted model)" if front.is_tour else front.title
         self._window.setWindowTitle(f"{visible(title).replace('[*]', '[*][*]')} – Workbench")
@@ -158,3 +158,4 @@ class Panels(QObject):
     def _look_again(self) -> None:
         self.desk.reload()
         self.desk.front.look_at_folder()
+        self.desk.tasks.start(self.desk.read_settings_again())

@@ -1,4 +1,6 @@
-"""Asks once before a quit that would stop work or lose a draft."""
+"""Asks once before a quit that would stop work or lose some. A question that waits is asked again."""
+
+from collections.abc import Callable
 
 from PySide6.QtWidgets import QDialog
 from shiboken6 import isValid
@@ -10,25 +12,26 @@ from workbench.ui.window import MainWindow
 
 
 def _losses(desk: Desk, keeps_drafts: bool) -> str:
-    """A question that waits is none: it is asked again."""
     runs = sum(not tab.is_idle and tab.status != "waiting" for tab in desk.tabs)
     jobs = sum(len(tab.run.jobs.running) for tab in desk.tabs if tab.run)
-    has_draft = any(tab.draft.strip() and not tab.is_tour for tab in desk.tabs)
+    has_draft = any(tab.has_draft for tab in desk.tabs)
+    has_choices = any(tab.review and tab.review.is_question and tab.review.is_touched for tab in desk.tabs)
     losses = [
         f"Quitting stops {count(runs, 'run')} at work, which you can resume later." * bool(runs),
         f"It ends {count(jobs, 'background job')}." * bool(jobs),
+        "A question that waits is asked again, but without your ticks and notes." * has_choices,
         "Only the first window keeps unsent messages, so yours will be lost."
         * (has_draft and not keeps_drafts),
     ]
     return " ".join(filter(None, losses))
 
 
-def ask_before_quitting(desk: Desk, window: MainWindow, *, keeps_drafts: bool) -> None:
+def ask_before_quitting(desk: Desk, window: MainWindow, keeps_drafts: Callable[[], bool]) -> None:
     asked: QDialog | None = None
 
     def may_close() -> bool:
         nonlocal asked
-        losses = _losses(desk, keeps_drafts)
+        losses = _losses(desk, keeps_drafts())
         if losses and not (asked and isValid(asked) and asked.isVisible()):
             asked = confirm(window, "Quit Workbench?", losses, "Quit", window.quit)
         return not losses

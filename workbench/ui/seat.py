@@ -29,6 +29,11 @@ class Seat:
         self._lock = QLockFile(str(home.data / "window.lock"))
         self._lock.setStaleLockTime(0)  # Only the death of its holder frees it.
 
+    @property
+    def seems_taken(self) -> bool:
+        """Taking the lock waits for the disk, which the first paint should not."""
+        return os.path.exists(self._lock.fileName())
+
     def take(self) -> bool:
         with contextlib.suppress(OSError):
             self._home.data.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -40,8 +45,7 @@ class Seat:
 
     def hand_over(self, path: Path | None) -> bool:
         """Whether an open window has taken this launch, with its folder or bundle."""
-        # Taking the lock waits for the disk, which the first paint should not.
-        if not os.path.exists(self._lock.fileName()) or self.take():
+        if self.take():
             return False
         letter = _mailbox(self._home) / f"{os.getpid()}-{time.time_ns()}.json"
         token = os.environ.get("XDG_ACTIVATION_TOKEN", "")

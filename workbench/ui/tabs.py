@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QSizePolicy, QTabBar
+from PySide6.QtWidgets import QSizePolicy, QTabBar, QToolButton
 
 from workbench.core.words import one_line
 from workbench.ui.actions import Actions
@@ -13,18 +13,25 @@ from workbench.ui.desk import Desk
 from workbench.ui.dialogs import confirm
 from workbench.ui.plain import tooltip, visible
 from workbench.ui.status import STATUSES
-from workbench.ui.theme import theme
+from workbench.ui.theme import GRID, theme
 from workbench.ui.widgets import Button, named
 
 _SIDE = QTabBar.ButtonPosition.RightSide
+_NARROWEST_TAB = 19 * GRID
+
+
+def _title(tab: RunController) -> str:
+    return f"New in {tab.folder.name}" if tab.folder and not tab.run else tab.title
 
 
 class RunTabs(QTabBar):
     def __init__(self, desk: Desk, actions: Actions) -> None:
         super().__init__(
-            drawBase=False, expanding=False, usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight
+            drawBase=False, expanding=False, usesScrollButtons=True, elideMode=Qt.TextElideMode.ElideRight
         )
         named(self, "tabs", "Open runs")
+        for button, words in zip(self.findChildren(QToolButton), ("Earlier tabs", "Later tabs"), strict=True):
+            button.setAccessibleName(words)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.setMinimumWidth(1)
         self._desk, self._actions = desk, actions
@@ -35,6 +42,11 @@ class RunTabs(QTabBar):
         self.currentChanged.connect(self._bring)
         for signal in (desk.changed, desk.tab_changed, theme().changed):
             signal.connect(self._refresh)
+
+    def minimumTabSizeHint(self, index: int) -> QSize:
+        """Narrower than this, a tab says nothing, and it is better to scroll."""
+        whole = self.tabSizeHint(index)
+        return QSize(min(whole.width(), _NARROWEST_TAB), whole.height())
 
     def _step(self, step: int) -> None:
         self._bring((self.currentIndex() + step) % self.count())
@@ -57,7 +69,7 @@ class RunTabs(QTabBar):
             )
         elif tab.run and tab.run.jobs.running:
             confirm(self, "Close this run?", "Closing stops its background jobs.", "Stop and close", close)
-        elif tab.draft.strip() and not tab.is_tour:
+        elif tab.has_draft:
             confirm(
                 self, "Close this tab?", "The message that you have not sent will be lost.", "Close", close
             )
@@ -66,7 +78,7 @@ class RunTabs(QTabBar):
 
     def _refresh(self) -> None:
         tabs = self._desk.tabs
-        wanted: list[tuple[str, object, str]] = [(tab.title, tab.status, theme().name) for tab in tabs]
+        wanted: list[tuple[str, object, str]] = [(_title(tab), tab.status, theme().name) for tab in tabs]
         with QSignalBlocker(self):
             while self.count() > len(tabs):
                 self.removeTab(self.count() - 1)
@@ -91,7 +103,7 @@ class RunTabs(QTabBar):
 
     def _show(self, index: int, tab: RunController) -> None:
         words, icon, colour = STATUSES[tab.status] if tab.status else ("", "plus", "muted")
-        text = "Needs you: " * (tab.status == "waiting") + visible(one_line(tab.title, 60))
+        text = "Needs you: " * (tab.status == "waiting") + visible(one_line(_title(tab), 60))
         self.setTabText(index, text.replace("&", "&&"))
         self.setTabIcon(index, theme().icon(icon, colour))
-        self.setTabToolTip(index, tooltip(f"{tab.title}\n{words}".strip()))
+        self.setTabToolTip(index, tooltip(f"{_title(tab)}\n{words}".strip()))

@@ -56,7 +56,10 @@ class _FontFollower(QObject):
         self._follow()
 
     def _follow(self) -> None:
-        self._widget.setFont(theme().code_font if self._is_code else theme().prose_font)
+        font = theme().code_font if self._is_code else theme().prose_font
+        self._widget.setFont(font)
+        if isinstance(self._widget, QAbstractScrollArea):  # Which draws a placeholder in a font of its own.
+            self._widget.viewport().setFont(font)
 
 
 def zooming(widget: W, *, is_code: bool = True) -> W:

@@ -81,6 +81,10 @@ class MainWindow(QMainWindow):
         self.restoreGeometry(QByteArray.fromHex(layout.geometry.encode(errors="replace")))
         self.edit.setFocus()
 
+    @property
+    def has_typing(self) -> bool:
+        return bool(self.queued or exact_text(self.edit).strip() or self._attached)
+
     def _queue(self) -> None:
         self.queued.append(exact_text(self.edit))
         self.edit.clear()

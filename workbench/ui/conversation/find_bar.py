@@ -2,17 +2,19 @@
 
 import asyncio
 
-from PySide6.QtCore import QTimer
-from PySide6.QtGui import QTextCharFormat, QTextCursor
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QKeySequence, QShortcut, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QTextEdit
 
 from workbench.core.words import count
+from workbench.store.log import END
 from workbench.store.search import messages_holding
 from workbench.ui.actions import Actions
 from workbench.ui.conversation.view import ConversationView
 from workbench.ui.desk import Desk
 from workbench.ui.finder import Finder
 from workbench.ui.theme import theme
+from workbench.ui.widgets import set_look
 from workbench.workspace.worker import in_worker
 
 _TYPING_MILLISECONDS = 150
@@ -31,6 +33,8 @@ class FindBar(Finder):
         self._typing.timeout.connect(lambda: self._start(0))
         self.stepped.connect(lambda step: self._start(step) if step else self._typing.start())
         self.closed.connect(self._end)
+        # Else Esc outside the bar would stop the run.
+        QShortcut(QKeySequence(Qt.Key.Key_Escape), self, self.end)
         view.laid_out.connect(self._mark)
         desk.switched.connect(self._forget)
         actions.bind("find", self._begin, lambda: desk.front.run)
@@ -54,6 +58,7 @@ class FindBar(Finder):
     def _end(self) -> None:
         self._forget()
         self._view.setExtraSelections([])
+        set_look(self._view, "finding", False)
         self._view.setFocus()
 
     def _start(self, step: int) -> None:
@@ -82,23 +87,38 @@ class FindBar(Finder):
                 self._searched = searched
             if not is_wanted():
                 return
-            if not self._matches:
-                self.found.setText("No match" * bool(text))
-            elif is_new or not step or not self._step_within(step):
-                at = len(self._matches) - 1 if is_new or not step else self._neighbour(step)
-                await front.reveal(self._matches[at])
-                if is_wanted():
-                    self._view.lay_out()
-                    if occurrences := self._in_chosen():
-                        self._view.show_cursor(occurrences[0 if step > 0 and not is_new else -1])
-                    self.found.setText(f"{at + 1} of {count(len(self._matches), 'message')}")
+            matches, starts_over = self._with_laid_out(), is_new or not step
+            if matches and (starts_over or not self._step_within(step)):
+                await front.reveal(
+                    matches[max(matches) if starts_over else self._neighbour(sorted(matches), step)]
+                )
+                if not is_wanted():
+                    return
+                self._view.lay_out()
+                if occurrences := self._in_chosen():
+                    self._view.show_cursor(occurrences[0 if step > 0 and not starts_over else -1])
+            self.found.setText(self._place_among(sorted(matches)) if matches else "No match" * bool(text))
             self._mark()
 
-    def _neighbour(self, step: int) -> int:
+    def _with_laid_out(self) -> dict[int, list[int]]:
+        """By its `seq`. The log lacks what still streams, and has Markdown's marks between the words."""
+        shown = [section.seq or END for section, *ends in self._view.extents() if self._occurrences(*ends)]
+        return {seq: [seq] for seq in shown} | {each[0]: each for each in self._matches}
+
+    @property
+    def _chosen_seq(self) -> int:
         chosen = self._desk.front.sections.chosen
-        here, starts = (chosen and chosen.seq) or 0, [each[0] for each in self._matches]
-        beyond = [index for index, seq in enumerate(starts) if (seq - here) * step > 0]
-        return (beyond or list(range(len(starts))))[0 if step > 0 else -1]
+        return (chosen.seq or END) if chosen else 0
+
+    def _neighbour(self, seqs: list[int], step: int) -> int:
+        beyond = [seq for seq in seqs if (seq - self._chosen_seq) * step > 0]
+        return (beyond or seqs)[0 if step > 0 else -1]
+
+    def _place_among(self, seqs: list[int]) -> str:
+        here, within = self._view.textCursor().selectionStart(), self._in_chosen()
+        message = f"{sum(seq <= self._chosen_seq for seq in seqs)} of {count(len(seqs), 'message')}"
+        place = sum(each.selectionStart() <= here for each in within)
+        return message + f" ({place}/{len(within)})" * (len(within) > 1)
 
     def _occurrences(self, start: int, end: int) -> list[QTextCursor]:
         found: list[QTextCursor] = []
@@ -123,6 +143,7 @@ class FindBar(Finder):
     def _mark(self) -> None:
         if self.isHidden():
             return
+        set_look(self._view, "finding", True)
         form, marks = QTextCharFormat(), []
         form.setBackground(theme()["match"])
         form.setForeground(theme()["text"])

@@ -126,7 +126,7 @@ class PagedView(QTextBrowser):
         self.laid_out.emit()
 
     def extent_of(self, wanted: Section | None) -> tuple[int, int] | None:
-        return next(((start, end) for section, start, end in self._extents() if section is wanted), None)
+        return next(((start, end) for section, start, end in self.extents() if section is wanted), None)
 
     def area_of(self, block: QTextBlock) -> QRectF:
         """In the viewport."""
@@ -139,7 +139,7 @@ class PagedView(QTextBrowser):
         bar = self.verticalScrollBar()
         bar.setValue(bar.value() + self.cursorRect(cursor).top() - self.viewport().height() // 4)
 
-    def _extents(self) -> Iterator[tuple[Section, int, int]]:
+    def extents(self) -> Iterator[tuple[Section, int, int]]:
         start = 0
         for section, laid_out in self._laid_out.items():
             yield section, start, (start := start + sum(laid_out.lengths))
@@ -147,7 +147,7 @@ class PagedView(QTextBrowser):
     def _scroll_to_chosen(self) -> None:
         """Puts the cursor at its start, and selects the words searched for if it has them."""
         sections = self._controller.sections
-        for section, start, end in self._extents() if sections.wants_scroll else ():
+        for section, start, end in self.extents() if sections.wants_scroll else ():
             if section is sections.chosen:
                 cursor = self.document().find(sections.wanted, start) if sections.wanted else QTextCursor()
                 if cursor.isNull() or cursor.position() > end:

@@ -106,8 +106,8 @@ class Sections:
                 self.chosen.unfold(around)
 
     def choose(self, seq: int) -> bool:
-        """Whether that message is among those held."""
-        found = next((each for each in self._stored if each.seq == seq), None)
+        """Whether that message is among those held. END is the one that streams."""
+        found = next((each for each in self.shown if (each.seq or END) == seq), None)
         if found:
             self.chosen, self.is_following, self.wants_scroll, self.wanted = found, False, True, ""
         return found is not None

@@ -65,7 +65,7 @@ class ConversationView(PagedView):
             self.lay_out()
 
     def _point_at(self, position: int) -> None:
-        chosen = next((section for section, start, end in self._extents() if start < position <= end), None)
+        chosen = next((section for section, start, end in self.extents() if start < position <= end), None)
         self._controller.sections.chosen = chosen
         self.viewport().update()
         self._actions.refresh()

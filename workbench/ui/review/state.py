@@ -55,6 +55,11 @@ class Review:
         return self.is_live and self.event is not None
 
     @property
+    def is_touched(self) -> bool:
+        chosen = (choice != Choice() for file in self.choices for choice in file)
+        return bool(self.note.strip()) or self.altered is not None or any(chosen)
+
+    @property
     def places(self) -> list[Place]:
         return [(file, hunk) for file, choices in enumerate(self.choices) for hunk in range(len(choices))]
 

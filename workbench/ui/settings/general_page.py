@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
+from shiboken6 import isValid
 
-from workbench.core.options import MODE_NAMES
+from workbench.core.errors import WorkbenchError
 from workbench.core.settings import read_object
 from workbench.ui.actions import MODE_WORDS
 from workbench.ui.desk import Desk
@@ -26,7 +28,7 @@ class GeneralPage(Page):
         settings, path = desk.settings, desk.engine.home.settings_file
         look = self._choice("setting-theme", _THEMES, theme().appearance, desk.choose_theme)
         zoom = self._choice("setting-zoom", {each: f"{each}%" for each in ZOOMS}, theme().zoom, self._zoom)
-        now = MODE_NAMES.get(settings.permissions.default_mode, "ask")
+        now = settings.options.mode
         # Never asking is not offered as a habit, though the file may choose it.
         modes = {mode: words for mode, words in MODE_WORDS.items() if mode != "bypass" or mode == now}
         mode = self._choice("setting-mode", modes, now, self._save_mode)
@@ -39,6 +41,7 @@ class GeneralPage(Page):
         )
         notify.setChecked(settings.notifications)
         notify.clicked.connect(lambda: self._save(desk.save(notifications=notify.isChecked())))
+        self._mode, self._editor, self._notify = mode, editor, notify
         edit_file = QPushButton("Open in editor", autoDefault=False)
         edit_file.clicked.connect(
             lambda: self.start(asyncio.to_thread(open_in_editor, path, 1, desk.settings.editor))
@@ -52,7 +55,7 @@ class GeneralPage(Page):
                 self.problem,
                 STRETCH,
                 Label(
-                    "Changes are saved at once. Your comments and unknown keys in the file are kept.",
+                    "Saved at once, keeping the file's comments and unknown keys where that can be done.",
                     "muted",
                     wraps=True,
                 ),
@@ -77,8 +80,23 @@ class GeneralPage(Page):
         return box
 
     def _save(self, work: Coroutine[Any, Any, None]) -> None:
+        async def save() -> None:
+            try:
+                await work
+            except WorkbenchError:
+                if isValid(self):
+                    self._show_saved()
+                raise
+
         self.report("")
-        self.start(work)
+        self.start(save())
+
+    def _show_saved(self) -> None:
+        settings = self.desk.settings
+        with QSignalBlocker(self._mode):
+            self._mode.setCurrentIndex(self._mode.findData(settings.options.mode))
+        self._editor.setText(settings.editor)
+        self._notify.setChecked(settings.notifications)
 
     def _save_editor(self, command: str) -> None:
         if command != self.desk.settings.editor:
@@ -90,7 +108,3 @@ class GeneralPage(Page):
     async def _save_mode(self, mode: str) -> None:
         written = await asyncio.to_thread(read_object, self.desk.engine.home.settings_file)
         await self.desk.save(permissions=written.get("permissions", {}) | {"defaultMode": mode})
-        for tab in self.desk.tabs:
-            if not (tab.run or tab.is_tour or "mode" in tab.chosen):
-                tab.change_options(mode=mode)
-                tab.chosen.discard("mode")

@@ -1,5 +1,7 @@
 """The guards' preset and budgets, and where traces go."""
 
+import asyncio
+
 from pydantic import ValidationError
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
 from shiboken6 import isValid
@@ -7,7 +9,7 @@ from shiboken6 import isValid
 from workbench.core.errors import SettingsError
 from workbench.core.model import problems_in
 from workbench.core.options import caps_in
-from workbench.core.settings import SavedLimits, Traces
+from workbench.core.settings import SavedLimits, Traces, load_settings
 from workbench.ui.desk import Desk
 from workbench.ui.settings.options_page import HeadersEdit, labelled
 from workbench.ui.settings.page import Page
@@ -30,7 +32,7 @@ _BUDGETS = {
 class LimitsPage(Page):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        options, traces = self.front.options, desk.settings.traces
+        self._shown = options, traces = desk.settings.limits, desk.settings.traces
         self._preset = named(QComboBox(), "guards")
         for name, words in _PRESETS.items():
             self._preset.addItem(words, name)
@@ -81,12 +83,26 @@ class LimitsPage(Page):
             limits = SavedLimits.model_validate(
                 typed | {"guards": self._preset.currentData(), "tool_caps": caps_in(self._caps.text())}
             )
-            traces = Traces.model_validate(dict(self.desk.settings.traces) | sent)
+            traces = Traces.model_validate(sent)
         except ValidationError as error:
             raise SettingsError(f"Correct {problems_in(error)}.") from None
-        written = (each.model_dump(by_alias=True, exclude_defaults=True) for each in (limits, traces))
-        await self.desk.save(limits=next(written), traces=next(written))
-        self.front.change_options(**dict(limits))
+        # Only what was changed here, since the file and the run may have moved on.
+        changes = [
+            {name: value for name, value in new if value != getattr(old, name)}
+            for new, old in zip((limits, traces), self._shown, strict=True)
+        ]
+        now = await asyncio.to_thread(load_settings, self.desk.engine.home)
+        await self.desk.save(
+            **{
+                name: getattr(now, name)
+                .model_copy(update=each)
+                .model_dump(by_alias=True, exclude_defaults=True)
+                for name, each in zip(("limits", "traces"), changes, strict=True)
+                if each
+            }
+        )
+        self._shown = limits, traces
+        self.front.change_options(**changes[0])
         self.report("")
         if isValid(self):
             self._saved.setText("Saved, for this run and new ones.")

@@ -22,7 +22,7 @@ class Page(QFrame):
         super().__init__()
         self.desk, self.front = desk, desk.front
         self.problem = Label(role="error", wraps=True)
-        self.problem.say("")
+        self.problem.say(desk.settings_problem)
         self._tasks = Tasks(self.report)
 
     def report(self, problem: str, role: str = "error") -> None:
