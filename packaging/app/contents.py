@@ -27,7 +27,7 @@ _UNUSED_PACKAGES = """
 LEFT_OUT = f"{_GPL_MODULES} {_UNUSED_MODULES} {_UNUSED_PACKAGES}".split()
 
 # Only these, since some other parts of Qt are under the GPL.
-_QT_LIBRARIES = "Core DBus Gui Network Svg WaylandClient Widgets XcbQpa".split()
+_QT_LIBRARIES = "Core DBus Gui Svg WaylandClient Widgets XcbQpa".split()
 _QT_PLUGINS = re.compile(
     r"platforms/(lib)?q(xcb|wayland|offscreen|cocoa|windows)\.|imageformats/(lib)?q(gif|ico|jpeg|svg|webp)\."
     r"|platforminputcontexts/lib(compose|ibus)|wayland-shell-integration/libxdg-shell"
@@ -52,7 +52,7 @@ def modules_imported_by_name() -> list[str]:
     library, standard = Path(re.__file__).parent.parent, []
     for name in sorted(filter(find_spec, sys.stdlib_module_names - set(LEFT_OUT))):
         standard += _modules_in(library / name) if (library / name).is_dir() else [name]
-    found = [*_modules_in(ROOT / "workbench"), *standard, "PySide6.QtDBus", "PySide6.QtNetwork"]
+    found = [*_modules_in(ROOT / "workbench"), *standard]
     for package in ("anyio", "genai_prices", "mcp.client", "opentelemetry.context", "truststore"):
         found += collect_submodules(package, on_error="ignore")
     return [name for name in found if not re.search(r"\.tests?(\.|$)|(?<!^workbench)\.__main__$", name)]

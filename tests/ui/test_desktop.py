@@ -22,9 +22,9 @@ from tests.support.window import LEFT, Driver
 from workbench.agent import loop
 from workbench.core.settings import save_settings
 from workbench.store.store import Store
-from workbench.ui import seat
 from workbench.ui.app import Start, opened_window
-from workbench.ui.faults import reporting_faults
+from workbench.ui.desktop import seat
+from workbench.ui.desktop.faults import reporting_faults
 from workbench.ui.theme import theme
 from workbench.ui.window import MainWindow
 from workbench.workspace.attachments import Attachment

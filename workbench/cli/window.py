@@ -28,8 +28,8 @@ def open_window(arguments: argparse.Namespace) -> int:
             "There is no display to open a window on; `workbench run PROMPT` needs none."
         )
     try:
+        from workbench.ui.desktop.seat import Seat
         from workbench.ui.opening import first_window, load_behind
-        from workbench.ui.seat import Seat
     except ImportError as error:
         message = f"Qt cannot be loaded ({error}); install that library, or use `workbench run`."
         raise InvalidOperationError(message) from None

@@ -15,15 +15,15 @@ from workbench.providers.http import import_http
 from workbench.tools.built_in import BUILT_IN
 from workbench.ui.conversation.markdown import parser
 from workbench.ui.desk import Desk
-from workbench.ui.faults import reporting_faults
+from workbench.ui.desktop.faults import reporting_faults
+from workbench.ui.desktop.layout import saved_layout
+from workbench.ui.desktop.quitting import ask_before_quitting
+from workbench.ui.desktop.remembering import Remembering
+from workbench.ui.desktop.restoring import Wish
+from workbench.ui.desktop.seat import Launches, Seat
 from workbench.ui.garbage import collect_all_when_unwatched
-from workbench.ui.layout import saved_layout
 from workbench.ui.loop import new_loop
 from workbench.ui.panels import Panels
-from workbench.ui.quitting import ask_before_quitting
-from workbench.ui.remembering import Remembering
-from workbench.ui.restoring import Wish
-from workbench.ui.seat import Launches, Seat
 from workbench.ui.window import MainWindow
 from workbench.workspace.folder_setup import read_setup
 

@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QDockWidget, QWidget
 
 from workbench.ui.desk import Desk
-from workbench.ui.layout import Layout
+from workbench.ui.desktop.layout import Layout
 from workbench.ui.theme import GRID, theme
 from workbench.ui.widgets import named
 from workbench.ui.window import MainWindow

@@ -11,15 +11,15 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from workbench.core.home import Home
+from workbench.ui.desktop.layout import saved_layout
 from workbench.ui.garbage import collect_only_the_new
-from workbench.ui.layout import saved_layout
 from workbench.ui.window import MainWindow
 
 # A thread that runs Python then makes the window wait this long at a time, not the usual 5 ms.
 SWITCH_SECONDS = 0.0001
 # A window that starts hidden is never painted.
 _PAINT_MILLISECONDS, _POLL_MILLISECONDS = 300, 5
-_PANELS = ("desk", "composer", "conversation.view", "events.panel", "review.panel", "runs.panel", "app")
+_PANELS = ("desk", "composer.panel", "conversation.view", "events.panel", "review.panel", "runs.panel", "app")
 
 
 def first_window(home: Home) -> MainWindow:

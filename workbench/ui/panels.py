@@ -8,18 +8,18 @@ from PySide6.QtWidgets import QStackedWidget
 
 from workbench.agent.chores import can_draft_skill, compact, draft_skill
 from workbench.core.home import Appearance
-from workbench.ui.composer import Composer
+from workbench.ui.composer.panel import Composer
 from workbench.ui.conversation.find_bar import FindBar
 from workbench.ui.conversation.view import ConversationView
 from workbench.ui.desk import Desk
+from workbench.ui.desktop.folders import Folders
+from workbench.ui.desktop.notifying import notify_of_runs
 from workbench.ui.dialogs import choose_folder
 from workbench.ui.docks import NARROWEST_CONVERSATION, Docks
 from workbench.ui.events.panel import EventsPanel
-from workbench.ui.folders import Folders
 from workbench.ui.help import show_about, show_shortcuts
 from workbench.ui.jobs_dialog import JobsDialog
 from workbench.ui.keyboard import Keyboard
-from workbench.ui.notifying import notify_of_runs
 from workbench.ui.palette import Palette
 from workbench.ui.plain import visible
 from workbench.ui.review.panel import ApprovalPanel

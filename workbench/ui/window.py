@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QFrame, QMainWindow
 
 from workbench.core.home import Appearance
 from workbench.ui.actions import Actions
-from workbench.ui.layout import Layout
-from workbench.ui.prompt_edit import PromptEdit, dropped_paths
+from workbench.ui.composer.prompt_edit import PromptEdit, dropped_paths
+from workbench.ui.desktop.layout import Layout
 from workbench.ui.theme import COLUMN_WIDTH, GRID, theme
 from workbench.ui.widgets import STRETCH, Label, column, exact_text, frame, row
 

@@ -11,13 +11,13 @@ from PySide6.QtWidgets import QFrame, QMenu
 from workbench.core.options import Mode
 from workbench.core.words import one_line, size
 from workbench.ui.actions import Actions
-from workbench.ui.banners import Banners
-from workbench.ui.completion import Completion
+from workbench.ui.composer.banners import Banners
+from workbench.ui.composer.completion import Completion
+from workbench.ui.composer.pending import Checklist, Queue
+from workbench.ui.composer.prompt_edit import PromptEdit
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_file
-from workbench.ui.pending import Checklist, Queue
 from workbench.ui.plain import visible
-from workbench.ui.prompt_edit import PromptEdit
 from workbench.ui.settings.profiles import use_profile
 from workbench.ui.theme import COLUMN_WIDTH, GRID
 from workbench.ui.widgets import (

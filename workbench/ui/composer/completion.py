@@ -13,9 +13,9 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.events import UserMessage, ValueNamed
 from workbench.core.words import one_line
 from workbench.store.store import Store
+from workbench.ui.composer.prompt_edit import PromptEdit
 from workbench.ui.desk import Desk
 from workbench.ui.plain import qt_length, visible
-from workbench.ui.prompt_edit import PromptEdit
 from workbench.ui.theme import GRID
 from workbench.ui.widgets import ENTER_KEYS, exact_text, named
 from workbench.workspace.walking import first_files

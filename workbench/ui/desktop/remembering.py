@@ -15,8 +15,8 @@ from workbench.store.window_state import (
 )
 from workbench.ui.controller import RunController
 from workbench.ui.desk import Desk
-from workbench.ui.layout import Layout
-from workbench.ui.restoring import Wish, restore
+from workbench.ui.desktop.layout import Layout
+from workbench.ui.desktop.restoring import Wish, restore
 from workbench.ui.theme import theme
 from workbench.workspace.attachments import Attachment
 from workbench.workspace.files import digest

@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QFrame
 from workbench.core.words import one_line
 from workbench.store.log import END
 from workbench.ui.actions import Actions
+from workbench.ui.composer.tour_guide import OFFERS, tour_hint
 from workbench.ui.desk import Desk
 from workbench.ui.dialogs import choose_folder
 from workbench.ui.theme import GRID
-from workbench.ui.tour_guide import OFFERS, tour_hint
 from workbench.ui.widgets import Button, Label, column, frame, row
 
 _PAUSES = {
