@@ -71,8 +71,10 @@ def _qt() -> Finding:
 
 def _settings(home: Home) -> Finding:
     settings = load_settings(home)
+    # Hooks and MCP servers often carry other programs' keys, which are worth a word and no more.
+    unknown = {*(settings.model_extra or ()), *(settings.permissions.model_extra or ())} - {"$schema"}
     return (
-        not settings.notice,
+        not (unknown and settings.notice),
         settings.notice or f"{home.settings_file}, {count(len(settings.profiles), 'profile')}",
     )
 

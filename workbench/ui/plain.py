@@ -1,6 +1,5 @@
 """Keeps text from a model, a file or a tool from being anything but text."""
 
-import html
 import re
 
 # They count as printable, and draw nothing.
@@ -55,6 +54,8 @@ def unfolded(lines: list[str]) -> str:
 
 def tooltip(text: str) -> str:
     """Qt reads a tooltip as HTML whenever it looks like it, so make it HTML that says the text."""
+    import html  # Not before the first paint.
+
     return f'<p style="white-space: pre-wrap">{html.escape(visible(text[:1000]))}</p>' if text else ""
 
 

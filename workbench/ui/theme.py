@@ -1,5 +1,6 @@
 """Colours, fonts and icons: one set of tokens for light and one for dark."""
 
+import math
 import tomllib
 from functools import cache
 from string import Template
@@ -115,7 +116,7 @@ class Theme(QObject):
     def _drawn(self, name: str, token: str, size: int) -> QIcon:
         icon = QIcon()
         for mode, colour in ((QIcon.Mode.Normal, token), (QIcon.Mode.Disabled, "outline")):
-            for scale in (1, 2, 3):
+            for scale in range(1, max(math.ceil(self._app.devicePixelRatio()), 2) + 1):
                 pixmap = QPixmap(size * scale, size * scale)
                 pixmap.fill(Qt.GlobalColor.transparent)
                 with QPainter(pixmap) as painter:

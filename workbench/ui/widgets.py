@@ -57,6 +57,8 @@ class _FontFollower(QObject):
 
     def _follow(self) -> None:
         font = theme().code_font if self._is_code else theme().prose_font
+        if font == self._widget.font():
+            return
         self._widget.setFont(font)
         if isinstance(self._widget, QAbstractScrollArea):  # Which draws a placeholder in a font of its own.
             self._widget.viewport().setFont(font)
