@@ -225,3 +225,13 @@ async def test_no_summary_holds_a_prompt_that_a_hook_blocks(runs, home):
         await run.send(prompt)
     await run.wait()
     assert (len(runs.server.bodies), b"SECRET" in b"".join(runs.server.bodies)) == (4, False)
+
+
+async def test_a_subfolders_instructions_that_cannot_be_read_are_named_once(runs, folder):
+    (folder / "lib").mkdir()
+    (folder / "lib" / "AGENTS.md").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    (folder / "lib" / "a").write_text("a")
+    await runs.complete(read("lib/a"), read("lib/a"))
+    assert [each.text for each in runs.of_type("notice")] == [
+        f"The instructions in {folder}/lib/AGENTS.md are left out: it is not text."
+    ]

@@ -90,6 +90,8 @@ class Parts:
     other_model: dict[str, object] = field(default_factory=dict)
     # The calls of the group in hand that have succeeded, with the arguments that they ran with.
     done: list[tuple[ToolCall, Output]] = field(default_factory=list)
+    # What the user has been told in this exchange, and need not hear again.
+    noticed: set[str] = field(default_factory=set)
 
     @property
     def home(self) -> Home:

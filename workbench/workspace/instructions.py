@@ -16,6 +16,7 @@ _MOST_CHARACTERS = 32 * 1024
 _MOST_BYTES = 8 * _MOST_CHARACTERS
 _MOST_DEPTH = 5
 _MOST_IMPORTS = 200
+_MOST_PROBLEMS = 8
 _IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@((?:\\ |\S)*[^\s.,;:)])", re.DOTALL)
 
 
@@ -82,9 +83,10 @@ def _bounded(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n[Cut off at 32 KiB.]"
 
 
-def instructions_in(directory: Path, root: Path) -> str:
-    """Of that one level."""
-    return _bounded(_Reader().level(directory, root))
+def instructions_in(directory: Path, root: Path) -> tuple[str, list[str]]:
+    """Of that one level, and what is left out of them."""
+    reader = _Reader()
+    return _bounded(reader.level(directory, root)), reader.problems[-_MOST_PROBLEMS:]
 
 
 def instructions_for(folder: Path, settings_folder: Path) -> str:
@@ -94,4 +96,4 @@ def instructions_for(folder: Path, settings_folder: Path) -> str:
 
 def instruction_problems(folder: Path, settings_folder: Path) -> list[str]:
     (reader := _Reader()).all_levels(folder, settings_folder)
-    return list(dict.fromkeys(reader.problems))[-8:]
+    return list(dict.fromkeys(reader.problems))[-_MOST_PROBLEMS:]
