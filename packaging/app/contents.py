@@ -22,6 +22,7 @@ _UNUSED_MODULES = """
 # Libraries name these, but Workbench never gets there.
 _UNUSED_PACKAGES = """
     PIL._avif PIL._imagingcms PIL._imagingft PIL._imagingtk PIL.AvifImagePlugin PIL.ImageQt PIL.ImageTk
+    PySide6.QtDBus PySide6.QtNetwork
     _distutils_hack hatchling mcp.cli pip pkg_resources pydantic.mypy pydantic.v1.mypy setuptools
 """
 LEFT_OUT = f"{_GPL_MODULES} {_UNUSED_MODULES} {_UNUSED_PACKAGES}".split()
