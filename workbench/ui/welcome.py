@@ -33,7 +33,7 @@ class Welcome(QScrollArea):
             Button(actions["choose-folder"]),
             Button(actions["choose-model"]),
         )
-        tour = ElidedLabel("It needs no model.", "muted")
+        tour = ElidedLabel("The tour needs no model.", "muted")
         self._actions, self._found = actions, list(desk.finds)
         self._finds = frame(column())
         self._cards = frame(
