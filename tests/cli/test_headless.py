@@ -148,3 +148,12 @@ def test_a_kill_during_a_reply_keeps_what_had_arrived(server, home, flags):
     assert "Half a reply" in workbench("runs", "show", log.id).out
     assert workbench("run", "--resume", log.id).returncode == 0
     assert server.messages[1] == {"role": "assistant", "content": "Half a reply"}
+
+
+def test_an_ascii_locale_and_a_pasted_model_name_change_nothing(server, folder):
+    (folder / "crème.txt").write_text("brûlée", encoding="utf-8")
+    server.script(read("crème.txt"))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    flags = "--folder", folder, "--base-url", server.url, "--model", "my\xa0model\xa0"
+    assert workbench("run", "Go", *flags, env=ascii_only).returncode == 0
+    assert (server.results, server.requests[0]["model"]) == (["1\tbrûlée"], "my model")

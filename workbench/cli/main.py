@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from workbench.cli.arguments import parse
 from workbench.cli.terminal import tell
 from workbench.core.errors import UsageError, WorkbenchError
+from workbench.workspace.programs import restart_in_utf8
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        restart_in_utf8()
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command == "run":

@@ -43,7 +43,8 @@ class ModelOptions(Frozen):
 
     provider: str = "openai-chat"
     base_url: BaseUrl = ""
-    model: str = ""
+    # A name that is copied from a web page can bring no-break spaces.
+    model: Annotated[str, AfterValidator(lambda name: name.replace("\xa0", " ").strip())] = ""
     context_window: int | None = Field(default=None, ge=1)
     max_output_tokens: int | None = Field(default=None, ge=1)
     temperature: float | None = Field(default=None, ge=0, le=2)

@@ -33,6 +33,12 @@ def app_command() -> list[str]:
     return [os.path.realpath(sys.executable)] if IS_FROZEN else [sys.executable, "-P", "-m", "workbench"]
 
 
+def restart_in_utf8() -> None:
+    """With UTF-8 switched off under the C locale, no accented path or argument could be used."""
+    if sys.getfilesystemencoding() == "ascii" and not IS_FROZEN:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def runtime_folder() -> str:
     """What has to be readable for such a script to start."""
     if IS_FROZEN:
