@@ -222,7 +222,7 @@ async def test_paths_of_the_folders_files_are_links(open_window, home, folder, t
     for path in (folder / "src/a.py", folder / "é b.md", tmp_path / "outside.py"):
         path.write_text("x\n")
     reply = "See src/a.py:12, `é b.md`, [this](src/a.py#L3), os.path, `gone.py`, [that](../outside.py),"
-    reply += " later.txt."
+    reply += " later.txt.\n\nSo that the first block is settled.\n\nThe end."
     app = await open_window(read("src/a.py"), [reply, write("later.txt", "x")], prompt="Go")
     document = app["conversation"].document()
 

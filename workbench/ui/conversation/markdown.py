@@ -44,10 +44,16 @@ class GrowingMarkdown:
     def __init__(self, files: FileLinks | None = None) -> None:
         self.files = files
         self._settled_text = ""
+        # As parsed, and with their paths made links.
+        self._unlinked: list[Piece] = []
         self._settled: list[Piece] = []
 
-    def _linked(self, piece: Piece) -> Piece:
-        return self.files.linked(piece) if self.files else piece
+    def link_again(self) -> None:
+        """When more paths have turned out to be files. Parsing again would take far longer."""
+        self._settled = self._linked(self._unlinked)
+
+    def _linked(self, pieces: list[Piece]) -> list[Piece]:
+        return list(map(self.files.linked, pieces)) if self.files else pieces
 
     def pieces(self, text: str) -> list[Piece]:
         from markdown_it.tree import SyntaxTreeNode
@@ -55,7 +61,7 @@ class GrowingMarkdown:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         # A link's address may be defined far from its use.
         if not text.startswith(self._settled_text) or "]:" in text:
-            self._settled_text, self._settled = "", []
+            self._settled_text, self._unlinked, self._settled = "", [], []
         tail = text[len(self._settled_text) :]
         lines = tail.split("\n")
         try:
@@ -63,18 +69,18 @@ class GrowingMarkdown:
             if any(token.level >= _MOST_NESTING - 1 for token in tokens):
                 raise RecursionError  # The parser would drop the rest in silence.
             blocks = SyntaxTreeNode(tokens).children
-            rendered = [
-                [self._linked(each) for each in _block(block, lines, 0, quoted=False)] for block in blocks
-            ]
+            rendered = [list(_block(block, lines, 0, quoted=False)) for block in blocks]
         except RecursionError:
             return self._settled + panel("code", code_lines(tail, ""))
         # A block is finished once the first line of a later one is whole.
         starts = [block.map[0] for block in blocks if block.map and block.map[0] < len(lines) - 1]
         if len(starts) > 1:
             self._settled_text += "\n".join(lines[: starts[-1]]) + "\n"
-            self._settled += [piece for pieces in rendered[: len(starts) - 1] for piece in pieces]
+            finished = [piece for pieces in rendered[: len(starts) - 1] for piece in pieces]
+            self._unlinked += finished
+            self._settled += self._linked(finished)
             rendered = rendered[len(starts) - 1 :]
-        return self._settled + [piece for pieces in rendered for piece in pieces]
+        return self._settled + self._linked([piece for pieces in rendered for piece in pieces])
 
 
 def _block(node: "SyntaxTreeNode", source: Sequence[str], depth: int, quoted: bool) -> Iterator[Piece]:

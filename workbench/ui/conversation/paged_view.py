@@ -52,7 +52,7 @@ class PagedView(QTextBrowser):
         self._laid_out: dict[Section, _LaidOut] = {}
         self._writer = DocumentWriter(self.document())
         self._files = FileLinks(self, desk.tasks)
-        self._files.found.connect(lambda names: self._write_anew(*names, *map(quote, names)))
+        self._files.found.connect(self._link_again)
         self._is_moving = False
         self._frame = QTimer(self, singleShot=True, interval=_FRAME_MILLISECONDS)
         self._frame.timeout.connect(self.lay_out)
@@ -92,14 +92,17 @@ class PagedView(QTextBrowser):
             bar.setValue(bar.value() + round(self.area_of(self.document().findBlock(top)).top()))
 
     def _recolour(self) -> None:
-        self._write_anew("```", "~~~")
+        for section, laid_out in self._laid_out.items():
+            if "```" in section.text or "~~~" in section.text:
+                laid_out.markdown, laid_out.state = GrowingMarkdown(self._files), None
+        self._schedule()
 
-    def _write_anew(self, *texts: str) -> None:
-        """The sections that hold any of these."""
+    def _link_again(self, names: set[str]) -> None:
         for section, laid_out in self._laid_out.items():
             last_words = (call.result.last_word for call in section.calls.values() if call.result)
-            if any(text in section.text for text in texts) or any(last_words):
-                laid_out.markdown, laid_out.state = GrowingMarkdown(self._files), None
+            if any(name in section.text or quote(name) in section.text for name in names) or any(last_words):
+                laid_out.markdown.link_again()
+                laid_out.state = None
         self._schedule()
 
     def _happened(self, event: Event) -> None:
