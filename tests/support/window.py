@@ -1,7 +1,7 @@
 """Works the real window as a user does: by mouse, by keyboard, and through its named actions."""
 
-from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QAction, QTextCursor
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QAction, QMouseEvent, QTextCursor
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QWidget
 
@@ -13,6 +13,14 @@ LEFT = Qt.MouseButton.LeftButton
 def cells(table):
     model = table.model()
     return [[model.index(r, c).data() for c in range(model.columnCount())] for r in range(model.rowCount())]
+
+
+def hover(widget, point):
+    """With no button down, `QTest.mouseMove` runs a nested event loop, which kills other tasks."""
+    places, none = (QPointF(point), QPointF(widget.mapToGlobal(point))), Qt.MouseButton.NoButton
+    QApplication.sendEvent(
+        widget, QMouseEvent(QEvent.Type.MouseMove, *places, none, none, Qt.KeyboardModifier.NoModifier)
+    )
 
 
 class Driver:

@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtTest import QTest
@@ -22,7 +21,7 @@ from PySide6.QtWidgets import (
 from tests.support.model_server import Thinking, bash, read, write
 from tests.support.stored import store_conversation
 from tests.support.waiting import until
-from tests.support.window import LEFT, cells
+from tests.support.window import LEFT, cells, hover
 from workbench.core.settings import load_settings, save_settings
 from workbench.ui.settings.dialog import PAGES
 from workbench.ui.theme import theme
@@ -204,7 +203,7 @@ async def test_a_message_and_a_code_block_are_copied_exactly(open_window):
         await app.do(name)
         assert copied() == expected
     view.show_cursor(cursor := view.document().find("if a"))
-    QTest.mouseMove(view.viewport(), view.cursorRect(cursor).center())
+    hover(view.viewport(), view.cursorRect(cursor).center())
     await until(app["copy-code-button"].isVisible)
     QTest.mouseClick(app["copy-code-button"], LEFT)
     assert copied() == first
@@ -319,14 +318,10 @@ async def each_view(app):
         yield name
 
 
-@pytest.fixture
-def waiting(open_window):
-    return lambda: open_window([write("a", "b\n"), write("c", "d\n")], bash("touch e"), prompt="Go")
-
-
-async def test_every_control_has_a_name_and_fits_a_small_screen(waiting):
-    app = await waiting()
+async def test_every_control_has_a_name_and_fits_a_small_screen(open_window):
+    app = await open_window([write("a", "b\n"), write("c", "d\n")], bash("touch e"))
     app.window.resize(1024, 600)
+    await app.send("Go")
     nameless, too_big, views = set(), set(), 0
     async for view in each_view(app):
         views += 1
