@@ -75,6 +75,7 @@ def environment_of(home):
 def run_in_qt(main):
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"
+    os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # No notifications on the real desktop.
     os.environ["QT_LOGGING_RULES"] = "default.warning=false"
     sys.setswitchinterval(SWITCH_SECONDS)
     collect_only_the_new()

@@ -99,7 +99,7 @@ async def test_settings_keep_comments_and_unknown_keys_or_say_why_not(open_windo
 async def test_a_saved_model_can_be_removed(open_window, home, server):
     profiles = {name: {"baseUrl": server.url, "model": name} for name in ("a", "b")}
     save_settings(home, provider="a", profiles=profiles)
-    app = await open_window(flags={})
+    app = await open_window(flags={"provider": "a"})
     await app.do("choose-model")
     app.click("Remove")
     await until(lambda: "a is removed" in app.labels)

@@ -21,6 +21,7 @@ async def _written_profiles(desk: Desk) -> dict[str, object]:
 
 async def remove_profile(desk: Desk, name: str) -> None:
     others = {key: each for key, each in (await _written_profiles(desk)).items() if key != name}
+    desk.flags = {flag: value for flag, value in desk.flags.items() if (flag, value) != ("provider", name)}
     await desk.save(profiles=others, **{"provider": ""} if desk.settings.provider == name else {})
 
 
