@@ -9,7 +9,6 @@ from contextlib import aclosing
 
 from workbench.cli.arguments import given_options
 from workbench.cli.terminal import say
-from workbench.cli.window import has_display
 from workbench.core.errors import WorkbenchError
 from workbench.core.home import Home
 from workbench.core.options import Options
@@ -21,7 +20,7 @@ from workbench.providers.registry import check_options, remote_model
 from workbench.store.database import storing
 from workbench.store.space import space_used
 from workbench.store.store import Store
-from workbench.workspace.programs import program_command
+from workbench.workspace.programs import has_display, program_command
 from workbench.workspace.sandbox import probe
 
 # Whether all is well, and what was found. A check that fails raises instead.

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import contextlib
-import signal
 import sys
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from workbench.providers.registry import check_options
 from workbench.workspace.attachments import Attachment, attachment_from
 from workbench.workspace.folder_setup import read_setup
 from workbench.workspace.paths import existing_folder
+from workbench.workspace.processes import on_signals
 from workbench.workspace.text import text_in
 
 _MOST_PROMPT_BYTES = 10_000_000
@@ -59,9 +59,7 @@ async def _run(arguments: argparse.Namespace, prompt: str | None, attachments: l
             _print_json(run.log.events(1, 1)[0])
         run.subscribe(_print_json if arguments.json else _print_progress)
         await (run.resume() if prompt is None else run.send(prompt, attachments))
-        if sys.platform != "win32":
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, run.stop)
+        on_signals(run.stop, "SIGINT", "SIGTERM", "SIGHUP")
         ending = await run.wait()
 
     tell_notices(engine.store.notices)

@@ -1,14 +1,13 @@
 """`workbench [FOLDER]`. The window shows before any heavy import, and so before options are checked."""
 
 import argparse
-import os
-import sys
 from pathlib import Path
 
 from workbench.cli.arguments import given_options
 from workbench.core.errors import InvalidOperationError, SettingsError
 from workbench.core.home import BUNDLE_SUFFIX, Home
 from workbench.workspace.paths import existing_folder
+from workbench.workspace.programs import has_display
 
 
 def open_window(arguments: argparse.Namespace) -> int:
@@ -64,12 +63,6 @@ def _check(home: Home, options: dict[str, object], resume: str | None) -> None:
     settings.options_with(options)
     if resume:
         Store(home.data).find(resume)
-
-
-def has_display() -> bool:
-    return sys.platform != "linux" or any(
-        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
-    )
 
 
 def _folder_here() -> Path | None:

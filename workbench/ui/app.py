@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import signal
-import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +24,7 @@ from workbench.ui.loop import new_loop
 from workbench.ui.panels import Panels
 from workbench.ui.window import MainWindow
 from workbench.workspace.folder_setup import read_setup
+from workbench.workspace.processes import on_signals
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,7 @@ def run_app(home: Home, start: Start, window: MainWindow, seat: Seat) -> int:
             collect_all_when_unwatched(
                 lambda: not window.is_closed and all(tab.is_idle for tab in window.desk.tabs)
             )
-            if sys.platform != "win32":
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    asyncio.get_running_loop().add_signal_handler(number, closed.set)
+            on_signals(closed.set, "SIGINT", "SIGTERM")
             with reporting_faults(window.desk, window):
                 await (window.desk.tasks.finish() if window.is_closed else closed.wait())
 

@@ -129,3 +129,10 @@ async def _end(transport: asyncio.SubprocessTransport, listener: _Listener, spar
             await listener.exited.wait()
             await listener.drained.wait()
     transport.close()
+
+
+def on_signals(act: Callable[[], object], *names: str) -> None:
+    """Windows lacks some of them, and its event loop takes none."""
+    if sys.platform != "win32":
+        for name in names:
+            asyncio.get_running_loop().add_signal_handler(signal.Signals[name], act)

@@ -33,6 +33,12 @@ def app_command() -> list[str]:
     return [os.path.realpath(sys.executable)] if IS_FROZEN else [sys.executable, "-P", "-m", "workbench"]
 
 
+def has_display() -> bool:
+    return sys.platform != "linux" or any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+    )
+
+
 def restart_in_utf8() -> None:
     """With UTF-8 switched off under the C locale, no accented path or argument could be used."""
     if sys.getfilesystemencoding() == "ascii" and not IS_FROZEN:
