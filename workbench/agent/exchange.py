@@ -24,12 +24,9 @@ from workbench.workspace.instructions import instruction_problems
 
 
 class Exchange:
-    def __init__(self, parts: Parts, holder: object, chosen: Collection[str], told: set[str]) -> None:
-        """`holder` keeps the MCP servers running. `chosen` names the options that the user has set.
-
-        `told` holds what is said or done only once after the run is opened.
-        """
-        self._parts, self._holder, self._chosen, self._told = parts, holder, chosen, told
+    def __init__(self, parts: Parts, holder: object, chosen: Collection[str]) -> None:
+        """`holder` keeps the MCP servers running. `chosen` names the options that the user has set."""
+        self._parts, self._holder, self._chosen = parts, holder, chosen
         self._calls = CallPath(parts)
         self._first_seq = parts.journal.seq + 1
         # Set when the run is closed while a question waits, which then stays in the log.
@@ -95,16 +92,13 @@ class Exchange:
                 + instruction_problems(parts.folder, parts.home.config)
             )
         )
-        for text in notices + toolbox.server_troubles(with_late=not parts.questions.attended):
-            if text not in self._told:
-                self._told.add(text)
-                journal.emit(ev.Notice(text=parts.redacted(text)))
+        parts.tell_once(notices + toolbox.server_troubles(with_late=not parts.questions.attended))
         # A rewind to the very start takes with it what those hooks had said.
-        if "SessionStart" not in self._told or (journal.summary.branches and not journal.root.last_request):
+        if "SessionStart" not in parts.told or (journal.summary.branches and not journal.root.last_request):
             parts.hooks.report_idle([*toolbox.tools, "Skill"])
             source = "resume" if journal.summary.requests else "startup"
             await parts.hooks.run_commands("SessionStart", source, source=source)
-            self._told.add("SessionStart")
+            parts.told.add("SessionStart")
 
     async def _see_through(self) -> ev.RunFinished:
         """Whatever ends the work, the log is left whole and the run is given up."""

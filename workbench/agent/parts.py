@@ -1,6 +1,6 @@
 """What the loop and the call path work with, for one agent in one exchange."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from workbench.agent.services import Services
 from workbench.agent.shell import Shell
 from workbench.agent.toolbox import Toolbox
 from workbench.agent.watch import Watch
-from workbench.core.events import ApprovalRequested, ToolFinished, ToolStarted
+from workbench.core.events import ApprovalRequested, Notice, ToolFinished, ToolStarted
 from workbench.core.home import Home
 from workbench.core.messages import ToolCall, subject_of
 from workbench.core.options import Options
@@ -82,6 +82,8 @@ class Parts:
     cache: ResultCache
     watch: Watch
     redacted: Redactor
+    # What is said or done only once after the run is opened.
+    told: set[str]
     spawn: Callable[["Parts", str, Brief], Awaitable[Output]]
     # Each agent's own.
     journal: Journal
@@ -90,8 +92,6 @@ class Parts:
     other_model: dict[str, object] = field(default_factory=dict)
     # The calls of the group in hand that have succeeded, with the arguments that they ran with.
     done: list[tuple[ToolCall, Output]] = field(default_factory=list)
-    # What the user has been told in this exchange, and need not hear again.
-    noticed: set[str] = field(default_factory=set)
 
     @property
     def home(self) -> Home:
@@ -120,6 +120,12 @@ class Parts:
 
     async def ask(self, question: ApprovalRequested, changes: Sequence[FileChange] = ()) -> Answer:
         return await self.questions.ask(self.journal, question, changes)
+
+    def tell_once(self, notices: Iterable[str]) -> None:
+        for text in notices:
+            if text not in self.told:
+                self.told.add(text)
+                self.journal.emit(Notice(text=self.redacted(text)))
 
     def begin(self, admitted: Admitted, decision: Decision) -> None:
         call = admitted.call

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from workbench.agent.parts import Admitted, Parts
 from workbench.agent.prompts import changed_files, instructions, instructions_within
-from workbench.core.events import Notice, ReminderAdded
+from workbench.core.events import ReminderAdded
 from workbench.core.resources import prompt
 from workbench.workspace.instructions import instructions_in
 from workbench.workspace.paths import is_within
@@ -58,9 +58,7 @@ async def tell_of_subfolders(parts: Parts, admitted: Sequence[Admitted]) -> None
     levels = {path.parents[up] for path in inside for up in range(len(path.parts) - depth - 1)}
     for level in sorted(each for each in levels if f"instructions:{each}" not in reminded):
         text, problems = await asyncio.to_thread(instructions_in, level, parts.folder)
-        for problem in sorted(set(problems) - parts.noticed):
-            parts.noticed.add(problem)
-            parts.journal.emit(Notice(text=problem))
+        parts.tell_once(problems)
         if text:
             told = f"These instructions hold for the files under {level}.\n{parts.redacted(text)}"
             parts.journal.emit(ReminderAdded(source=f"instructions:{level}", text=told))

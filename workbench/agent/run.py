@@ -338,12 +338,13 @@ class Run:
                 cache=self._cache,
                 watch=Watch(journal, self._questions),
                 redacted=redactor,
+                told=self._told,
                 spawn=Subagents().spawn,
                 journal=journal,
                 hooks=HookRunner(hooks, journal, services, redactor),
                 connector=self._connector,
             )
-            exchange = Exchange(parts, self, self.chosen, self._told)
+            exchange = Exchange(parts, self, self.chosen)
             exchange.start(opening, self.option_changes)
         except BaseException:
             await journal.release()

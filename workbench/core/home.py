@@ -12,6 +12,8 @@ from typing import Literal, get_args
 from workbench.core import loose_json
 
 Appearance = Literal["system", "light", "dark"]
+# Of the desktop entry and the icon.
+APP_ID = "agent-workbench"
 BUNDLE_SUFFIX = ".workbench"
 
 MOST_SETTINGS_BYTES = 1_000_000

@@ -88,7 +88,7 @@ def _spellings(rule: Rule, specifier: str) -> list[str]:
     # Text that is copied from a web page brings no-break spaces, and macOS parts accents from their letters.
     texts = [specifier, specifier.replace("\xa0", " ")]
     texts += [unicodedata.normalize(form, each) for each in texts for form in ("NFC", "NFD")]
-    # Under an ASCII locale, the names that a search meets are undecoded.
+    # Under a locale that is not UTF-8, the names that a search meets are decoded otherwise.
     texts += [os.fsdecode(each.encode(errors="surrogateescape")) for each in texts]
     return list(dict.fromkeys(texts))
 

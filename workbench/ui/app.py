@@ -160,4 +160,4 @@ def _warm_up() -> None:
 
     import_http()
     parser()
-    sum(tool.weight for tool in BUILT_IN)
+    sum(tool.weight for tool in BUILT_IN)  # Builds their schemas, which they keep.

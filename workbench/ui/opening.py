@@ -10,7 +10,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
-from workbench.core.home import Home
+from workbench.core.home import APP_ID, Home
 from workbench.ui.desktop.layout import saved_layout
 from workbench.ui.garbage import collect_only_the_new
 from workbench.ui.window import MainWindow
@@ -27,7 +27,7 @@ def first_window(home: Home) -> MainWindow:
     app = QApplication.instance() or QApplication(sys.argv[:1])
     assert isinstance(app, QApplication)
     app.setApplicationName("Workbench")
-    app.setDesktopFileName("agent-workbench")
+    app.setDesktopFileName(APP_ID)
     app.setQuitOnLastWindowClosed(False)
     window = MainWindow(home.appearance(), saved_layout(home))
     window.show()

@@ -110,9 +110,8 @@ class MainWindow(QMainWindow):
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if dropped_paths(event.mimeData()):
-            event.setDropAction(
-                Qt.DropAction.CopyAction
-            )  # After a move, a file manager deletes the original.
+            # After a move, a file manager would delete the original.
+            event.setDropAction(Qt.DropAction.CopyAction)
             event.accept()
 
     def dropEvent(self, event: QDropEvent) -> None:

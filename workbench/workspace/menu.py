@@ -10,10 +10,10 @@ from pathlib import Path
 import platformdirs
 
 from workbench.core.errors import InvalidOperationError, cause_of
+from workbench.core.home import APP_ID
 from workbench.core.resources import resource_text
 from workbench.workspace.programs import app_command
 
-APP_ID = "agent-workbench"
 ENTRY = f"applications/{APP_ID}.desktop"
 # Where each resource goes in an XDG data folder.
 _RESOURCES = {

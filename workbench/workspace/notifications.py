@@ -5,10 +5,10 @@ import html
 import subprocess
 import sys
 
+from workbench.core.home import APP_ID
 from workbench.workspace.processes import user_environment
 
 _SECONDS = 3
-_APPLICATION, _DESKTOP_ID = "Workbench", "agent-workbench"
 # Both scripts take the texts from variables, so that no text is ever read as code.
 _APPLESCRIPT = 'display notification (system attribute "TEXT") with title (system attribute "TITLE")'
 _POWERSHELL = """
@@ -39,12 +39,12 @@ def _over_dbus(title: str, text: str) -> None:
 
     name = "org.freedesktop.Notifications"
     # A server reads the body as markup, and the title as plain text.
-    hints, body = {"desktop-entry": ("s", _DESKTOP_ID)}, html.escape(text, quote=False)
+    hints, body = {"desktop-entry": ("s", APP_ID)}, html.escape(text, quote=False)
     call = new_method_call(
         DBusAddress("/org/freedesktop/Notifications", name, name),
         "Notify",
         "susssasa{sv}i",
-        (_APPLICATION, 0, _DESKTOP_ID, title, body, [], hints, -1),
+        ("Workbench", 0, APP_ID, title, body, [], hints, -1),
     )
     # KeyError and RuntimeError mean that there is no session bus.
     with (

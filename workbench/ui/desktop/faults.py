@@ -70,9 +70,10 @@ def reporting_faults(desk: Desk, window: QWidget) -> Iterator[None]:
             loop.call_soon_threadsafe(take, error)
 
     def from_loop(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        from_any_thread(context["exception"]) if "exception" in context else loop.default_exception_handler(
-            context
-        )
+        if "exception" in context:
+            from_any_thread(context["exception"])
+        else:
+            loop.default_exception_handler(context)
 
     before = sys.excepthook, threading.excepthook, loop.get_exception_handler()
     sys.excepthook = lambda kind, error, trace: from_any_thread(error)

@@ -32,6 +32,8 @@ class Remembering(QObject):
         super().__init__(parent)
         self._desk, self._home, self._layout = desk, desk.engine.home, layout
         self._saved: object = None
+        # Of the attachments last saved, which typing would have hashed again and again.
+        self._digests: dict[Attachment, str] = {}
         self._saving = asyncio.Lock()
         self.is_on = self._has_failed = False
         self._timer = QTimer(self, singleShot=True, interval=_DELAY_MILLISECONDS)
@@ -89,15 +91,15 @@ class Remembering(QObject):
         )
 
     def _write(self, layout: Layout, tabs: _Tabs, recent: tuple[str, ...]) -> None:
-        attached: dict[str, bytes] = {}
+        held = (attachment for _, attachments in tabs for attachment in attachments)
+        self._digests = {each: self._digests.get(each) or digest(each.data) for each in held}
 
-        def kept(attachment: Attachment) -> SavedAttachment:
-            attached[name := digest(attachment.data)] = attachment.data
-            return SavedAttachment(name=attachment.name, media_type=attachment.media_type, digest=name)
+        def kept(each: Attachment) -> SavedAttachment:
+            return SavedAttachment(name=each.name, media_type=each.media_type, digest=self._digests[each])
 
         saved = tuple(tab.model_copy(update={"attachments": tuple(map(kept, more))}) for tab, more in tabs)
         state = WindowState(layout=layout._asdict(), tabs=saved, recent_folders=recent)
-        save_window_state(self._home, state, attached)
+        save_window_state(self._home, state, {name: each.data for each, name in self._digests.items()})
 
     async def start(self, wish: Wish) -> None:
         """Brings back what was open, and from then on saves."""
