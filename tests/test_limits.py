@@ -106,6 +106,12 @@ def test_prompts_attachments_files_and_streams(home, folder, server, go):
     assert "too big to edit" in server.results[1]
 
 
+def test_an_event_that_is_too_wide_to_parse(home, folder, server):
+    server.script([b'data: {"a":[' + b"[]," * 20_000_000 + b"1]}\n\n"])
+    flags = ["--folder", folder, "--base-url", server.url, "--model", "m", "--retries", "0"]
+    check([[home.config, "run", "Go", *flags]], [(1, "too many values")])
+
+
 def test_imports(home, folder):
     def bundle(name, events, blobs=()):
         with zipfile.ZipFile(folder / name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
@@ -132,7 +138,10 @@ def test_imports(home, folder):
         file.seek(listing := 2 * 10**9)
         file.write(struct.pack("<4s4H2LH", b"PK\5\6", 0, 0, 65535, 65535, listing, 0, 0))
     huge(folder / "state.json")
+    (folder / "stirrup").mkdir()
+    (folder / "stirrup/state.json").write_bytes(b'{"a":[' + b"[]," * 30_000_000 + b"1]}")
     cases = {
+        folder / "stirrup": "state.json holds too many values",
         bundle("lines", b"\n" * 1_000_001): "over 1,000,000 lines",
         bundle("long", b"[" + b"1," * 25_000_000): "line 1 of events.jsonl is over the limit of 50 MB",
         bundle("wide", b'{"a":[' + b"[]," * 16_000_000 + b"1]}"): "too many values",

@@ -21,6 +21,7 @@ from workbench.core.messages import (
     Usage,
 )
 from workbench.core.provider import StreamEvent
+from workbench.core.wide_json import has_too_many_values
 from workbench.core.words import joined, one_line
 from workbench.providers.failures import failure
 from workbench.providers.wire import new_call_id, parsed_call
@@ -89,6 +90,10 @@ class Reply(ABC):
         self.has_ended = self.is_done = True
 
     def _take(self, take: Callable[[Json], None], data: bytes) -> None:
+        if has_too_many_values(data):
+            raise ProviderError(
+                "bad_response", "The server sent too many values at once; try another server."
+            )
         try:
             try:
                 event = from_json(data)

@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 from workbench.core import events as ev
 from workbench.core.messages import MediaBlock, Message, ToolResult, Usage
 from workbench.core.options import Options
+from workbench.core.wide_json import has_too_many_values
 from workbench.core.words import one_line, size
 from workbench.store.arrivals import MOST_FILE_BYTES, MOST_TEXT_BYTES, Arrival
 from workbench.store.blobs import Blobs
 from workbench.workspace.files import digest, file_status
 from workbench.workspace.media import media_type_of
 from workbench.workspace.snapshots import Snapshotter, checkpoint_of
+
+# Outside its strings. One such file holds a whole run.
+_MOST_STRUCTURE_BYTES = 20_000_000
 
 
 class Said(NamedTuple):
@@ -35,6 +39,13 @@ def read_bounded(path: Path) -> bytes:
     if status.st_size > MOST_TEXT_BYTES:
         raise ValueError(f"{path.name} is {size(status.st_size)}, and the limit is {size(MOST_TEXT_BYTES)}")
     return path.read_bytes()
+
+
+def read_document(path: Path) -> bytes:
+    """One that is parsed whole."""
+    if has_too_many_values(content := read_bounded(path), _MOST_STRUCTURE_BYTES):
+        raise ValueError(f"{path.name} holds too many values")
+    return content
 
 
 def media_block(blobs: Blobs, encoded: str, name: str) -> MediaBlock:

@@ -8,14 +8,22 @@ from typing import Any
 from workbench.core.messages import Block, Message, TextBlock, ThinkingBlock, ToolCall, Usage
 from workbench.store.arrivals import Arrival, lines_of
 from workbench.store.blobs import Blobs
-from workbench.store.foreign.builder import Builder, Said, media_block, parsed_arguments, read_bounded, result
+from workbench.store.foreign.builder import (
+    Builder,
+    Said,
+    media_block,
+    parsed_arguments,
+    read_bounded,
+    read_document,
+    result,
+)
 
 MARKER = "transcript.jsonl"
 
 
 def read_run(folder: Path, blobs: Blobs) -> Arrival:
     content = read_bounded(folder / MARKER)
-    meta = json.loads(read_bounded(folder / "meta.json"))
+    meta = json.loads(read_document(folder / "meta.json"))
     builder = Builder("hx", content, model=str(meta.get("model") or ""))
     history: list[Said] = []
     # After a compaction come its summary and copies of the messages it kept, which are not said again.

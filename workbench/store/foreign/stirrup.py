@@ -8,13 +8,20 @@ from typing import Any
 from workbench.core.messages import Block, Message, TextBlock, ThinkingBlock, ToolCall, Usage
 from workbench.store.arrivals import Arrival
 from workbench.store.blobs import Blobs
-from workbench.store.foreign.builder import Builder, Said, media_block, parsed_arguments, read_bounded, result
+from workbench.store.foreign.builder import (
+    Builder,
+    Said,
+    media_block,
+    parsed_arguments,
+    read_document,
+    result,
+)
 
 MARKER = "state.json"
 
 
 def read_run(folder: Path, blobs: Blobs) -> Arrival:
-    content = read_bounded(folder / MARKER)
+    content = read_document(folder / MARKER)
     state = json.loads(content)
     time = datetime.fromisoformat(state["timestamp"]).timestamp()
     # It keeps one list a tool, with an item for each call that worked.
