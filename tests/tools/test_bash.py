@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -166,13 +167,20 @@ def test_no_job_outlives_workbench_and_a_resumed_run_is_told(server, folder, end
     assert "is over: " in server.messages[-1]["content"]
 
 
+# From a small process, since Linux counts a parent's peak towards its child's.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def test_memory_stays_bounded_whatever_is_printed(server, folder):
     server.script(bash("head -c 600000000 /dev/zero"))
     flags = ["--base-url", server.url, "--model", "mock", "--mode", "bypass", "--folder", folder]
-    with subprocess.Popen(command_line("run", "Go", *flags), stdout=subprocess.DEVNULL) as process:
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command_line("run", "Go", *flags)])
     assert "Of 600 MB of output" in server.results[0]
-    assert usage.ru_maxrss < 400_000
+    assert int(peak) < 400_000
 
 
 @pytest.fixture
