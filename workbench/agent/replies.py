@@ -61,7 +61,9 @@ async def side_reply(parts: Parts, purpose: str, system_prompt: str, text: str) 
         given = [Message.of("user", text)]
         hooked, _ = await side.hooks.consult(HookEvent.BEFORE_PROVIDER_REQUEST, provider_messages=given)
         fragments = connection.provider.encode(system_prompt, hooked.provider_messages, [])
-        return await _log(side, connection, fragments, turn=journal.summary.turns, tools=())
+        return await _log(
+            side, connection, fragments, b"".join(fragments), turn=journal.summary.turns, tools=()
+        )
 
     reply = await _retried(side, connection, logged)
     if reply.partial or not reply.message.text.strip():
@@ -157,13 +159,16 @@ async def _log_request(parts: Parts, connection: Connection, turn: int) -> bytes
     elif last and transcript.replaced_at > (last.seq or 0):
         cache_break = "older turns were summarised, or their summary was changed"
     fragments = provider.encode(system_prompt_of(journal, options), messages, tools)
-    _warn(journal, connection, messages if cache_break else _since_last_reply(messages), fragments)
+    joined = b"".join(fragments)
+    _warn(journal, connection, messages if cache_break else _since_last_reply(messages), joined)
     turn = max(turn, journal.summary.turns + 1) if journal.agent else turn  # A sibling may have taken it.
-    return await _log(parts, connection, fragments, turn=turn, tools=names, cache_break=cache_break)
+    return await _log(parts, connection, fragments, joined, turn=turn, tools=names, cache_break=cache_break)
 
 
-async def _log(parts: Parts, connection: Connection, fragments: list[bytes], **fields: Any) -> bytes:
-    journal, body = parts.journal, await sendable(b"".join(fragments), parts.blobs)
+async def _log(
+    parts: Parts, connection: Connection, fragments: list[bytes], joined: bytes, **fields: Any
+) -> bytes:
+    journal, body = parts.journal, await sendable(joined, parts.blobs)
     journal.emit(
         ev.RequestStarted(
             number=journal.summary.requests + 1,
@@ -181,9 +186,7 @@ def _since_last_reply(messages: Sequence[Message]) -> list[Message]:
     return list(takewhile(lambda message: message.role != "assistant", reversed(messages)))
 
 
-def _warn(
-    journal: Journal, connection: Connection, new_messages: Sequence[Message], fragments: list[bytes]
-) -> None:
+def _warn(journal: Journal, connection: Connection, new_messages: Sequence[Message], joined: bytes) -> None:
     if unsent := [
         media.name for each in new_messages for media in each.media if not connection.provider.takes(media)
     ]:
@@ -195,7 +198,7 @@ def _warn(
     if (
         window
         and window >= (last.size // 4 if last else 0)
-        and (size := estimated_tokens(b"".join(fragments))).tokens > window
+        and (size := estimated_tokens(joined)).tokens > window
     ):
         text = f"This request is {size}, and the model's context holds {window:,}."
         journal.emit(ev.Notice(text=f"{text} The server may refuse it, or drop its start."))
