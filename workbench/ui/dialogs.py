@@ -11,6 +11,7 @@ from workbench.ui.theme import GRID
 from workbench.ui.widgets import STRETCH, Label, column, named, row
 
 MARGINS = (3 * GRID, 3 * GRID, 3 * GRID, 3 * GRID)
+_QUESTION_WIDTH = 52 * GRID
 
 
 def new_dialog(dialog: QDialog, name: str, title: str) -> None:
@@ -42,7 +43,9 @@ def _ask(
     dialog.setLayout(
         column(Label(title, "heading"), content, row(STRETCH, cancel, go), margins=MARGINS, spacing=2 * GRID)
     )
-    dialog.setMinimumWidth(52 * GRID)
+    dialog.setMinimumWidth(_QUESTION_WIDTH)
+    # Qt would take the height that wrapped text has at its narrowest.
+    dialog.resize(_QUESTION_WIDTH, dialog.heightForWidth(_QUESTION_WIDTH))
     dialog.open()
     return dialog
 

@@ -44,5 +44,5 @@ def show_about(parent: QWidget, home: Home) -> None:
         f"Workbench {__version__}",
         "A coding agent works on a folder while you watch and decide.\n\n"
         f"Settings: {with_tilde(str(home.config))}\nRuns: {with_tilde(str(home.data))}\n\n"
-        f"Made with Qt {qVersion()}, under the GNU Lesser General Public License, version 3.",
+        f"It uses Qt {qVersion()}, which is under the GNU Lesser General Public License, version 3.",
     )
