@@ -161,4 +161,4 @@ def test_every_target_of_a_call_is_checked(policy, folder, rule):
     start = ShellEnvironment(folder, os.environ["PATH"], has_sandbox=False)
     assert decide(policy(mode="bypass"), "Build", targets, start).verdict == "allow"
     decision = decide(policy(mode="bypass", deny=[rule]), "Build", targets, start)
-    assert (decision.verdict, decision.by) == ("deny", f"rule:{rule}")
+    assert (decision.verdict, str(decision.by)) == ("deny", f"rule:{rule}")

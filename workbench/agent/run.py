@@ -224,10 +224,13 @@ class Run:
     def _build_message(self, text: str, attachments: Sequence[Attachment]) -> tuple[Message, bool]:
         """Returns the prompt without the user's keys, and whether it held one. The keyring may block."""
         message = build_user_message(text, attachments, self._services.store.blobs)
-        redacted = without_keys(message.text, secrets_for(self._services.home, self.options.base_url))
-        if redacted == message.text:
+        secrets = secrets_for(self._services.home, self.options.base_url)
+        typed = without_keys(message.typed_text, secrets)
+        files = without_keys(message.text.removeprefix(message.typed_text), secrets)
+        if typed + files == message.text:
             return message, False
-        return Message(role="user", blocks=(TextBlock(text=redacted), *message.media)), True
+        blocks = (TextBlock(text=typed + files), *message.media)
+        return Message(role="user", blocks=blocks, typed_length=len(typed) if files else None), True
 
     async def unqueue(self, message: Message) -> None:
         """Takes back a queued message that the agent has not read yet."""

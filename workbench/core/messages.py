@@ -119,6 +119,8 @@ class Message(FrozenModel):
     origin: str | None = optional()
     # Whether a request was sent just before this reminder, which so cannot join the message before it.
     follows_request: bool | None = optional()
+    # If text files are attached to a prompt, this many characters at its start are what the user typed.
+    typed_length: int | None = optional()
 
     @classmethod
     def of(cls, role: Literal["user", "assistant", "reminder"], text: str) -> "Message":
@@ -127,6 +129,11 @@ class Message(FrozenModel):
     @property
     def text(self) -> str:
         return "".join(block.text for block in self.blocks if isinstance(block, TextBlock))
+
+    @property
+    def typed_text(self) -> str:
+        """A prompt without the text files that were attached to it."""
+        return self.text[: self.typed_length]
 
     @property
     def thinking(self) -> str:

@@ -28,8 +28,7 @@ class Decision:
     """Whether a call is allowed, denied or needs approval, and why."""
 
     verdict: Verdict
-    # What decided, as a result stores it: "mode:edits", "rule:Bash(ls *)", "hook:NAME", "user".
-    by: str
+    by: DecidedBy
     reason: str = ""
     # The allow rules after which the call would not ask again. None when no rule can do that.
     rules: tuple[str, ...] | None = None
@@ -45,11 +44,6 @@ class Decision:
     git_calls: tuple[GitCall, ...] = ()
 
     @property
-    def decider(self) -> Decider:
-        """The kind of thing that decided: a rule, the mode, a hook or the user."""
-        return DecidedBy.parse(self.by).kind
-
-    @property
     def in_runs_sandbox(self) -> bool:
         return self.sandboxed and not self.is_confined
 
@@ -60,7 +54,7 @@ def strictest(decisions: Iterable[Decision]) -> Decision:
     verdict = min((decision.verdict for decision in decisions), key=VERDICTS.index)
     deciding = [decision for decision in decisions if decision.verdict == verdict]
     # A rule explains more than the mode does, so it is named first.
-    deciding.sort(key=lambda decision: decision.decider is Decider.MODE)
+    deciding.sort(key=lambda decision: decision.by.kind is Decider.MODE)
 
     reasons = list(dict.fromkeys(decision.reason for decision in deciding if decision.reason))
     marks = {mark for decision in deciding for mark in decision.marks}
@@ -72,7 +66,7 @@ def strictest(decisions: Iterable[Decision]) -> Decision:
         marks=tuple(sorted(marks)),
         read_only=all(decision.read_only for decision in decisions),
         overrides_hook_allow=any(
-            decision.overrides_hook_allow or decision.decider is Decider.RULE for decision in deciding
+            decision.overrides_hook_allow or decision.by.kind is Decider.RULE for decision in deciding
         ),
     )
 

@@ -37,9 +37,9 @@ class PathPolicy:
     secrets: Sequence[Path]
 
     @property
-    def by_mode(self) -> str:
+    def by_mode(self) -> DecidedBy:
         """The `by` of a decision that the mode makes."""
-        return str(DecidedBy(Decider.MODE, self.mode))
+        return DecidedBy(Decider.MODE, self.mode)
 
     def rules(self, verdict: Verdict, tool: str, access: Access | None = None) -> Iterator[RuleMatcher]:
         """Yield the rules with this verdict that bind the tool, by its name or by its access."""

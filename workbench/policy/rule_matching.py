@@ -43,8 +43,8 @@ class RuleMatcher:
     path_matchers: tuple["RuleMatcher", ...] = ()
 
     @property
-    def by(self) -> str:
-        return str(DecidedBy(Decider.RULE, self.rule.text))
+    def by(self) -> DecidedBy:
+        return DecidedBy(Decider.RULE, self.rule.text)
 
     @property
     def reason(self) -> str:

@@ -22,7 +22,7 @@ def test_p1_a_chain_of_readers_runs_and_only_the_part_in_doubt_is_marked(judge):
     asked = judge(command)
     assert [command[start:end] for start, end in asked.marks] == ["python x.py"]
     assert asked.rules == ("Bash(python x.py *)",)
-    assert judge(command, allow=asked.rules).by == "rule:Bash(python x.py *)"
+    assert str(judge(command, allow=asked.rules).by) == "rule:Bash(python x.py *)"
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_what_an_allow_rule_covers(judge, rule, allowed, asking):
 def test_a_denial_holds_in_every_mode_and_beats_allow(judge, mode, command):
     deny = ["Bash(git push *)", "Read(data.json)", "Edit(/README.md)"]
     denied = judge(command, mode=mode, deny=deny, allow=["Bash"])
-    assert (denied.verdict, denied.by.removeprefix("rule:") in deny) == ("deny", True)
+    assert (denied.verdict, str(denied.by).removeprefix("rule:") in deny) == ("deny", True)
 
 
 def test_an_ask_rule_beats_allow_and_read_only_but_not_bypass(judge):

@@ -134,7 +134,9 @@ class Compactor:
         if summary is None:
             return False
 
-        pinned_text = await self._describe_pinned_context(round(window_characters * _MAX_PINNED_SHARE))
+        max_pinned_length = round(window_characters * _MAX_PINNED_SHARE)
+        kept_reminders = self._reminders_to_keep(max_pinned_length)
+        pinned_text = await self._describe_pinned_context(kept_reminders, max_pinned_length)
         replacement = [summary_message(summary), Message.of("reminder", pinned_text)]
         replacement += [message for message in replaced if id(message) in request_ids]
         if keeps_latest_turns and first_kept == len(messages):
@@ -149,6 +151,7 @@ class Compactor:
             ev.Compacted(
                 messages=tuple(replacement),
                 kept=kept_count,
+                kept_reminders=tuple(reminder.source for reminder in kept_reminders),
                 trigger=trigger,
                 tokens_before=await self._estimate_tokens(),
                 tokens_after=characters_after // CHARACTERS_PER_TOKEN,
@@ -202,14 +205,19 @@ class Compactor:
     def _log_skipped(self, reason: str) -> None:
         self.journal.emit(ev.CompactionSkipped(reason=reason))
 
-    async def _describe_pinned_context(self, max_length: int) -> str:
+    def _reminders_to_keep(self, max_length: int) -> list[ev.ReminderAdded]:
+        """Returns the reminders that gave project instructions, unless they are too long."""
+        kept = []
+        for source, reminder in self.journal.transcript.reminders.items():
+            kind, _, _ = source.partition(":")
+            if kind == ev.ReminderSource.INSTRUCTIONS and len(reminder.text) <= max_length:
+                kept.append(reminder)
+        return kept
+
+    async def _describe_pinned_context(self, reminders: Sequence[ev.ReminderAdded], max_length: int) -> str:
         """Returns what the model is told again, word for word, after the summary."""
         transcript = self.journal.transcript
-        paragraphs = []
-        for source, text in transcript.reminders.items():
-            kind, _, _ = source.partition(":")
-            if kind == ev.ReminderSource.INSTRUCTIONS and len(text) <= max_length:
-                paragraphs.append(text)
+        paragraphs = [reminder.text for reminder in reminders]
         paragraphs += transcript.pinned.paragraphs(max_length)
 
         changed = await asyncio.to_thread(changed_paths, self.journal.log, self.blobs)

@@ -10,10 +10,10 @@ from workbench.agent.project.hook_runner import HookRunner
 from workbench.agent.project.slash_commands import expand_slash_command
 from workbench.agent.project.toolset import Toolset
 from workbench.agent.state.journal import Journal
-from workbench.agent.state.user_message import typed_part
 from workbench.agent.tool_calls.pipeline import ToolPipeline
 from workbench.agent.tool_calls.results.references import describe_mentioned_results
 from workbench.core import events as ev
+from workbench.core.decided_by import DecidedBy, Decider
 from workbench.core.errors import HaltError, ToolError
 from workbench.core.events.calls import MentionId
 from workbench.hooks import HookEvent
@@ -40,7 +40,9 @@ class PromptIntake:
             effect, decided_by = await self.hooks.run_commands("UserPromptSubmit", prompt=text)
             if effect.block or self.hooks.has_halted:
                 self.journal.emit(
-                    ev.MessageBlocked(message_seq=prompt.seq or 0, by=f"hook:{decided_by.name}")
+                    ev.MessageBlocked(
+                        message_seq=prompt.seq or 0, by=str(DecidedBy(Decider.HOOK, decided_by.name))
+                    )
                 )
                 blocked = HaltError(f"A hook blocked this prompt: {effect.block}", decided_by)
             else:
@@ -53,7 +55,7 @@ class PromptIntake:
 
     async def _read_mentioned_files(self, prompt: ev.UserMessage) -> None:
         """Each mention becomes a Read call, so the rules and hooks for reading hold for it."""
-        text = typed_part(prompt.message.text)
+        text = prompt.message.typed_text
         if "@" not in text:
             return
         folder = Path(self.journal.summary.folder)

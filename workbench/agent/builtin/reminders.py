@@ -56,21 +56,22 @@ class Reminders:
         await self._remind_of_other_run()
         self._remind_of_finished_jobs()
 
-    def _emit(self, source: str, text: str) -> None:
-        self.journal.emit(ReminderAdded(source=source, text=text))
+    def _emit(self, source: str, text: str, state: str | None = None) -> None:
+        self.journal.emit(ReminderAdded(source=source, text=text, state=state))
 
     async def _remind_of_changed_instructions(self, policy: PathPolicy) -> None:
         transcript = self.journal.transcript
         section = await asyncio.to_thread(
             instructions_section, self.rules.working_folder, self.rules.home, policy
         )
-        text = f"The project instructions have changed.{section or ' There are none now.'}"
-        if last_reminder := transcript.reminders.get(ReminderSource.INSTRUCTIONS):
-            has_changed = text != last_reminder
+        state = _fingerprint(section)
+        if ReminderSource.INSTRUCTIONS in transcript.reminders:
+            has_changed = not transcript.was_reminded(ReminderSource.INSTRUCTIONS, state)
         else:
             has_changed = section != transcript.system_prompt.instructions
         if has_changed:
-            self._emit(ReminderSource.INSTRUCTIONS, text)
+            text = f"The project instructions have changed.{section or ' There are none now.'}"
+            self._emit(ReminderSource.INSTRUCTIONS, text, state)
 
     async def _remind_of_undone_lines(self, policy: PathPolicy) -> None:
         transcript = self.journal.transcript
@@ -95,38 +96,42 @@ class Reminders:
             _find_changed_files, self.rules.working_folder, transcript.seen_files
         )
         # The source names this very state of the files, so the model is told of each state once.
-        source = f"files:{digest(ascii(changed).encode())[:12]}"
+        source = f"files:{_fingerprint(changed)}"
         if changed and source not in transcript.reminders:
             names = format_list(sorted(changed), _MAX_NAMED_FILES)
             self._emit(source, f"These files have changed since you last read or wrote them:\n{names}")
 
     async def _remind_of_mode(self, policy: PathPolicy) -> None:
         """Tells the model of each change of mode, and of a first mode that restricts it."""
-        last_text = self.journal.transcript.reminders.get(ReminderSource.MODE)
+        transcript = self.journal.transcript
         earlier_modes = self.journal.main_transcript.modes - {policy.mode}
         is_sandboxed = policy.mode == "auto" and await self.shell.has_sandbox_for_auto_mode()
-        if not (last_text or earlier_modes or is_sandboxed or policy.mode == "plan"):
+        was_told = ReminderSource.MODE in transcript.reminders
+        if not (was_told or earlier_modes or is_sandboxed or policy.mode == "plan"):
             return
 
-        sentences = []
+        prompts = []
         if "plan" in earlier_modes:
-            sentences.append(prompt_text("modes/plan_ended"))
+            prompts.append("plan_ended")
         if policy.mode == "plan" and self.journal.agent:
-            sentences.append(prompt_text("modes/plan_subagent"))
+            prompts.append("plan_subagent")
         elif policy.mode == "auto" and not is_sandboxed:
-            sentences.append(prompt_text("modes/auto_without_sandbox"))
+            prompts.append("auto_without_sandbox")
         else:
-            sentences.append(prompt_text(f"modes/{policy.mode}"))
+            prompts.append(policy.mode)
+        hiding_rules = []
         if is_sandboxed:
-            if hiding := {matcher.rule.text for matcher in policy.restricting["Read"]}:
-                sentences.append(
-                    f"The sandbox also hides what these rules name: {', '.join(sorted(hiding))}."
-                )
+            hiding_rules = sorted({matcher.rule.text for matcher in policy.restricting["Read"]})
         elif "auto" in earlier_modes:
-            sentences.append(prompt_text("modes/auto_ended"))
-        text = " ".join(sentences)
-        if text != last_text:
-            self._emit(ReminderSource.MODE, text)
+            prompts.append("auto_ended")
+
+        state = " ".join([*prompts, *hiding_rules])
+        if transcript.was_reminded(ReminderSource.MODE, state):
+            return
+        sentences = [prompt_text(f"modes/{name}") for name in prompts]
+        if hiding_rules:
+            sentences.append(f"The sandbox also hides what these rules name: {', '.join(hiding_rules)}.")
+        self._emit(ReminderSource.MODE, " ".join(sentences), state)
 
     async def _remind_of_other_run(self) -> None:
         is_told = _OTHER_RUN in self.journal.transcript.reminders
@@ -148,6 +153,10 @@ class Reminders:
             paragraphs.append(text)
         if paragraphs:
             self._emit(ReminderSource.FINISHED_JOBS, "\n\n".join(paragraphs))
+
+
+def _fingerprint(facts: object) -> str:
+    return digest(ascii(facts).encode())[:12]
 
 
 def _find_changed_files(folder: Path, seen_files: Mapping[str, SeenFile]) -> dict[str, str | None]:

@@ -101,7 +101,7 @@ def subagent_prompt(role: str, main: Transcript) -> str:
     """Returns a prompt with the subagent's own role, and the main agent's environment and instructions."""
     prompt = main.system_prompt._replace(role=f"{prompt_text('subagent')}\n\n{role}")
     if changed_instructions := main.reminders.get(ReminderSource.INSTRUCTIONS):
-        return f"{prompt.text}\n\n{changed_instructions}"
+        return f"{prompt.text}\n\n{changed_instructions.text}"
     return prompt.text
 
 

@@ -85,7 +85,8 @@ class HookRunner:
         """Gives the model a hook's text, if there is any."""
         if not text:
             return
-        if only_if_changed and self._journal.transcript.reminders.get(source) == text:
+        last_reminder = self._journal.transcript.reminders.get(source)
+        if only_if_changed and last_reminder and last_reminder.text == text:
             return
         self._journal.emit(ReminderAdded(source=source, text=self._redact(text)))
 

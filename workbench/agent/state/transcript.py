@@ -67,8 +67,8 @@ class Transcript:
         self.last_answered_request: ev.RequestStarted | None = None
         self._is_all_sent = False
         self.pinned = PinnedContext()
-        # The last text of each source of reminders, so that a reminder is repeated only when it changes.
-        self.reminders: dict[str, str] = {}
+        # The last reminder from each source, so that one is repeated only when it changes.
+        self.reminders: dict[str, ev.ReminderAdded] = {}
         # The prompts that no request has carried yet.
         self.unsent_prompts: list[ev.UserMessage] = []
         # The last prompt, for as long as the model has not begun to answer it.
@@ -125,6 +125,10 @@ class Transcript:
     def files_read_in_this_reply(self) -> set[str]:
         """The paths of which the last reply's calls have shown something new. The model wrote it unaware."""
         return {read.path for read in self._unreceived_reads}
+
+    def was_reminded(self, source: str, state: str) -> bool:
+        """Says whether the last reminder from that source reported that state."""
+        return source in self.reminders and self.reminders[source].state == state
 
     def current_directory(self, working_folder: Path) -> Path:
         """Returns the directory in which this agent's next command starts."""
@@ -209,7 +213,7 @@ class Transcript:
         if self._is_all_sent:
             message = message.model_copy(update={"follows_request": True})
         self._append(message)
-        self.reminders[event.source] = event.text
+        self.reminders[event.source] = event
         match event.source:
             case ev.ReminderSource.SLASH_COMMAND:
                 self.pinned.request.append(message)
@@ -399,9 +403,9 @@ class Transcript:
         self._replace([*replacement, *old_messages[first_kept:]])
         self._forget_reads_lost_in_compaction(old_messages)
 
-        # The second message is the pinned context. A reminder that it lacks has to be given again.
-        pinned_text = replacement[1].text if len(replacement) > 1 else ""
-        self.reminders = {source: text for source, text in self.reminders.items() if text in pinned_text}
+        self.reminders = {
+            source: reminder for source, reminder in self.reminders.items() if source in event.kept_reminders
+        }
         self.requested_compaction = None
         self.is_compaction_undone = False
 

@@ -14,7 +14,7 @@ from workbench.agent.tool_calls.changes.reviewed_changes import ReviewedChanges
 from workbench.agent.tool_calls.checked_call import CheckedCall, validate_call
 from workbench.agent.tool_calls.permission_checker import PermissionChecker
 from workbench.agent.tool_calls.results.writer import RefusedError
-from workbench.core.decided_by import BY_USER, DecidedBy
+from workbench.core.decided_by import BY_USER
 from workbench.core.errors import SettingsError, ToolError
 from workbench.core.events import ApprovalRequested, Notice, ReminderAdded
 from workbench.core.proposals import ActionProposal, Answer
@@ -66,7 +66,7 @@ class Approvals:
         rules = decision.rules or ()
         proposal = proposal.model_copy(update={"marks": decision.marks, "rules": rules})
         question = ApprovalRequested(
-            call_ids=(call_id,), reason=decision.reason, proposal=proposal, asked_by=decision.by
+            call_ids=(call_id,), reason=decision.reason, proposal=proposal, asked_by=str(decision.by)
         )
         answer = await self.questions.ask(self.journal, question)
         if answer.approved and answer.always == "run":
@@ -121,7 +121,7 @@ class Approvals:
         decision = await self.permissions.check(call.name, valid.targets)
         if decision.verdict == "deny":
             reason = f"{preface}That was denied. {decision.reason}"
-            raise RefusedError(reason, DecidedBy.parse(decision.by), "denied")
+            raise RefusedError(reason, decision.by, "denied")
         # It runs where the user was told that it would.
         decision = replace(
             decision, verdict="ask", sandboxed=checked.decision.in_runs_sandbox, is_confined=False
@@ -148,5 +148,5 @@ def _plan_not_accepted_text(answer: Answer) -> str:
 
 def _approved_by_user(checked: CheckedCall) -> CheckedCall:
     asked = checked.decision
-    approved = Decision("allow", str(BY_USER), sandboxed=asked.in_runs_sandbox, git_calls=asked.git_calls)
+    approved = Decision("allow", BY_USER, sandboxed=asked.in_runs_sandbox, git_calls=asked.git_calls)
     return replace(checked, decision=approved)

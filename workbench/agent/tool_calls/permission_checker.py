@@ -10,7 +10,7 @@ from workbench.agent.shell.session import ShellSession
 from workbench.agent.state.journal import Journal
 from workbench.agent.tool_calls.checked_call import ValidCall, validate_call
 from workbench.agent.tool_calls.results.writer import RefusedError
-from workbench.core.decided_by import DecidedBy, Decider
+from workbench.core.decided_by import Decider
 from workbench.core.messages import ToolCall
 from workbench.core.rules import Rule
 from workbench.core.tool import CallTargets
@@ -66,7 +66,7 @@ class PermissionChecker:
         """Raises RefusedError if a deny rule was added while the call waited for its approval."""
         decision = await self.check(valid.call.name, valid.targets)
         if is_denied_by_rule(decision):
-            raise RefusedError(f"Denied. {decision.reason}", DecidedBy.parse(decision.by), "denied")
+            raise RefusedError(f"Denied. {decision.reason}", decision.by, "denied")
 
     def _reads_only_what_workbench_named(self, targets: CallTargets) -> bool:
         """Says whether the call reads only stored results that were too long, or files of loaded skills."""
@@ -85,12 +85,12 @@ class PermissionChecker:
 
 
 def is_denied_by_rule(decision: Decision) -> bool:
-    return decision.verdict == "deny" and DecidedBy.parse(decision.by).kind == Decider.RULE
+    return decision.verdict == "deny" and decision.by.kind == Decider.RULE
 
 
 def refusal_for(decision: Decision, attended: bool) -> RefusedError | None:
     """Returns the refusal of a call that is denied, or that has to ask when nobody is there."""
-    decided_by = DecidedBy.parse(decision.by)
+    decided_by = decision.by
     if decision.verdict == "deny":
         text = f"Denied. {decision.reason} Do not try it another way. {_GO_ON}"
         return RefusedError(text, decided_by, "denied")

@@ -79,9 +79,12 @@ class Preflight:
         args = dict(valid.call.args or {})
         repairs = []
 
+        real_names: list[str] = []
+
         async def real_name(path: str) -> str:
             real = await asyncio.to_thread(existing_spelling, path, self.working_folder)
             if real != path:
+                real_names.append(real)
                 repairs.append(f"{path} was taken for {real}, which has {first_difference(real, path)}")
             return real
 
@@ -94,9 +97,10 @@ class Preflight:
             return valid
         call = valid.call.model_copy(update={"args": args})
         self._log_repair(call, repairs)
-        text = f"{'; '.join(repairs)}. In a command, write the real name or use a wildcard."
-        if self.journal.transcript.reminders.get(_FILE_NAME_REMINDER) != text:
-            self.journal.emit(ReminderAdded(source=_FILE_NAME_REMINDER, text=text))
+        state = "\n".join(real_names)
+        if not self.journal.transcript.was_reminded(_FILE_NAME_REMINDER, state):
+            text = f"{'; '.join(repairs)}. In a command, write the real name or use a wildcard."
+            self.journal.emit(ReminderAdded(source=_FILE_NAME_REMINDER, text=text, state=state))
         return validate_call(call, valid.tool, self.working_folder)
 
     def find_references(self, valid: ValidCall) -> dict[str, int]:
@@ -158,7 +162,7 @@ class Preflight:
         if not is_denied_by_rule(decision):
             user_call = self.journal.transcript.user_call
             asks = user_call is not None and user_call.asks
-            decision = Decision("ask" if asks else "allow", str(BY_USER), read_only=decision.read_only)
+            decision = Decision("ask" if asks else "allow", BY_USER, read_only=decision.read_only)
         return CheckedCall(call, valid.tool, valid.args, valid.targets, decision)
 
     def require_permission(
@@ -198,10 +202,10 @@ class Preflight:
 
 def _combine_with_hooks(decision: Decision, hooked: HookResult) -> Decision:
     """A hook can make any call ask, but can allow only one that asks merely because of the mode."""
-    effect, by_hook = hooked.effect, str(hooked.decided_by)
+    effect, by_hook = hooked.effect, hooked.decided_by
     if effect.ask and decision.verdict != "deny":
         return replace(decision, verdict="ask", by=by_hook, reason=effect.ask, rules=None)
-    is_asked_by_mode = decision.verdict == "ask" and DecidedBy.parse(decision.by).kind == Decider.MODE
+    is_asked_by_mode = decision.verdict == "ask" and decision.by.kind == Decider.MODE
     if effect.allow is not None and is_asked_by_mode and not decision.overrides_hook_allow:
         return replace(decision, verdict="allow", by=by_hook, reason=effect.allow)
     return decision

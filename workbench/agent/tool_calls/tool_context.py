@@ -41,7 +41,7 @@ class CallContext:
     decided_by: DecidedBy = field(init=False)
 
     def __post_init__(self) -> None:
-        self.decided_by = DecidedBy.parse(self.checked.decision.by)
+        self.decided_by = self.checked.decision.by
 
     @property
     def context_window(self) -> int | None:

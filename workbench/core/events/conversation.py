@@ -73,6 +73,8 @@ class ReminderAdded(Event):
     type: Literal["reminder.added"] = "reminder.added"
     source: str
     text: str
+    # Identifies the facts that the text reports, so that they are reported again only once they change.
+    state: str | None = optional()
 
 
 class RequestStarted(Event):
@@ -175,6 +177,8 @@ class Compacted(Event):
     type: Literal["context.compacted"] = "context.compacted"
     messages: tuple[Message, ...]
     kept: int = 0
+    # The sources of the reminders that the messages repeat. All others have to be given again.
+    kept_reminders: tuple[str, ...] = ()
     # This is None in a run imported from another agent. Otherwise the first message is the summary.
     trigger: Trigger | None = optional()
     # Estimates of the context's size.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from workbench.core.decided_by import DecidedBy
 from workbench.policy.decision import Decision, GitCall
 from workbench.policy.shell.parser import Span
 
@@ -9,7 +10,7 @@ from workbench.policy.shell.parser import Span
 @dataclass
 class Findings:
     # What a decision records as its cause when no rule made it.
-    by_mode: str
+    by_mode: DecidedBy
     # The stretch of the command that is being checked. It is highlighted if it causes a question.
     span: Span = (0, 0)
 

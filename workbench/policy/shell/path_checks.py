@@ -117,7 +117,7 @@ class PathChecker:
     def _check_listing(self, path: Path, has_allow_rule: bool) -> None:
         """Checks that the command may learn that a path exists and, for a folder, what is in it."""
         decision = self._policy.on_reading("Glob", path)
-        is_decided_by_rule = decision.decider is Decider.RULE
+        is_decided_by_rule = decision.by.kind is Decider.RULE
         if not is_decided_by_rule and self._policy.folder_of(path) and not path.is_dir():
             return  # A file may hold secrets, but its name is not one.
         if has_allow_rule and decision.rules:

@@ -175,7 +175,7 @@ class CommandPreviews:
                 output = with_new_directory(output, self.working_folder, directory_before, preview.directory)
             return [replace(output, text=preface + output.text)]
 
-        decision = Decision("allow", str(BY_USER), "It was previewed.", sandboxed=True)
+        decision = Decision("allow", BY_USER, "It was previewed.", sandboxed=True)
         return ReviewedChanges(
             self.results,
             self.working_folder,

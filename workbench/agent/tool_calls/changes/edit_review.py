@@ -74,7 +74,7 @@ class EditReview:
                 await self.checkpoints.wait_until_warm()
             stale_names = await asyncio.to_thread(self._find_stale_files, edits, staged, answer)
             if not stale_names:
-                by_user = [replace(edit, decision=Decision("allow", str(BY_USER))) for edit in edits]
+                by_user = [replace(edit, decision=Decision("allow", BY_USER)) for edit in edits]
                 return await self._reviewed(by_user, staged, answer)
             headline = (
                 f"{', '.join(stale_names)} changed on disk during the review, and this edit no longer fits."
@@ -144,7 +144,7 @@ class EditReview:
             reason=decision.reason,
             proposal=staged.proposal,
             stale=stale,
-            asked_by=decision.by,
+            asked_by=str(decision.by),
         )
         return await self.questions.ask(self.journal, question, staged.changes)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from workbench.agent.history.apply import apply_changes, describe_failures
 from workbench.agent.tool_calls.checked_call import CheckedCall, ExpectedChanges
 from workbench.agent.tool_calls.results.writer import ResultWriter
-from workbench.core.decided_by import DecidedBy
 from workbench.core.events import EditsSettled, Notice
 from workbench.core.file_state import FolderTransition, Transition
 from workbench.core.proposals import Answer, EditProposal
@@ -66,7 +65,7 @@ class ReviewedChanges:
         outputs = await asyncio.to_thread(self.describe_outcome, made, failures)
         journal.emit(self._settled_event(made, failures))
         for checked, output in zip(self.calls, outputs, strict=True):
-            self.results.finish(checked.call, output, DecidedBy.parse(checked.decision.by))
+            self.results.finish(checked.call, output, checked.decision.by)
 
     def _settled_event(self, made: dict[str, Transition], failures: Mapping[str, str]) -> EditsSettled:
         proposed_paths = {file.name: file.path for file in self.proposal.files}

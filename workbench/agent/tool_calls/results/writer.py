@@ -58,7 +58,7 @@ class ResultWriter:
                 call_id=call.id,
                 name=call.name,
                 subject=one_line(subject_of(call.args), 200),
-                decided_by=decision.by,
+                decided_by=str(decision.by),
                 reason=decision.reason,
                 sandboxed=decision.sandboxed,
                 replaced_args=call.args if checked.is_altered else None,
