@@ -1,5 +1,7 @@
 """Both search back ends see the same files, and say what they did not search."""
 
+import time
+from workbench.util.file_stamps import file_stamp, is_recent
 import os
 import random
 import shutil
@@ -138,3 +140,30 @@ def test_a_plain_folder_needs_no_note_and_a_huge_one_gets_a_general_one(folder, 
     encoding, others = found_by(None, folder, monkeypatch, "é").notes
     assert "not UTF-8" in encoding
     assert "any binary files" in others
+
+
+def test_a_search_sees_every_change_of_a_folder_that_an_earlier_one_listed(tmp_path, monkeypatch):
+    def found():
+        return find_files(tmp_path, tmp_path, "*.py", 10, never).paths
+
+    def age_folders():
+        # A folder that changed a moment ago is never remembered.
+        deadline = time.monotonic() + 10
+        while is_recent(file_stamp(tmp_path / "src"), time.time_ns()):
+            assert time.monotonic() < deadline
+
+    make_files(tmp_path, {"src/a.py": "", "src/b.py": "", ".gitignore": ""})
+    age_folders()
+    assert found() == ["src/a.py", "src/b.py"]
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "scandir", None)
+        assert found() == ["src/a.py", "src/b.py"]
+
+    before = os.stat(tmp_path / "src")
+    (tmp_path / "src/a.py").rename(tmp_path / "src/c.py")
+    os.utime(tmp_path / "src", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert found() == ["src/b.py", "src/c.py"]
+    age_folders()
+    assert found() == ["src/b.py", "src/c.py"]
+    (tmp_path / ".gitignore").write_text("b.py\n")
+    assert found() == ["src/c.py"]

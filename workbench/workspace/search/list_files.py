@@ -2,17 +2,30 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench.core.errors import ToolError
+from workbench.util.file_stamps import Stamp, is_recent, stamp_of
 from workbench.util.lookalikes import plain_spelling
 from workbench.workspace.search.ignore_rules import rules_inherited_by
 
 # Takes the names of a folder's files, and returns those that are of interest.
 NameFilter = Callable[[list[str]], list[str]]
+
+_MAX_REMEMBERED_FOLDERS = 20_000
+
+
+class _Names(NamedTuple):
+    """What lies directly in a folder."""
+
+    regular_files: list[str]
+    subfolders: list[str]
+    links: list[str]
 
 
 class Listing(NamedTuple):
@@ -40,7 +53,7 @@ def format_list(entries: list[str], limit: int) -> str:
 
 def list_files(root: Path) -> Iterator[str]:
     """Yields paths relative to `root`, with forward slashes."""
-    for listing in _walk(root, None):
+    for listing in _walk(root, None, _scan):
         yield from listing.files
 
 
@@ -61,20 +74,20 @@ def folders_of(files: list[str]) -> list[str]:
 
 def listing_of(root: Path, filter_names: NameFilter | None = None) -> Listing:
     whole = Listing([], [], [], [])
-    for listing in _walk(root, filter_names):
+    for listing in _walk(root, filter_names, _scan_unless_unchanged):
         for paths, more in zip(whole, listing, strict=True):
             paths.extend(more)
     return whole
 
 
-def _walk(root: Path, filter_names: NameFilter | None) -> Iterator[Listing]:
+def _walk(root: Path, filter_names: NameFilter | None, scan: Callable[[str], _Names]) -> Iterator[Listing]:
     """Yields a listing for each folder that is not ignored."""
     pending = [("", rules_inherited_by(root))]
     while pending:
         prefix, rules = pending.pop()
         folder = os.path.join(root, prefix)
         try:
-            names, subfolders, links = _scan(folder)
+            names, subfolders, links = scan(folder)
         except OSError:
             yield Listing([], [], [], [prefix])
             continue
@@ -101,8 +114,20 @@ def _walk(root: Path, filter_names: NameFilter | None) -> Iterator[Listing]:
         yield listing
 
 
-def _scan(folder: str) -> tuple[list[str], list[str], list[str]]:
-    """Returns the names of a folder's regular files, of its subfolders and of its links."""
+def _scan_unless_unchanged(folder: str) -> _Names:
+    """An agent searches the same tree again and again, and a folder's stamp changes whenever its names do."""
+    stamp = stamp_of(os.stat(folder))
+    if is_recent(stamp, time.time_ns()):
+        return _scan(folder)
+    return _remembered_scan(folder, stamp)
+
+
+@lru_cache(maxsize=_MAX_REMEMBERED_FOLDERS)
+def _remembered_scan(folder: str, stamp: Stamp) -> _Names:
+    return _scan(folder)
+
+
+def _scan(folder: str) -> _Names:
     with os.scandir(folder) as found:
         entries = list(found)
     # `filter` with a method runs no Python for each entry, which matters for tens of thousands of files.
@@ -111,7 +136,7 @@ def _scan(folder: str) -> tuple[list[str], list[str], list[str]]:
         entries = list(filterfalse(os.DirEntry.is_symlink, entries))
     files = [entry.name for entry in filter(os.DirEntry.is_file, entries)]
     subfolders = [entry.name for entry in filter(os.DirEntry.is_dir, entries)]
-    return files, subfolders, links
+    return _Names(files, subfolders, links)
 
 
 def glob_matcher(pattern: str) -> Callable[[str], bool]:
