@@ -5,6 +5,7 @@ import contextlib
 import copy
 import json
 import ssl
+import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
@@ -47,6 +48,8 @@ class WholeBody(bytes):
 
 def import_http() -> None:
     """Imports the HTTP libraries. Call it from a thread, or the first request will block the window."""
+    # httpx imports its own command line, with click, rich and Pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     import anyio._backends._asyncio  # noqa: F401
     import httpcore  # noqa: F401
     import httpx  # noqa: F401
