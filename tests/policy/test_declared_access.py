@@ -48,7 +48,7 @@ class CountBytes(ActionTool[PathParams]):
 
 @pytest.fixture
 def runs(runs, monkeypatch):
-    monkeypatch.setattr("workbench.agent.services.BUILT_IN", (*BUILT_IN, Stamp(), CountBytes()))
+    monkeypatch.setattr("workbench.tools.builtin.BUILT_IN", (*BUILT_IN, Stamp(), CountBytes()))
     runs.engine = runs.new_engine()
     return runs
 

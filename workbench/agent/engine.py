@@ -1,18 +1,17 @@
-"""Creates and opens runs. The window and the command line both start here."""
+"""Creates and opens runs. The window and the command line both start here.
+
+The window creates the engine before it shows its panels. So what only an open run needs, which is most of
+Workbench, is imported on first use.
+"""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from workbench.agent.backend import BackendFactory
-from workbench.agent.builtin.backend import BuiltinBackend
-from workbench.agent.builtin.system_prompt import describe_folder
 from workbench.agent.git.worktree_plan import plan_worktree
-from workbench.agent.git.worktrees import delete_worktree_of
-from workbench.agent.history.fork_import import ImportReport, fork, import_runs
-from workbench.agent.run import Run
 from workbench.agent.services import Services
 from workbench.agent.tour import SAMPLE_FOLDER_NAME, copy_sample_project
 from workbench.config.app_dirs import AppDirs
@@ -22,12 +21,16 @@ from workbench.core.options import Options
 from workbench.core.run_summary import RunListItem, digest_of_prompt
 from workbench.providers.api_keys import secrets_for, without_keys, without_likely_keys
 from workbench.providers.http import Http
-from workbench.providers.registry import check_options
 from workbench.store.log_reader import RunLog
 from workbench.store.store import Store, new_run_id
 from workbench.util.text import list_names, one_line
 from workbench.workspace.git.repository import named_branch_of
 from workbench.workspace.paths import existing_folder
+
+if TYPE_CHECKING:
+    from workbench.agent.backend import BackendFactory
+    from workbench.agent.history.fork_import import ImportReport
+    from workbench.agent.run import Run
 
 # A title is made from this many characters of the first prompt.
 _TITLE_SOURCE_CHARACTERS = 5000
@@ -35,7 +38,7 @@ _TITLE_SOURCE_CHARACTERS = 5000
 
 class Engine:
     def __init__(
-        self, home: AppDirs, *, attended: bool, create_backend: BackendFactory = BuiltinBackend
+        self, home: AppDirs, *, attended: bool, create_backend: "BackendFactory | None" = None
     ) -> None:
         """`attended` says whether anybody is there to answer a question."""
         self.home = home
@@ -48,11 +51,13 @@ class Engine:
 
     async def create_run(
         self, project: Path, options: Options, first_prompt: str, *, in_worktree: bool = False
-    ) -> Run:
+    ) -> "Run":
         """Stores a new run, with a title from the prompt. Nothing is sent yet, and no worktree created."""
-        check_options(options)
 
         def create_log() -> RunLog:
+            from workbench.providers.registry import check_options
+
+            check_options(options)
             folder = existing_folder(project)
             run_id = new_run_id()
             if not in_worktree:
@@ -64,7 +69,7 @@ class Engine:
 
         return await self._open(create_log)
 
-    async def create_tour(self, options: Options, first_prompt: str) -> Run:
+    async def create_tour(self, options: Options, first_prompt: str) -> "Run":
         """Stores a run whose sample project lies beside its log, and so lasts as long as the run."""
 
         def create_log() -> RunLog:
@@ -75,16 +80,18 @@ class Engine:
 
         return await self._open(create_log)
 
-    async def open_run(self, run_id: str, *, check_all: bool = False) -> Run:
+    async def open_run(self, run_id: str, *, check_all: bool = False) -> "Run":
         """Opens a stored run. `check_all` looks for damage in the whole log, which takes longer."""
         return await self._open(lambda: self.store.open(run_id, check_all=check_all))
 
     async def fork(
-        self, run: Run, at: int | None = None, into: Path | None = None, *, in_worktree: bool = False
-    ) -> Run:
+        self, run: "Run", at: int | None = None, into: Path | None = None, *, in_worktree: bool = False
+    ) -> "Run":
         """Copies a run up to event `at`. In a worktree or `into` a folder, it gets the files as they were."""
 
         def create_log() -> RunLog:
+            from workbench.agent.history.fork_import import fork
+
             # This opens the log anew, since the run may be closed meanwhile.
             with closing(self.store.open(run.log.id)) as log:
                 return fork(self.store, self.home, log, at, into, in_worktree)
@@ -111,6 +118,8 @@ class Engine:
 
     async def delete_run(self, run_id: str, *, force: bool = False) -> None:
         """Deletes a run and its worktree. Unless forced, it raises UnsavedWorkError for unmerged work."""
+        from workbench.agent.git.worktrees import delete_worktree_of
+
         run_id = await asyncio.to_thread(self.store.find, run_id)
         if not force and (work := await self.unmerged_work(run_id)):
             raise UnsavedWorkError(
@@ -120,16 +129,21 @@ class Engine:
         await asyncio.to_thread(self.store.delete, run_id)
         await delete_worktree_of(self.services, run_id, summary)
 
-    async def import_runs(self, path: Path, options: Options) -> ImportReport:
+    async def import_runs(self, path: Path, options: Options) -> "ImportReport":
         """Imports the runs at that path. They get these options, but none that lets a call run unasked."""
+        from workbench.agent.history.fork_import import import_runs
+
         cautious = options.changed(mode="ask", allow=(), added_folders=(), trusted="")
         return await asyncio.to_thread(import_runs, self.store, self.home, path, cautious)
 
-    async def _open(self, open_log: Callable[[], RunLog]) -> Run:
-        def open_run() -> Run:
+    async def _open(self, open_log: Callable[[], RunLog]) -> "Run":
+        def open_run() -> "Run":
+            from workbench.agent.builtin.backend import BuiltinBackend
+            from workbench.agent.run import Run
+
             log = open_log()
             try:
-                return Run(log, self.services, self._create_backend)
+                return Run(log, self.services, self._create_backend or BuiltinBackend)
             except BaseException:
                 log.close()
                 raise
@@ -139,6 +153,8 @@ class Engine:
     def _first_event(
         self, run_id: str, folder: Path, options: Options, prompt: str, project: Path | None = None
     ) -> RunCreated:
+        from workbench.agent.builtin.system_prompt import describe_folder
+
         return RunCreated(
             run=run_id,
             time=time.time(),

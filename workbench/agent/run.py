@@ -20,7 +20,7 @@ from workbench.agent.history.attribution import steps_after, steps_of_restores
 from workbench.agent.history.changes import list_changes
 from workbench.agent.history.checkpoints import Checkpoints
 from workbench.agent.history.fork_import import checked_seq
-from workbench.agent.history.rewind import Rewind, StalePlanError, UndoTargets, apply_undo, opposite_of_undo
+from workbench.agent.history.rewind import Rewind, UndoTargets, apply_undo, opposite_of_undo
 from workbench.agent.project.hook_loader import HookLoader
 from workbench.agent.project.project import copy_restrictions, load_project
 from workbench.agent.project.slash_commands import COMPACT_COMMAND, parse_slash_command
@@ -38,6 +38,7 @@ from workbench.core.changes import ChangesScope
 from workbench.core.errors import (
     FolderGoneError,
     InvalidOperationError,
+    StalePlanError,
     StoppedError,
     WorkbenchError,
     WorktreeGoneError,

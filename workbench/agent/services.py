@@ -15,7 +15,6 @@ from workbench.store.snapshot_cache import SnapshotCache
 from workbench.store.store import Store
 from workbench.system.diagnostic_log import log_exception
 from workbench.system.login_shell import load_login_environment
-from workbench.tools.builtin import BUILT_IN
 from workbench.tools.mcp.pool import McpPool
 from workbench.workspace.sandbox.bubblewrap import SandboxState, find_bubblewrap, probe_sandbox
 
@@ -29,7 +28,6 @@ class Services:
     # Whether anybody is there to answer a question.
     attended: bool
     http: Http
-    tools: dict[str, Tool[Any]] = field(default_factory=lambda: {tool.name: tool for tool in BUILT_IN})
     # By its id, each hook's latest outcome in any run.
     hook_outcomes: dict[str, HookFinished] = field(default_factory=dict)
     # These are called with each unexpected exception from an exchange or from a listener.
@@ -38,6 +36,12 @@ class Services:
     _snapshot_caches: dict[Path, SnapshotCache] = field(default_factory=dict)
     _repository_locks: dict[Path, asyncio.Lock] = field(default_factory=dict)
     _probes: dict[object, asyncio.Task[object]] = field(default_factory=dict)
+
+    @cached_property
+    def tools(self) -> dict[str, Tool[Any]]:
+        from workbench.tools.builtin import BUILT_IN  # The window's panels do not wait for this import.
+
+        return {tool.name: tool for tool in BUILT_IN}
 
     @cached_property
     def mcp(self) -> McpPool:

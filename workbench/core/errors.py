@@ -158,3 +158,8 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+class StalePlanError(InvalidOperationError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} changed after the preview, so nothing was done. Please look again.")

@@ -62,7 +62,7 @@ class RunSummary(FrozenModel):
     options: StoredOptions
     turns: int = 0
     requests: int = 0
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     # In US dollars, of the replies whose price is known, and how many others there are.
     cost: float | None = None
     unpriced: int = 0

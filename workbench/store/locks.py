@@ -6,10 +6,12 @@ The operating system releases a lock when the process that holds it dies.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from workbench.core.errors import InvalidOperationError, RunNotFoundError
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 # This is long enough to outlast `is_owned`, which holds a run's lock for a moment.
 _RUN_LOCK_TIMEOUT_SECONDS = 0.3
@@ -17,7 +19,9 @@ _GC_LOCK_TIMEOUT_SECONDS = 120
 _RUN_LOCK_FILE = "owner.lock"
 
 
-def _file_lock(path: Path) -> FileLock:
+def _file_lock(path: Path) -> "FileLock":
+    from filelock import FileLock  # It takes 20 ms, which would delay the window's panels.
+
     return FileLock(path, mode=0o600, thread_local=False)
 
 
@@ -31,7 +35,7 @@ def gc_lock(root: Path) -> Iterator[None]:
     lock = _file_lock(root / "store.lock")
     try:
         lock.acquire(timeout=_GC_LOCK_TIMEOUT_SECONDS, poll_interval=0.01)
-    except Timeout:
+    except TimeoutError:
         raise InvalidOperationError(
             "Another Workbench is importing or reclaiming space; try again."
         ) from None
@@ -50,7 +54,7 @@ class RunLock:
         self._lock = _file_lock(directory / _RUN_LOCK_FILE)
         try:
             self._lock.acquire(timeout=_RUN_LOCK_TIMEOUT_SECONDS)
-        except Timeout:
+        except TimeoutError:
             raise InvalidOperationError(
                 f"Run {directory.name} is active in another window or command; stop it there or wait for it."
             ) from None
@@ -68,5 +72,5 @@ def is_owned(directory: Path) -> bool:
         # The short wait keeps two processes that check at once from taking each other for the owner.
         with _file_lock(path).acquire(timeout=0.01, poll_interval=0.002):
             return False
-    except Timeout:
+    except TimeoutError:
         return True

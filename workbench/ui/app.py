@@ -10,7 +10,7 @@ from pathlib import Path
 from workbench.config.app_dirs import AppDirs
 from workbench.system.process import on_signals
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.controllers.preload import preload_engine
+from workbench.ui.controllers.preload import import_agent, prepare_first_request
 from workbench.ui.controllers.run_controller import RunController
 from workbench.ui.conversation.render.markdown import parser
 from workbench.ui.desktop.confirm_quit import ask_before_quitting
@@ -135,6 +135,7 @@ def _on_later_launch(window: MainWindow, path: Path | None) -> None:
 async def _carry_out(launch: LaunchOptions, window: MainWindow) -> None:
     """Do what the command line asked for, and then prepare what the user is likely to need next."""
     open_runs = window.open_runs
+    await asyncio.to_thread(import_agent)
     await _open_requested_run(launch, open_runs)
     tab = open_runs.current
     if launch.worktree:
@@ -195,5 +196,5 @@ def _warm_up() -> None:
     import markdown_it.tree  # noqa: F401
     import rapidfuzz  # noqa: F401
 
-    preload_engine()
+    prepare_first_request()
     parser()

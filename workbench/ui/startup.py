@@ -56,7 +56,7 @@ class _EngineLoader(threading.Thread):
     def run(self) -> None:
         try:
             self._check_options()
-            importlib.import_module("workbench.ui.controllers.preload")
+            importlib.import_module("workbench.agent.engine")
         except BaseException as error:
             self.error = error
 

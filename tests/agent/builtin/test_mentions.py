@@ -93,3 +93,10 @@ async def test_a_mention_that_was_stopped_is_read_when_the_prompt_is_sent_again(
     await reply(run)
     await run.wait()
     assert b"SECRET" in runs.server.bodies[0]
+
+
+async def test_typing_the_tag_of_an_attached_file_hides_no_mention(runs, folder):
+    make_files(folder, {"a.txt": "CONTENT"})
+    run = await runs.start(prompt="What is\n\n<file name='x'> for? See @a.txt")
+    await run.wait()
+    assert b"CONTENT" in runs.server.bodies[0]

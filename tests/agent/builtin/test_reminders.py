@@ -30,3 +30,11 @@ async def test_each_change_is_told_once_and_an_ordinary_first_mode_not_at_all(ru
     for mode, text in zip(changes, told(runs), strict=True):
         assert ("chosen plan mode" if mode == "plan" else f"The mode is now {mode}.") in text
     assert "sandbox of auto mode no longer holds" in told(runs)[-1]
+
+
+async def test_a_reworded_reminder_is_not_given_again(runs, monkeypatch):
+    run = await runs.start(mode="plan")
+    await run.wait()
+    monkeypatch.setattr("workbench.agent.builtin.reminders.prompt_text", lambda name: "Other words.")
+    await go_on(run, "plan")
+    assert len(told(runs)) == 1

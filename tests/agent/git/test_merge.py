@@ -18,7 +18,8 @@ from tests.support.git import (
 )
 from tests.support.history import commit_all, git, make_files, paused_in_a_command, played, rewind, texts
 from tests.support.model_server import bash, edit, read, write
-from workbench.agent.history.rewind import StalePlanError, all_targets, safe_targets
+from workbench.agent.history.rewind import all_targets, safe_targets
+from workbench.core.errors import StalePlanError
 
 
 async def test_it_merges_onto_local_edits_leaves_conflicts_alone_and_can_be_undone(runs, repository):

@@ -8,8 +8,8 @@ from tests.support.history import conflicts, picture, played, rewind, undo_rewin
 from tests.support.model_server import bash, edit, read, write
 from tests.support.runs import answer
 from tests.support.waiting import until
-from workbench.agent.history.rewind import Rewind, StalePlanError, safe_targets
-from workbench.core.errors import FolderGoneError, InvalidOperationError
+from workbench.agent.history.rewind import Rewind, safe_targets
+from workbench.core.errors import FolderGoneError, InvalidOperationError, StalePlanError
 
 LINES = "".join(f"line {number}\n" for number in range(1, 11))
 

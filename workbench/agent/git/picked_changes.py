@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from workbench.agent.history.rewind import StalePlanError
+from workbench.core.errors import StalePlanError
 from workbench.core.file_state import FileState
 from workbench.workspace.checkpoints.restore import is_in_state
 from workbench.workspace.checkpoints.shared_changes import is_executable

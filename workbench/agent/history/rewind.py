@@ -10,7 +10,7 @@ from workbench.agent.history.undo_report import describe_undo
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.transcript import build_transcript
 from workbench.core import events as ev
-from workbench.core.errors import InvalidOperationError
+from workbench.core.errors import InvalidOperationError, StalePlanError
 from workbench.core.file_state import FileState, Transition
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import RunLog
@@ -20,11 +20,6 @@ from workbench.workspace.files import digest, read_file
 
 # What is to lie at each path: a state from the plan, or bytes that the user has put together from hunks.
 UndoTargets = Mapping[str, FileState | bytes | None]
-
-
-class StalePlanError(InvalidOperationError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} changed after the preview, so nothing was done. Please look again.")
 
 
 @dataclass(frozen=True)

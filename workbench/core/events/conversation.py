@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Literal
 
+from pydantic import Field
+
 from workbench.core.base_model import optional
 from workbench.core.events.base import Event, Failure
 from workbench.core.messages import (
@@ -133,7 +135,7 @@ class ToolInputDelta(Event):
 class ReplyFinished(Event):
     type: Literal["reply.finished"] = "reply.finished"
     message: Message
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     # Whether it was cut off by the model's output limit.
     truncated: bool = False
     # Whether it was cut off by Stop, an error or a crash.

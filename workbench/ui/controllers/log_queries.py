@@ -7,9 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.agent.builtin.summary import summary_text_of
 from workbench.agent.state.transcript import build_transcript
-from workbench.agent.tool_calls.results.storage import load_value
 from workbench.core import events as ev
 from workbench.core.messages import Message
 from workbench.store.blobs import Blobs
@@ -26,6 +24,8 @@ class Compaction(NamedTuple):
 
 def read_compaction(log: RunLog, seq: int) -> Compaction | None:
     """Return the compaction at that event, or None if it left no messages."""
+    from workbench.agent.builtin.summary import summary_text_of
+
     (event,) = log.events(seq, seq)
     assert isinstance(event, ev.Compacted)
     if not event.messages:
@@ -46,6 +46,8 @@ def read_messages_of_request(log: RunLog, request: ev.RequestStarted) -> Sequenc
 
 def read_full_result(log: RunLog, seq: int, blobs: Blobs) -> str:
     """Return the whole value of the tool result at that event, or the whole text of its error."""
+    from workbench.agent.tool_calls.results.storage import load_value
+
     (result,) = log.events(seq, seq)
     assert isinstance(result, ev.ToolFinished)
     if result.whole and not result.content:

@@ -11,11 +11,9 @@ from workbench.core.errors import ProviderError, SettingsError
 from workbench.core.options import Options
 from workbench.core.provider import ContextWindowInfo
 from workbench.providers import api_keys
-from workbench.providers.discovery import discover, gateway_presets, local_presets, pick_model
-from workbench.providers.http_provider import HttpProvider
-from workbench.providers.registry import check_options, create_http_provider
 
 if TYPE_CHECKING:
+    from workbench.providers.http_provider import HttpProvider
     from workbench.ui.controllers.open_runs import OpenRuns
     from workbench.ui.controllers.run_controller import RunController
 
@@ -53,6 +51,8 @@ class ModelsController:
     @property
     def offered_presets(self) -> dict[str, Preset]:
         """The presets by name, including the servers that the environment's variables point to."""
+        from workbench.providers.discovery import gateway_presets, local_presets
+
         offered = presets() | {preset.name: preset for preset in local_presets()}
         return offered | {preset.name: preset for preset in gateway_presets()}
 
@@ -60,6 +60,8 @@ class ModelsController:
         """Start looking for providers, if the welcome page is showing and no model is set up."""
 
         async def detect() -> None:
+            from workbench.providers.discovery import discover
+
             await self._engine.services.wait_for_login_environment()  # It may hold an API key.
             found = await discover(self._engine.services.http)
             self.detected = [DetectedProvider(item.preset, item.evidence) for item in found]
@@ -71,6 +73,8 @@ class ModelsController:
 
     async def use_detected(self, provider: DetectedProvider) -> None:
         """Pick one of the provider's models, save it as a profile, and switch to it."""
+        from workbench.providers.discovery import gateway_presets, pick_model
+
         preset = provider.preset
         options = Options().changed(**Profile.from_preset(preset).model_part())
         server = await self._connect(options)
@@ -97,6 +101,8 @@ class ModelsController:
 
     async def list_models(self, profile: Profile, key: str, preset: Preset | None) -> ModelList:
         """Ask the server of an unsaved profile for its models. An empty `key` stands for the saved one."""
+        from workbench.providers.discovery import pick_model
+
         server = await self._connect_unsaved(profile, key)
         models = await server.models()
         options = Options().changed(**profile.model_part())
@@ -132,6 +138,8 @@ class ModelsController:
 
     def check_profile(self, profile: Profile) -> None:
         """Raise SettingsError if no run could start with this profile."""
+        from workbench.providers.registry import check_options
+
         check_options(Options().changed(**profile.model_part()))
 
     async def use_profile(self, name: str, profile: Profile | None = None) -> None:
@@ -182,11 +190,15 @@ class ModelsController:
         await self._settings.read_file()  # If the file is invalid, this raises an error that says why.
         return await self._settings.read_section("profiles")
 
-    async def _connect(self, options: Options) -> HttpProvider:
+    async def _connect(self, options: Options) -> "HttpProvider":
+        from workbench.providers.registry import create_http_provider
+
         engine = self._engine
         return await asyncio.to_thread(create_http_provider, options, engine.home, engine.services.http)
 
-    async def _connect_unsaved(self, profile: Profile, key: str) -> HttpProvider:
+    async def _connect_unsaved(self, profile: Profile, key: str) -> "HttpProvider":
+        from workbench.providers.registry import create_http_provider
+
         engine = self._engine
         key = api_keys.checked_key(key)
         options = Options().changed(**profile.model_part())

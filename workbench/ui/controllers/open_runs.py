@@ -4,12 +4,11 @@ import asyncio
 import threading
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from workbench.agent.engine import Engine
-from workbench.agent.run import Run
 from workbench.agent.tour import TOUR_OPTIONS, tour_prompt
 from workbench.config.app_dirs import BUNDLE_SUFFIX, AppDirs
 from workbench.config.settings import Settings
@@ -25,7 +24,12 @@ from workbench.ui.event_loop import Tasks
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.sandbox.bubblewrap import SandboxState
 
+if TYPE_CHECKING:
+    from workbench.agent.run import Run
+
 _MAX_RECENT_FOLDERS = 10
+# A run that starts changes several times in a row. In a background tab, those changes share one refresh.
+_BACKGROUND_REFRESH_MILLISECONDS = 30
 
 
 class OpenRuns(QObject):
@@ -78,6 +82,8 @@ class OpenRuns(QObject):
         self._stored_runs: list[RunListItem] = []
         self._opening_lock = asyncio.Lock()
         self._listing_lock = asyncio.Lock()
+        # Runs that start together share one reading of the list.
+        self._is_reload_waiting = False
         self.current = self.new_tab(folder, self.settings_controller.new_run_options)
         self.current.problem = startup_notice
         self.current.refresh_folder_info()
@@ -159,11 +165,13 @@ class OpenRuns(QObject):
 
         async def load() -> None:
             async with self._listing_lock:
+                self._is_reload_waiting = False
                 self._stored_runs = await asyncio.to_thread(self.store.summaries)
             self.runs_reloaded.emit()
             self.show_store_notices()
 
-        if not self.closing.is_set():
+        if not self.closing.is_set() and not self._is_reload_waiting:
+            self._is_reload_waiting = True
             self.tasks.start(load())
 
     def show_store_notices(self) -> None:
@@ -183,10 +191,19 @@ class OpenRuns(QObject):
         tab = RunController(self._engine, folder, options)
         tab.explicit_options.update(self.settings_controller.flags)
 
+        def report_change() -> None:
+            if tab in self.tabs:
+                self.tab_changed.emit(tab)
+
+        timer = QTimer(tab, singleShot=True, interval=_BACKGROUND_REFRESH_MILLISECONDS)
+        timer.timeout.connect(report_change)
+
         def on_changed() -> None:
-            self.tab_changed.emit(tab)
             if tab is self.current:
+                self.tab_changed.emit(tab)
                 self.changed.emit()
+            elif not timer.isActive():
+                timer.start()
 
         def on_event(event: Event) -> None:
             if tab is self.current:
@@ -301,14 +318,14 @@ class OpenRuns(QObject):
         else:
             self.new_run(await asyncio.to_thread(existing_folder, path), is_from_outside=True)
 
-    async def show_in_new_tab(self, run: Run, draft: str = "") -> RunController:
+    async def show_in_new_tab(self, run: "Run", draft: str = "") -> RunController:
         """Give a run a tab and switch to it. Only controllers call this."""
         tab = await self._new_tab_for(run)
         tab.draft = draft
         self.switch_to(tab)
         return tab
 
-    async def _new_tab_for(self, run: Run) -> RunController:
+    async def _new_tab_for(self, run: "Run") -> RunController:
         tab = self.new_tab(None, run.options)
         try:
             await tab.attach(run)

@@ -1,15 +1,29 @@
-"""Prepares the engine's slow parts ahead of their first use.
+"""Loads the engine's slow parts in a thread, so that their first use does not hold up the window."""
 
-Importing this module imports the engine, but not Qt, so it can be done in a thread.
-"""
+import importlib
 
-import workbench.agent.engine  # noqa: F401
-from workbench.providers.http import import_http
-from workbench.tools.builtin import BUILT_IN
+# With these come all the modules that the controllers and `Engine` import on first use.
+_AGENT_MODULES = (
+    "agent.run",
+    "agent.builtin.backend",
+    "agent.history.export",
+    "agent.project.rule_tester",
+    "providers.discovery",
+    "tools.builtin",
+)
 
 
-def preload_engine() -> None:
-    """Import the HTTP client and build the tools' schemas, which the first request needs."""
+def import_agent() -> None:
+    """Import the code that runs a run. The panels are shown without it."""
+    for name in _AGENT_MODULES:
+        importlib.import_module(f"workbench.{name}")
+
+
+def prepare_first_request() -> None:
+    """Import the HTTP client and build the tools' schemas."""
+    from workbench.providers.http import import_http
+    from workbench.tools.builtin import BUILT_IN
+
     import_http()
     for tool in BUILT_IN:
         _ = tool.estimated_characters  # Reading it builds the tool's schema, which the tool caches.

@@ -5,13 +5,13 @@ import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from workbench.agent import user_tasks
 from workbench.agent.engine import Engine, find_duplicate_run
 from workbench.agent.git.worktree_plan import why_no_worktree
-from workbench.agent.run import Run
 from workbench.agent.user_tasks import UserTask
 from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError
@@ -37,6 +37,9 @@ from workbench.ui.review.model import Review
 from workbench.ui.review.plan_review import PlanReview
 from workbench.workspace.attachments import Attachment
 from workbench.workspace.git.repository import branch_of
+
+if TYPE_CHECKING:
+    from workbench.agent.run import Run
 
 # Each turn has several of these, and they change only totals. So several share one refresh of the window.
 _ROUTINE_EVENTS = ev.RequestStarted | ev.ReplyFinished | ev.ToolStarted | ev.ToolFinished | ev.ReminderAdded
@@ -100,7 +103,7 @@ class RunController(QObject):
         self._refresh_timer = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
         self._refresh_timer.timeout.connect(self.changed)
 
-    async def attach(self, run: Run) -> None:
+    async def attach(self, run: "Run") -> None:
         """Show this run in the tab. Only controllers call this."""
         self._run = run
         self._approval = ApprovalController(self, run, self._engine.store.blobs)
@@ -124,7 +127,7 @@ class RunController(QObject):
     # The run's state
 
     @property
-    def stored_run(self) -> Run:
+    def stored_run(self) -> "Run":
         """The engine's run. Only controllers use this."""
         assert self._run, "this action is enabled only for a stored run"
         return self._run
@@ -299,7 +302,7 @@ class RunController(QObject):
         self.change_options(added_folders=tuple(folders))
 
     def set_folder(self, folder: Path) -> None:
-        async def move(run: Run) -> None:
+        async def move(run: "Run") -> None:
             async with self.running_command():
                 await run.move_to(folder)
             self.report("")
@@ -352,7 +355,7 @@ class RunController(QObject):
         def read_attachments() -> list[Attachment]:
             return [Attachment(media.name, media.media_type, blobs.get(media.blob)) for media in queued.media]
 
-        async def remove(run: Run) -> None:
+        async def remove(run: "Run") -> None:
             await run.unqueue(queued)
             if edits:
                 self.restore_draft(queued.text, await asyncio.to_thread(read_attachments))
@@ -446,7 +449,7 @@ class RunController(QObject):
                 self.refresh_folder_info()
                 raise
 
-    async def _prepare_run(self, first_prompt: str) -> Run:
+    async def _prepare_run(self, first_prompt: str) -> "Run":
         """Create the run if there is none, and show the end of its conversation."""
         run = self._run or await self._create_run(first_prompt)
         if self.conversation.has_later or self.conversation.upto != END:
@@ -456,7 +459,7 @@ class RunController(QObject):
             await self._approval.load_interrupted_review()
         return run
 
-    async def _create_run(self, first_prompt: str) -> Run:
+    async def _create_run(self, first_prompt: str) -> "Run":
         if self.is_tour:
             run = await self._engine.create_tour(self._options, first_prompt)
         else:
@@ -530,7 +533,7 @@ class RunController(QObject):
         async with self.running_command():
             await self.stored_run.revise_compaction(seq, summary)
 
-    async def create_fork(self, at: int | None, into: Path | None, in_worktree: bool) -> Run:
+    async def create_fork(self, at: int | None, into: Path | None, in_worktree: bool) -> "Run":
         """Copy the run. Only controllers call this; widgets use `StoredRunsController.fork`."""
         return await self._engine.fork(self.stored_run, at, into, in_worktree=in_worktree)
 

@@ -17,7 +17,6 @@ from workbench.config.settings import (
 )
 from workbench.core.errors import SettingsError
 from workbench.core.options import Options, RunLimits
-from workbench.policy.guards import limits_of
 from workbench.providers.api_keys import key_file
 from workbench.ui.widgets.theme import theme
 
@@ -66,6 +65,8 @@ class SettingsController:
 
     def default_limits(self, guards: str) -> RunLimits:
         """Return the limits that hold in the window with these guards, where the user has set none."""
+        from workbench.policy.guards import limits_of
+
         return limits_of(RunLimits.model_validate({"guards": guards}), attended=True)
 
     @property

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.agent.engine import Engine
-from workbench.agent.history.export import export_run
 from workbench.core.errors import InvalidOperationError, WorkbenchError
 from workbench.core.run_summary import RunListItem
 from workbench.store.import_export.export import ExportFormat
@@ -38,6 +37,8 @@ class StoredRunsController:
 
     async def export(self, run_id: str, export_format: ExportFormat, path: Path) -> str:
         """Write the run to a file. Return what the user should know about what was left out, or ""."""
+        from workbench.agent.history.export import export_run
+
         store = self._engine.store
 
         def write() -> str:

@@ -8,7 +8,7 @@ from shiboken6 import isValid
 from workbench.core.errors import ToolError
 from workbench.core.rules import SCOPES, VERDICTS, origin_of
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.controllers.tab.permissions_controller import ADDED_FOLDER, TESTABLE_TOOLS, PermissionEntry
+from workbench.ui.controllers.tab.permissions_controller import ADDED_FOLDER, PermissionEntry, testable_tools
 from workbench.ui.settings.fields import push_button
 from workbench.ui.settings.page import SettingsPage
 from workbench.ui.widgets.basic import Label, LineInput, column, named, row, set_role
@@ -55,7 +55,7 @@ class PermissionsPage(SettingsPage):
         self._rule.submitted.connect(lambda: self.start(self._add_rule()))
 
         self._test_tool = named(QComboBox(), "tried-tool", "Tool to test")
-        self._test_tool.addItems(TESTABLE_TOOLS)
+        self._test_tool.addItems(testable_tools())
         self._test_tool.currentIndexChanged.connect(lambda: self.start(self._test_call()))
         self._test_subject = named(LineInput("Call to test", "A command, a path or a URL"), "tried-call")
         self._test_subject.textChanged.connect(lambda: self.start(self._test_call()))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast, get_args
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
-from workbench.agent.run import Run
 from workbench.core import events as ev
 from workbench.core.proposals import Answer, ModeAfterPlan
 from workbench.core.rules import Scope
@@ -16,6 +15,7 @@ from workbench.store.drafts import ReviewDraft, save_review_draft
 from workbench.ui.review.model import Review, live_review, saved_review
 
 if TYPE_CHECKING:
+    from workbench.agent.run import Run
     from workbench.ui.controllers.run_controller import RunController
 
 
@@ -29,7 +29,7 @@ def _choice_for(text: str, review: Review) -> str:
 class ApprovalController:
     """The part of a `RunController` that deals with approvals. Widgets reach it through that class."""
 
-    def __init__(self, tab: "RunController", run: Run, blobs: Blobs) -> None:
+    def __init__(self, tab: "RunController", run: "Run", blobs: Blobs) -> None:
         self._tab = tab
         self._run = run
         self._blobs = blobs

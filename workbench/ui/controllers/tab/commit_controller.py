@@ -6,10 +6,8 @@ from contextlib import asynccontextmanager
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from workbench.agent.git.commit import InseparableChangesError
 from workbench.agent.git.picked_changes import PickedChanges
 from workbench.agent.git.publish import PublishState
-from workbench.agent.run import Run
 from workbench.agent.user_tasks import WriteCommitMessage
 from workbench.core import events as ev
 from workbench.core.changes import ChangesScope
@@ -18,6 +16,7 @@ from workbench.store.drafts import CommitDraft, save_commit_draft
 from workbench.ui.review.plan_review import ChangesReview
 
 if TYPE_CHECKING:
+    from workbench.agent.run import Run
     from workbench.ui.controllers.run_controller import RunController
 
 _KEPT_OUTPUT_CHARACTERS = 20_000
@@ -46,7 +45,7 @@ class CommitController:
         self._publish: PublishState | None = None
         self._saving = asyncio.Lock()
 
-    def attach(self, run: Run) -> None:
+    def attach(self, run: "Run") -> None:
         run.subscribe(self._on_event)
 
     def _on_event(self, event: ev.Event) -> None:
@@ -105,6 +104,8 @@ class CommitController:
             self._tab.tasks.start(self._commit(self._tab.review))
 
     async def _commit(self, review: ChangesReview) -> None:
+        from workbench.agent.git.commit import InseparableChangesError
+
         history = self._tab.history
         async with self._working(Activity.COMMITTING):
             try:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.agent.history.rewind import Rewind, StalePlanError
 from workbench.core import events as ev
 from workbench.core.changes import ChangesScope
-from workbench.core.errors import FolderGoneError
+from workbench.core.errors import FolderGoneError, StalePlanError
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import END, RunLog
 from workbench.ui.review.model import Review, Reviewed, past_review
@@ -172,6 +171,8 @@ class HistoryController:
         await self._load_and_show(MergeReview(None, is_live=True, plan=merge.plan, merge=merge), earlier)
 
     async def _rewind(self, review: RewindReview) -> None:
+        from workbench.agent.history.rewind import Rewind
+
         request = review.rewind
         queued = self._tab.stored_run.summary.queued
         rewind = Rewind(request.to, request.conversation, request.files, request.restores)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.agent.engine import Engine
-from workbench.agent.project.hook_loader import HookLoader
 from workbench.config.hook_settings import hook_id
 from workbench.config.settings import load_settings
 from workbench.core.events import HookFinished
@@ -13,6 +12,7 @@ from workbench.hooks.examples import EXAMPLES, add_example
 from workbench.hooks.manager import registrations_for
 
 if TYPE_CHECKING:
+    from workbench.agent.project.hook_loader import HookLoader
     from workbench.ui.controllers.run_controller import RunController
 
 EXAMPLE_TITLES = tuple(EXAMPLES)
@@ -51,6 +51,8 @@ class HooksController:
         self._project_files: list[Path] = []
 
     async def load(self) -> HookList:
+        from workbench.agent.project.hook_loader import HookLoader
+
         self._project_files = []
         await asyncio.to_thread(load_settings, self._home)  # If the file is invalid, this says why.
         loader = HookLoader(self._home)
@@ -92,7 +94,7 @@ class HooksController:
             self._services.hook_outcomes.setdefault(hook_id(event.source, event.event, event.name), event)
 
 
-def _list_hooks(loader: HookLoader) -> tuple[HookInfo, ...]:
+def _list_hooks(loader: "HookLoader") -> tuple[HookInfo, ...]:
     hooks = []
     for manager in loader.managers:
         for registration in registrations_for(manager):

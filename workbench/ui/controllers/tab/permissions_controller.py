@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.agent.engine import Engine
 from workbench.agent.project.project import Project
 from workbench.agent.project.rule_loader import store_permissions, stored_permissions
-from workbench.agent.project.rule_tester import TRIED_ARGUMENTS, try_call
 from workbench.config.project_state import save_project_state
 from workbench.core.errors import InvalidOperationError, SettingsError
 from workbench.core.rules import VERDICTS, Rule, Scope, Verdict, split_rule
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 # The kind of entry that adds a folder. The other kinds are the verdicts.
 ADDED_FOLDER = "additional_directories"
-TESTABLE_TOOLS = tuple(TRIED_ARGUMENTS)
 
 
 class PermissionEntry(NamedTuple):
@@ -42,6 +40,12 @@ class CallVerdict(NamedTuple):
     verdict: Verdict
     # It is empty if the permission mode alone decided.
     reason: str
+
+
+def testable_tools() -> list[str]:
+    from workbench.agent.project.rule_tester import TRIED_ARGUMENTS
+
+    return list(TRIED_ARGUMENTS)
 
 
 class PermissionsController:
@@ -68,6 +72,8 @@ class PermissionsController:
 
     async def test_call(self, tool: str, subject: str) -> CallVerdict:
         """Say what the rules of the last `load` would do with a call. Nothing runs. Raises ToolError."""
+        from workbench.agent.project.rule_tester import try_call
+
         assert self._project, "the rules are loaded first"
         decision = await try_call(self._services, self._project.rules, self._tab.options, tool, subject)
         return CallVerdict(decision.verdict, decision.reason)

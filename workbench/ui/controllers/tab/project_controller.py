@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.agent.engine import Engine
 from workbench.agent.project.project import Project, load_project
-from workbench.agent.project.slash_commands import list_slash_commands, parse_slash_command
-from workbench.agent.project.toolset import Toolset
 from workbench.config.mcp_settings import ServerSettings
 
 if TYPE_CHECKING:
+    from workbench.agent.project.toolset import Toolset
     from workbench.ui.controllers.run_controller import RunController
 
 
@@ -29,6 +28,8 @@ class McpServerInfo(NamedTuple):
 
 def slash_command_in(text: str) -> tuple[str, str]:
     """Return the name and the arguments of a prompt such as `/mode plan`. Both are empty for any other."""
+    from workbench.agent.project.slash_commands import parse_slash_command
+
     return parse_slash_command(text)
 
 
@@ -49,6 +50,8 @@ class ProjectController:
 
     async def slash_commands(self) -> dict[str, str]:
         """Return each slash command's description by its name. This starts the MCP servers too."""
+        from workbench.agent.project.slash_commands import list_slash_commands
+
         if self._tab.project_folder is None:
             return {}
         toolset = await self._load_toolset(self._tab.project_folder)
@@ -78,8 +81,10 @@ class ProjectController:
         """Give up this tab's use of the MCP servers. They stop when no other tab uses them."""
         self._services.mcp.release(self)
 
-    async def _load_toolset(self, folder: Path) -> Toolset:
+    async def _load_toolset(self, folder: Path) -> "Toolset":
         """Start the folder's MCP servers, and read its skills and commands."""
+        from workbench.agent.project.toolset import Toolset
+
         toolset = Toolset(self._services, await self.load(folder))
         if self._tab.may_start_servers:
             await toolset.start_servers(self, self._tab.options)
