@@ -1,15 +1,15 @@
 """Both search back ends see the same files, and say what they did not search."""
 
-import time
-from workbench.util.file_stamps import file_stamp, is_recent
 import os
 import random
 import shutil
+import time
 
 import pytest
 
 from tests.support.history import git, make_files
 from tests.support.model_server import call
+from workbench.util.file_stamps import file_stamp, is_recent
 from workbench.workspace.search import grep, left_out
 from workbench.workspace.search.find_files import find_files
 from workbench.workspace.search.grep_query import GrepQuery

@@ -3,7 +3,9 @@
 Only a backend and `build_pipeline` take these. They hand each step the few objects that it uses.
 """
 
+import asyncio
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from workbench.agent.git.commit import Committer
 from workbench.agent.git.worktrees import RunWorktree
@@ -18,6 +20,9 @@ from workbench.agent.state.journal import Journal
 from workbench.agent.state.questions import Questions
 from workbench.agent.tool_calls.guard_runner import GuardRunner
 from workbench.agent.tool_calls.results.cache import ResultCache
+from workbench.core.errors import FolderGoneError, InvalidOperationError, WorktreeGoneError
+from workbench.core.run_summary import RunSummary
+from workbench.workspace.paths import existing_folder
 
 
 @dataclass(eq=False)
@@ -44,3 +49,13 @@ class ExchangeContext:
     guards: GuardRunner
     hooks: HookRunner
     redact: Redactor
+
+
+async def existing_working_folder(summary: RunSummary) -> Path:
+    """Returns a run's working folder. If it is not there, raises an error that says what to do."""
+    try:
+        return await asyncio.to_thread(existing_folder, summary.folder)
+    except InvalidOperationError:
+        if summary.worktree:
+            raise WorktreeGoneError from None
+        raise FolderGoneError(summary.folder) from None

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from workbench.agent.backend import BackendFactory
 from workbench.agent.builtin.summary import summary_message
 from workbench.agent.builtin.system_prompt import describe_folder
-from workbench.agent.context import RunContext
+from workbench.agent.checks.actions import CheckActions
+from workbench.agent.context import RunContext, existing_working_folder
 from workbench.agent.exchange import Exchange
 from workbench.agent.git.actions import GitActions
 from workbench.agent.git.commit import Committer
@@ -20,7 +21,7 @@ from workbench.agent.history.attribution import steps_after, steps_of_restores
 from workbench.agent.history.changes import list_changes
 from workbench.agent.history.checkpoints import Checkpoints
 from workbench.agent.history.fork_import import checked_seq
-from workbench.agent.history.rewind import Rewind, UndoTargets, apply_undo, opposite_of_undo
+from workbench.agent.history.rewind import Rewind, apply_undo, opposite_of_undo
 from workbench.agent.project.hook_loader import HookLoader
 from workbench.agent.project.project import copy_restrictions, load_project
 from workbench.agent.project.slash_commands import COMPACT_COMMAND, parse_slash_command
@@ -36,13 +37,12 @@ from workbench.agent.user_tasks import Compact, UserTask
 from workbench.core import events as ev
 from workbench.core.changes import ChangesScope
 from workbench.core.errors import (
-    FolderGoneError,
     InvalidOperationError,
     StalePlanError,
     StoppedError,
     WorkbenchError,
-    WorktreeGoneError,
 )
+from workbench.core.file_state import FileVersions
 from workbench.core.messages import Message, TextBlock
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
@@ -83,6 +83,7 @@ class Run:
             Committer(self._journal, services, self._checkpoints),
         )
         self.git = GitActions(self._context, self._perform)
+        self.checks = CheckActions(self._context, lambda: self.options, self._perform, self._log_if_possible)
         self._backend = create_backend(self._context)
         # The changes of options that will be logged when the next exchange starts.
         self.option_changes: dict[str, object] = {}
@@ -257,7 +258,11 @@ class Run:
             await self._journal.acquire()
             check_options(self.options)
             # The exchange creates a worktree that is not there.
-            folder = Path(self.summary.folder) if self.summary.worktree else await self._existing_folder()
+            folder = (
+                Path(self.summary.folder)
+                if self.summary.worktree
+                else await existing_working_folder(self.summary)
+            )
             exchange = Exchange(self._context, self._backend, hook_loader, folder)
             exchange.start(opening, self.option_changes)
         except BaseException:
@@ -405,19 +410,28 @@ class Run:
         return await asyncio.to_thread(opposite_of_undo, self.log, at)
 
     async def undo(
-        self, plan: UndoPlan | None, targets: UndoTargets, rewind: Rewind | None = None
+        self,
+        plan: UndoPlan | None,
+        targets: FileVersions,
+        rewind: Rewind | None = None,
+        *,
+        is_edit: bool = False,
     ) -> dict[str, str]:
-        """Carries out a plan. Returns why any file could not be restored, by its name."""
-        seq_when_planned = self.seq
+        """Carries out a plan. Returns why any file could not be restored, by its name.
+
+        `is_edit` says that the targets are the user's edits of the run's changes.
+        """
+        # Unlike `seq`, this does not move when the review's own check ends.
+        updated_when_planned = self.summary.updated
         async with self._lock, self._owning():
-            if self.seq != seq_when_planned:
+            if self.summary.updated != updated_when_planned:
                 raise StalePlanError("The run")
             if rewind:
                 rewind = replace(rewind, to=checked_seq(rewind.to, self.seq))
             self._journal.keep_partial_reply()
             blobs = self._services.store.blobs
             return await run_shielded(
-                apply_undo(self._journal, self._checkpoints, blobs, plan, targets, rewind)
+                apply_undo(self._journal, self._checkpoints, blobs, plan, targets, rewind, is_edit)
             )
 
     async def _folder_with_whole_history(self) -> Path:
@@ -426,7 +440,7 @@ class Run:
         if self.summary.is_folder_deleted:
             folder = Path(self.summary.folder)
         else:
-            folder = await self._existing_folder()
+            folder = await existing_working_folder(self.summary)
         checkpoints = self._checkpoints
         async with self._lock:
             is_behind = (
@@ -460,6 +474,12 @@ class Run:
             finally:
                 self._action = None
 
+    async def _log_if_possible(self, event: ev.Event) -> None:
+        """Logs an event that has no effect, unless another process has the run."""
+        with suppress(InvalidOperationError):
+            async with self._writing():
+                self._journal.emit(event)
+
     @asynccontextmanager
     async def _owning(self) -> AsyncIterator[None]:
         """Owns the log for a change outside any exchange. The caller holds the lock."""
@@ -486,11 +506,3 @@ class Run:
         """Allows a change that may also come during an exchange."""
         async with self._lock, self._owning_unless_working():
             yield
-
-    async def _existing_folder(self) -> Path:
-        try:
-            return await asyncio.to_thread(existing_folder, self.summary.folder)
-        except InvalidOperationError:
-            if self.summary.worktree:
-                raise WorktreeGoneError from None
-            raise FolderGoneError(self.summary.folder) from None

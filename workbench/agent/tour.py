@@ -7,7 +7,7 @@ from pathlib import Path
 from workbench.core.options import TOUR_PROVIDER, Options
 from workbench.util.resources import RESOURCES, resource_text
 
-TOUR_OPTIONS = Options(provider=TOUR_PROVIDER, model="Scripted model")
+TOUR_OPTIONS = Options(provider=TOUR_PROVIDER, model="Scripted model", check="sh test.sh")
 SAMPLE_FOLDER_NAME = "sample-shop"
 
 

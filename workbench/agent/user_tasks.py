@@ -1,9 +1,11 @@
 """What the user can ask of a run without a prompt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.agent.git.picked_changes import PickedChanges
 from workbench.core.run_summary import RunSummary
+from workbench.workspace.file_change import FileChange
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,14 @@ class WriteCommitMessage:
     picked: PickedChanges
 
 
-UserTask = RunCommand | RestartJob | Compact | DraftSkill | WriteCommitMessage
+@dataclass(frozen=True)
+class ReviewChanges:
+    """Has a subagent that can only read look for faults in these changes."""
+
+    changes: Sequence[FileChange]
+
+
+UserTask = RunCommand | RestartJob | Compact | DraftSkill | WriteCommitMessage | ReviewChanges
 
 
 def can_draft_skill(summary: RunSummary) -> bool:

@@ -8,7 +8,7 @@ from workbench import __version__
 
 _OTHER_COMMANDS = """other commands:
   workbench run PROMPT     work on a folder without a window
-  workbench runs list      list, search, commit, merge, rewind, fork and export stored runs
+  workbench runs list      list, search, commit, merge, rewind, bisect and export stored runs
   workbench doctor         check Qt, the settings, the store, the keyring and the provider"""
 
 
@@ -143,6 +143,8 @@ def _runs_parser() -> argparse.ArgumentParser:
     merge.add_argument("--dry-run", action="store_true", help="only say what would happen to the files")
     removal = action("remove-worktree", "remove a run's worktree until the run is resumed")
     removal.add_argument("--force", action="store_true", help="even if it has work that no checkpoint keeps")
+    bisect = action("bisect", "find the call after which the project's check first fails", as_json=True)
+    bisect.add_argument("--check", metavar="COMMAND", help="use this command, and not the run's own check")
     fork = action("fork", "copy a run up to an event, and print the copy's id")
     fork.add_argument("--at", metavar="SEQ", type=int, help="the last event to copy (default: the end)")
     files = fork.add_mutually_exclusive_group()
@@ -209,6 +211,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
             type=_existing_folder,
             help="treat this folder as the run's own too",
         ),
+        add("--check", metavar="COMMAND", help="the project's check, such as 'make test'"),
         add("--max-turns", metavar="N", type=int, help="stop after this many requests"),
         add("--max-calls", metavar="N", type=int, help="limit the tool calls for each prompt"),
         add("--max-tokens", metavar="N", type=int, help="limit the input and output tokens for each prompt"),

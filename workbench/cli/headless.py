@@ -31,7 +31,9 @@ from workbench.workspace.text.text_file import text_in
 _MAX_PROMPT_BYTES = 10_000_000
 _EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 3, "stopped": 130, "interrupted": 130}
 _BAD_SETTINGS_STATUS = 2
-_PROGRESS = ev.ToolStarted | ev.Notice | ev.Compacted | ev.CompactionSkipped
+_PROGRESS = (
+    ev.ToolStarted | ev.Notice | ev.Compacted | ev.CompactionSkipped | ev.CheckRunning | ev.CheckFinished
+)
 
 
 def run_headless(arguments: argparse.Namespace) -> int:

@@ -10,15 +10,17 @@ from pathlib import Path
 
 from workbench.agent.engine import Engine
 from workbench.agent.history.export import export_run
-from workbench.agent.history.rewind import Rewind, UndoTargets, all_targets, safe_targets
+from workbench.agent.history.rewind import Rewind, all_targets, safe_targets
 from workbench.agent.run import Run
 from workbench.cli import git_commands
+from workbench.cli.bisect import bisect
 from workbench.cli.output import print_bytes, print_err, print_json, print_notices, print_out
 from workbench.config.app_dirs import AppDirs
 from workbench.config.settings import load_settings
 from workbench.core.errors import InvalidOperationError, UnsavedWorkError, UsageError
 from workbench.core.event_text import describe
 from workbench.core.events import Event, FilesRestored, Rewound
+from workbench.core.file_state import FileVersions
 from workbench.store.disk_space import reclaim, space_used
 from workbench.store.import_export.export import describe_run, passages
 from workbench.store.log_reader import END, RunLog
@@ -72,7 +74,7 @@ def inspect_runs(arguments: argparse.Namespace) -> int:
                 return asyncio.run(_import(engine, Path(arguments.path)))
             case "usage":
                 _print_usage(store)
-            case "rewind" | "fork" | "count" | "diff" | "commit" | "merge" | "remove-worktree":
+            case "rewind" | "bisect" | "fork" | "count" | "diff" | "commit" | "merge" | "remove-worktree":
                 return asyncio.run(_act_on_open_run(engine, arguments))
             case _:
                 with closing(store.open(arguments.run, check_all=True)) as log:
@@ -180,6 +182,8 @@ async def _act_on_open_run(engine: Engine, arguments: argparse.Namespace) -> int
             return 0
         if arguments.action == "rewind":
             return await _rewind(run, arguments)
+        if arguments.action == "bisect":
+            return await bisect(run, arguments)
         if arguments.action in _GIT_COMMANDS:
             return await _GIT_COMMANDS[arguments.action](run, arguments)
         into = Path(arguments.into) if arguments.into else None
@@ -193,7 +197,7 @@ async def _act_on_open_run(engine: Engine, arguments: argparse.Namespace) -> int
 async def _rewind(run: Run, arguments: argparse.Namespace) -> int:
     rewind = await _requested_rewind(run, arguments)
     plan = None
-    targets: UndoTargets = {}
+    targets: FileVersions = {}
     if rewind.files:
         plan = await run.plan_undo(rewind.to, rewind.restores)
         targets = all_targets(plan) if arguments.force else safe_targets(plan)
@@ -233,7 +237,7 @@ async def _requested_rewind(run: Run, arguments: argparse.Namespace) -> Rewind:
     )
 
 
-def _report_undos(plan: UndoPlan, targets: UndoTargets, failed: dict[str, str]) -> None:
+def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str]) -> None:
     """Prints a line for each file that is undone, and on standard error all that the user should check."""
     by_command: dict[str, list[str]] = {}
     for undo in plan.undos:

@@ -1,4 +1,4 @@
-"""What the user has decided about each project: whether it is trusted, and its saved rules.
+"""What the user has decided about each project: whether it is trusted, its saved rules and its check.
 
 This is stored beside the user's settings, where no project can change it.
 """
@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import Field
 
 from workbench.config.app_dirs import AppDirs
+from workbench.config.check_settings import CheckSettings
 from workbench.config.settings_file import JsonFile
 from workbench.config.settings_writer import save_values
 from workbench.core.base_model import FrozenModel
@@ -27,6 +28,8 @@ class ProjectState(FrozenModel):
     restrictions: Permissions = Permissions()
     # The rules that the user has saved for this project.
     permissions: Permissions = Permissions()
+    # The check as the user has set it up in the window. It replaces what the settings files say.
+    check: CheckSettings | None = None
 
 
 def read_project_states(home: AppDirs) -> JsonFile:

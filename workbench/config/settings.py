@@ -10,6 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr
 from pydantic.alias_generators import to_camel
 
 from workbench.config.app_dirs import AppDirs, Appearance
+from workbench.config.check_settings import CheckSettings
 from workbench.config.cloud_urls import default_base_url
 from workbench.config.hook_settings import HookSettings
 from workbench.config.mcp_settings import ServerSettings
@@ -93,7 +94,7 @@ class Traces(FrozenModel):
     include_text: bool = False
 
 
-class Settings(FrozenModel):
+class Settings(CheckSettings):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
     # These three mean the same as the command-line flags of the same names.

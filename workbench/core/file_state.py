@@ -18,6 +18,10 @@ class FileState(FrozenModel):
         return other is not None and (self.kind, self.ref) == (other.kind, other.ref)
 
 
+# What is to lie at each path: a known state, bytes that were put together from hunks, or None for no file.
+FileVersions = Mapping[str, FileState | bytes | None]
+
+
 def is_same_state(a: FileState | None, b: FileState | None) -> bool:
     """Compares two states. A mode that was not recorded matches any."""
     if a is None or b is None:

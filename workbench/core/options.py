@@ -153,6 +153,8 @@ class Options(RunLimits, ModelOptions):
     added_folders: tuple[str, ...] = ()
     # The digest of the project's configuration, where it is trusted for this run alone.
     trusted: str = ""
+    # The check's command for this run alone. None leaves it to the settings, and "" switches it off.
+    check: str | None = optional()
 
     @property
     def is_tour(self) -> bool:

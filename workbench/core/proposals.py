@@ -84,7 +84,7 @@ class ActionProposal(FrozenModel):
     directory: str | None = optional()
     no_preview: str | None = optional()
     # What the user is asked about. The text of a plan is Markdown.
-    about: Literal["call", "plan", "trust", "pause", "question", "setup", "failed setup"] = "call"
+    about: Literal["call", "plan", "trust", "pause", "question", "setup", "failed setup", "check"] = "call"
     choices: tuple[str, ...] = ()
 
 

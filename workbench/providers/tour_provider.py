@@ -16,6 +16,7 @@ from workbench.providers.protocols.common import new_call_id
 from workbench.providers.protocols.openai_chat import OpenAIChatEncoder
 from workbench.providers.protocols.request_encoder import MEDIA_WORDS
 from workbench.util.resources import resource_text
+from workbench.util.text import one_line
 
 _PAUSE_SECONDS = 0.012
 _FILE = "checkout.sh"
@@ -122,4 +123,4 @@ def _quote_note(texts: dict[str, str], result: ToolResultBlock) -> str:
     notes = (result.metadata or {}).get("notes")
     if not notes:
         return ""
-    return texts["note"].format(note=notes[0])
+    return texts["note"].format(note=one_line(notes[0], 120))

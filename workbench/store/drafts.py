@@ -1,4 +1,4 @@
-"""Saves the user's choices in a waiting review, and their commit message, so that they survive a crash."""
+"""Saves what the user has not sent yet: choices in a review, comments in Changes, and a commit message."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +10,11 @@ from workbench.core.base_model import FrozenModel, from_json
 from workbench.core.proposals import Choice, ModeAfterPlan
 from workbench.store.database import storage_errors
 from workbench.store.log_reader import RunLog
-from workbench.util.atomic_files import read_small, write_private
+from workbench.util.atomic_files import read_small, set_aside, write_private
 
 _REVIEW_FILE = "review.json"
 _COMMIT_FILE = "commit.json"
+_CHANGES_FILE = "changes.json"
 
 
 class ReviewDraft(FrozenModel):
@@ -74,3 +75,58 @@ def load_commit_draft(run_directory: Path) -> CommitDraft | None:
         return from_json(TypeAdapter(CommitDraft), read_small(run_directory / _COMMIT_FILE).decode())
     except (OSError, ValueError):
         return None
+
+
+class Comment(FrozenModel):
+    """A comment on some lines in the Changes view."""
+
+    id: int
+    path: str
+    # The first and the last line, from 1.
+    line: int
+    last_line: int
+    # The text of the first of those lines, by which they are found again after the file has changed.
+    lines: tuple[str, ...]
+    # Whether they are lines that were removed, and so are counted in the old file.
+    is_removed: bool = False
+    text: str = ""
+    # Whether the reviewer wrote it, and the user has not yet decided to keep it.
+    is_finding: bool = False
+
+
+class HunkEdit(FrozenModel):
+    """The user's text for a hunk in the Changes view, until it is written to the file."""
+
+    path: str
+    # A digest of the hunk's place and lines.
+    hunk: str
+    text: str
+
+
+class ChangesDraft(FrozenModel):
+    comments: tuple[Comment, ...] = ()
+    edits: tuple[HunkEdit, ...] = ()
+    # The `seq` of the latest review whose findings have been added to the comments.
+    last_review: int = 0
+
+
+def save_changes_draft(run_directory: Path, draft: ChangesDraft) -> None:
+    with storage_errors("save your comments", run_directory):
+        if run_directory.is_dir():
+            write_private(run_directory / _CHANGES_FILE, draft.to_json().encode())
+
+
+def load_changes_draft(run_directory: Path) -> tuple[ChangesDraft, str]:
+    """Returns the draft, and a notice if its file was damaged."""
+    path = run_directory / _CHANGES_FILE
+    with storage_errors("read your comments", run_directory):
+        try:
+            text = path.read_text(encoding="utf-8")
+            return from_json(TypeAdapter(ChangesDraft), text), ""
+        except FileNotFoundError:
+            return ChangesDraft(), ""
+        except ValueError:
+            return (
+                ChangesDraft(),
+                f"Your comments could not be read. Their file is kept as {set_aside(path)}.",
+            )

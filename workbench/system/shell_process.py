@@ -212,6 +212,24 @@ class ShellProcess(asyncio.SubprocessProtocol):
         await _wait_up_to(self._supervisor_exited, _END_SECONDS)
 
 
+async def run_to_end(
+    launch: Launch,
+    command: str,
+    directory: Path,
+    seconds: float,
+    on_output: Callable[[bytes], None],
+    stdin: str | None = None,
+) -> Exit | None:
+    """Runs a command, and then kills whatever it left running. Returns None if it ran out of time."""
+    process = await ShellProcess.start(launch, command, directory, stdin, on_output)
+    try:
+        return await asyncio.wait_for(process.wait_for_shell(), seconds)
+    except TimeoutError:
+        return None
+    finally:
+        await process.kill()
+
+
 async def _wait_up_to(event: asyncio.Event, seconds: float) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):

@@ -28,6 +28,7 @@ from workbench.ui.files.viewer import FileViewer
 from workbench.ui.main_window import MainWindow
 from workbench.ui.review.panel import ApprovalPanel
 from workbench.ui.runs.actions import RunActions
+from workbench.ui.runs.bisect_dialog import start_bisect
 from workbench.ui.runs.inspector import Inspector
 from workbench.ui.runs.jobs_dialog import JobsDialog
 from workbench.ui.runs.panel import RunsPanel
@@ -130,6 +131,9 @@ class WindowLayout(QObject):
         def can_draft_skill() -> bool:
             return open_runs.current.can_draft_skill
 
+        def bisect() -> None:
+            start_bisect(open_runs, actions, window)
+
         def add_folder() -> None:
             choose_folder(window, "Add a folder to this run", open_runs.current.add_folder)
 
@@ -138,7 +142,8 @@ class WindowLayout(QObject):
         actions.bind("add-folder", add_folder)
         actions.bind("jobs", lambda: JobsDialog(open_runs.current, window).show(), has_run)
         actions.bind("values", lambda: ValuesDialog(open_runs.current, window).show(), has_run)
-        actions.bind("inspect", lambda: Inspector(open_runs, window).show(), has_run)
+        actions.bind("inspect", lambda: Inspector(open_runs, actions, window).show(), has_run)
+        actions.bind("bisect", bisect, lambda: has_run() and open_runs.current.is_idle)
         actions.bind("compact", lambda: open_runs.current.compact(), can_compact)
         actions.bind("draft-skill", lambda: open_runs.current.draft_skill(), can_draft_skill)
         bind_worktree_actions(open_runs, actions, window)

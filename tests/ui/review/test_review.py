@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication
 from tests.support.model_server import bash, call, edit, read, write
 from tests.support.waiting import until
 from tests.support.window import LEFT
-from workbench.ui.review.word_diff import pieces_of
+from workbench.ui.review.diff.words import pieces_of
 
 LINES = "".join(f"line {number}\n" for number in range(1, 101))
 CONTROL_SHIFT = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier

@@ -14,8 +14,10 @@ from workbench.agent.builtin.loop import AgentLoop
 from workbench.agent.builtin.model_client import ModelClient, fill_in_media, system_prompt_for
 from workbench.agent.builtin.prompt_intake import PromptIntake
 from workbench.agent.builtin.reminders import Reminders
+from workbench.agent.builtin.reviewer import review_changes
 from workbench.agent.builtin.skill_draft import draft_skill
 from workbench.agent.builtin.subagents import Subagents
+from workbench.agent.checks.final_check import FinalCheck
 from workbench.agent.context import ExchangeContext, RunContext
 from workbench.agent.project.tool_filter import ToolFilter
 from workbench.agent.redactor import Redactor
@@ -25,6 +27,7 @@ from workbench.agent.user_tasks import (
     Compact,
     DraftSkill,
     RestartJob,
+    ReviewChanges,
     RunCommand,
     UserTask,
     WriteCommitMessage,
@@ -64,11 +67,13 @@ class BuiltinBackend:
         loop = _build_loop(exchange, subagents, journal, self._connector, {})
         await loop.pipeline.run_open_calls(waiting_question)
         if task:
-            await self._do_task(task, loop, exchange)
+            await self._do_task(task, loop, subagents, exchange)
         if not task or journal.queued:
             await loop.run()
 
-    async def _do_task(self, task: UserTask, loop: AgentLoop, exchange: ExchangeContext) -> None:
+    async def _do_task(
+        self, task: UserTask, loop: AgentLoop, subagents: Subagents, exchange: ExchangeContext
+    ) -> None:
         match task:
             case RunCommand():
                 args = {"command": task.command, "timeout": _USER_COMMAND_TIMEOUT_MILLISECONDS}
@@ -85,6 +90,9 @@ class BuiltinBackend:
             case WriteCommitMessage():
                 policy = await exchange.project.rules.policy(self._run.journal.summary.options)
                 await write_commit_message(loop.model, task.picked, policy)
+            case ReviewChanges():
+                policy = await exchange.project.rules.policy(self._run.journal.summary.options)
+                await review_changes(subagents, loop.model, task.changes, policy)
 
     async def _restart_job(self, job_id: str, loop: AgentLoop) -> None:
         jobs = self._run.shell.jobs
@@ -118,7 +126,8 @@ def _build_loop(
     option_overrides: Mapping[str, object],
 ) -> AgentLoop:
     """Returns the loop of the agent whose journal this is."""
-    services, rules = exchange.run.services, exchange.project.rules
+    run, rules = exchange.run, exchange.project.rules
+    services = run.services
     hooks = exchange.hooks.for_agent(journal)
     tool_filter = ToolFilter(journal, exchange.toolset, rules)
     model = ModelClient(journal, services, connector, hooks, tool_filter, exchange.redact, option_overrides)
@@ -129,7 +138,10 @@ def _build_loop(
         guards=exchange.guards,
         prompts=PromptIntake(journal, hooks, exchange.toolset, pipeline),
         compactor=Compactor(journal, model, hooks, services.store.blobs),
-        reminders=Reminders(journal, rules, exchange.run.shell, services.store, exchange.redact),
+        reminders=Reminders(journal, rules, run.shell, services.store, exchange.redact),
         model=model,
         pipeline=pipeline,
+        final_check=FinalCheck(
+            journal, exchange.project, run.shell, run.checkpoints, pipeline.approvals, exchange.redact
+        ),
     )

@@ -7,6 +7,7 @@ from workbench.agent.builtin.compaction import MAX_OVERFLOW_RETRIES, Compactor
 from workbench.agent.builtin.model_client import ModelClient, hook_fields
 from workbench.agent.builtin.prompt_intake import PromptIntake
 from workbench.agent.builtin.reminders import Reminders
+from workbench.agent.checks.final_check import FinalCheck
 from workbench.agent.project.hook_runner import HookRunner
 from workbench.agent.state.journal import Journal
 from workbench.agent.tool_calls.guard_runner import GuardRunner
@@ -33,6 +34,7 @@ class AgentLoop:
     reminders: Reminders
     model: ModelClient
     pipeline: ToolPipeline
+    final_check: FinalCheck
     _stop_hook_retries: int = 0
     _was_last_reply_empty: bool = False
 
@@ -117,6 +119,8 @@ class AgentLoop:
         if self.journal.transcript.requested_compaction:
             await self.compactor.compact_if_due()
         is_subagent = self.journal.agent is not None
+        if not self._has_work() and not is_subagent:
+            await self.final_check.run_if_due()
         if not self._has_work() and not is_first_turn and not is_subagent:
             await self._run_stop_hooks()
         return not self._has_work()

@@ -12,11 +12,11 @@ from workbench.agent.git.commit_message import draft_commit_message
 from workbench.agent.git.git_session import ShowOutput, show_nothing
 from workbench.agent.git.merge import apply_merge, plan_undo_of_merge
 from workbench.agent.git.merge_planner import MergePlanner, MergeSource
-from workbench.agent.git.picked_changes import PickedChanges, Picks
+from workbench.agent.git.picked_changes import PickedChanges
 from workbench.agent.git.worktrees import latest_files
-from workbench.agent.history.rewind import UndoTargets
 from workbench.core import events as ev
 from workbench.core.errors import FolderGoneError, InvalidOperationError
+from workbench.core.file_state import FileVersions
 from workbench.util.tasks import run_shielded
 from workbench.workspace.checkpoints.merge_plan import MergePlan
 from workbench.workspace.git.change_list import ChangeList
@@ -41,7 +41,7 @@ class GitActions:
 
     # Commits
 
-    def pick(self, changes: ChangeList, picks: Picks) -> PickedChanges:
+    def pick(self, changes: ChangeList, picks: FileVersions) -> PickedChanges:
         return PickedChanges(changes, picks, self._blobs)
 
     async def draft_message(self) -> str:
@@ -104,7 +104,7 @@ class GitActions:
             plan_undo_of_merge, self._journal.summary, self._journal.log, self._blobs
         )
 
-    async def merge(self, plan: MergePlan, targets: UndoTargets) -> dict[str, str]:
+    async def merge(self, plan: MergePlan, targets: FileVersions) -> dict[str, str]:
         """Carries out a merge or its undo. Returns why any file could not be written, by its name."""
         return await self._perform(
             lambda: run_shielded(apply_merge(self._journal, self._blobs, plan, targets))

@@ -4,10 +4,11 @@ import asyncio
 from pathlib import Path
 
 from workbench.agent.history.apply import apply_changes, describe_failures
-from workbench.agent.history.rewind import UndoTargets, prepare_restore
+from workbench.agent.history.rewind import prepare_restore
 from workbench.agent.state.journal import Journal
 from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError
+from workbench.core.file_state import FileVersions
 from workbench.core.run_summary import RunSummary
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import RunLog
@@ -29,7 +30,7 @@ def plan_undo_of_merge(summary: RunSummary, log: RunLog, blobs: Blobs) -> MergeP
 
 
 async def apply_merge(
-    journal: Journal, blobs: Blobs, merge: MergePlan, targets: UndoTargets
+    journal: Journal, blobs: Blobs, merge: MergePlan, targets: FileVersions
 ) -> dict[str, str]:
     """Logs and writes the chosen files, and returns why any could not be written.
 

@@ -1,12 +1,12 @@
 """Turns the hunks that the user has ticked into changes that git can commit, or print as a patch."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from workbench.core.errors import StalePlanError
-from workbench.core.file_state import FileState
+from workbench.core.file_state import FileState, FileVersions
 from workbench.workspace.checkpoints.restore import is_in_state
 from workbench.workspace.checkpoints.shared_changes import is_executable
 from workbench.workspace.checkpoints.state_diff import renames_in
@@ -21,11 +21,8 @@ from workbench.workspace.git.objects import EXECUTABLE_MODE, FILE_MODE, LINK_MOD
 from workbench.workspace.git.patch import make_patch
 from workbench.workspace.git.repository import find_repository
 
-# By path, each file with its ticked hunks: a state of the plan, or bytes if only some hunks are ticked.
-Picks = Mapping[str, FileState | bytes | None]
 
-
-def pick_everything(changes: ChangeList) -> Picks:
+def pick_everything(changes: ChangeList) -> FileVersions:
     return {undo.path: undo.with_run for undo in changes.plan.undos}
 
 
@@ -34,7 +31,7 @@ class PickedChanges:
     """Every method reads the disk."""
 
     changes: ChangeList
-    picks: Picks
+    picks: FileVersions
     blobs: BlobReader
 
     @property

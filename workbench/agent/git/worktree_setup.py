@@ -29,7 +29,7 @@ async def set_up_worktree(run: RunContext, project: Project, redact: Redactor) -
     command = await asyncio.to_thread(project.worktree_setup)
     if project.trusted_config is None:
         # This is not final, so the command runs once the project is trusted.
-        is_named_by_project = await asyncio.to_thread(project.names_worktree_setup)
+        is_named_by_project = await asyncio.to_thread(project.has_setting, "worktreeSetup")
         if command or is_named_by_project:
             journal.notify_once("The worktree's setup command was not run, since the project is not trusted.")
         return

@@ -1,14 +1,14 @@
 """Applies approved changes, in the order that makes them safe against a crash or a power cut."""
 
 import asyncio
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from workbench.agent.state.journal import Journal
 from workbench.core.file_state import FolderTransition, Transition
 from workbench.store.blobs import Blobs
 from workbench.util.text import pluralize
-from workbench.workspace.checkpoints.restore import parent_folders, write_changes
+from workbench.workspace.checkpoints.restore import write_changes
 
 
 async def apply_changes(
@@ -25,22 +25,6 @@ async def apply_changes(
     await asyncio.to_thread(blobs.sync, replaced)
     await journal.sync()
     return await asyncio.to_thread(write_changes, folder, files, folders, blobs, journal.log.id, unlinked)
-
-
-def folders_following(
-    folders: Mapping[str, FolderTransition], offered: Iterable[str], chosen: Iterable[str], with_empty: bool
-) -> dict[str, FolderTransition]:
-    """Selects the folders that hold or replace a chosen file, and perhaps those with no file to choose."""
-
-    def with_parents(paths: Iterable[str]) -> set[str]:
-        return {each for path in paths for each in (path, *parent_folders(path))}
-
-    with_chosen, with_offered = with_parents(chosen), with_parents(offered)
-    return {
-        path: change
-        for path, change in folders.items()
-        if path in with_chosen or (with_empty and path not in with_offered)
-    }
 
 
 def describe_failures(failed: Mapping[str, str], verb: str) -> str:

@@ -229,7 +229,7 @@ def state_of(entry: TreeEntry | None) -> FileState | None:
     return None
 
 
-def _folder_mode(entry: TreeEntry | None) -> int | None:
+def folder_mode_of(entry: TreeEntry | None) -> int | None:
     return entry.mode if entry and entry.kind == "folder" else None
 
 
@@ -255,8 +255,8 @@ def compare_trees(before: str, after: str, blobs: BlobReader) -> Step:
         if state_of(old) != state_of(new):
             step.files[path] = Transition(before=state_of(old), after=state_of(new))
             step.sizes[path] = new.size if new else 0
-        if _folder_mode(old) != _folder_mode(new):
-            step.folders[path] = FolderTransition(before=_folder_mode(old), after=_folder_mode(new))
+        if folder_mode_of(old) != folder_mode_of(new):
+            step.folders[path] = FolderTransition(before=folder_mode_of(old), after=folder_mode_of(new))
     return step
 
 

@@ -1,25 +1,22 @@
 """Undoes what a run did to its files, and takes its conversation back."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from workbench.agent.history.apply import apply_changes, describe_failures, folders_following
+from workbench.agent.history.apply import apply_changes, describe_failures
 from workbench.agent.history.checkpoints import Checkpoints
 from workbench.agent.history.undo_report import describe_undo
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.transcript import build_transcript
 from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError, StalePlanError
-from workbench.core.file_state import FileState, Transition
+from workbench.core.file_state import FileState, FileVersions, Transition
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import RunLog
-from workbench.workspace.checkpoints.restore import state_at
+from workbench.workspace.checkpoints.restore import folders_following, state_at
 from workbench.workspace.checkpoints.undo_types import UndoPlan
 from workbench.workspace.files import digest, read_file
-
-# What is to lie at each path: a state from the plan, or bytes that the user has put together from hunks.
-UndoTargets = Mapping[str, FileState | bytes | None]
 
 
 @dataclass(frozen=True)
@@ -31,12 +28,12 @@ class Rewind:
     restores: tuple[int, ...] = ()
 
 
-def safe_targets(plan: UndoPlan) -> UndoTargets:
+def safe_targets(plan: UndoPlan) -> FileVersions:
     """Chooses every undo that is no conflict."""
     return {undo.path: undo.target for undo in plan.undos if not undo.conflict}
 
 
-def all_targets(plan: UndoPlan) -> UndoTargets:
+def all_targets(plan: UndoPlan) -> FileVersions:
     return {undo.path: undo.target for undo in plan.undos}
 
 
@@ -111,8 +108,9 @@ async def apply_undo(
     checkpoints: Checkpoints,
     blobs: Blobs,
     plan: UndoPlan | None,
-    targets: UndoTargets,
+    targets: FileVersions,
     rewind: Rewind | None,
+    is_edit: bool = False,
 ) -> dict[str, str]:
     """Logs and carries out an undo, and returns why any file could not be restored.
 
@@ -121,6 +119,8 @@ async def apply_undo(
     restore = (
         await asyncio.to_thread(prepare_restore, plan, targets, blobs, rewind is not None) if plan else None
     )
+    if restore and is_edit:
+        restore = restore.model_copy(update={"is_edit": True})
     events: list[ev.Event] = [restore] if restore else []
     if rewind and not rewind.restores:
         changes_conversation = rewind.conversation and await asyncio.to_thread(
@@ -172,7 +172,7 @@ def _would_change_conversation(log: RunLog, to: int) -> bool:
 
 
 def prepare_restore(
-    plan: UndoPlan, targets: UndoTargets, blobs: Blobs, is_rewind: bool
+    plan: UndoPlan, targets: FileVersions, blobs: Blobs, is_rewind: bool
 ) -> ev.FilesRestored | None:
     """Stores what is about to be replaced, so that it can be brought back. Returns None for no change."""
     files = {}

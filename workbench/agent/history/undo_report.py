@@ -11,6 +11,7 @@ from pathlib import Path
 from workbench.core import events as ev
 from workbench.core.file_state import Transition
 from workbench.store.blobs import Blobs
+from workbench.util.text import list_names
 from workbench.workspace.checkpoints.state_diff import mode_change, stored_changes
 from workbench.workspace.checkpoints.undo_types import UndoPlan
 from workbench.workspace.file_change import FileChange
@@ -21,6 +22,8 @@ _MAX_NAMED = 30
 def describe_undo(plan: UndoPlan, restore: ev.FilesRestored, failed: Mapping[str, str]) -> str:
     """Says what became of each file that the undo was about."""
     made = {path: change for path, change in restore.files.items() if path not in failed}
+    if restore.is_edit:
+        return f"The user edited your changes to: {list_names(made)}."
     modes = {path: mode_change(change.before, change.after) for path, change in made.items()}
     groups = {
         "The user undid changes to": list(made),

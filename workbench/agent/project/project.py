@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workbench.agent.project.rule_loader import RuleLoader
 from workbench.config.app_dirs import AppDirs
+from workbench.config.check_settings import CheckSettings
 from workbench.config.mcp_settings import ServerSettings
 from workbench.config.project_state import ProjectState, load_project_state, save_project_state
 from workbench.config.settings import load_settings
@@ -94,11 +95,35 @@ class Project:
             command = settings.worktree_setup or command
         return command.strip()
 
-    def names_worktree_setup(self) -> bool:
-        """Says whether the project's own settings have a setup command, whether they are trusted or not."""
+    def check_settings(self, options: Options) -> CheckSettings:
+        """Returns the check's settings for a run with those options. Reads the disk.
+
+        The run's own command comes first. Next is what the user has saved in the window, then the trusted
+        configuration, and last the user's own settings file.
+        """
+        settings = None
+        with suppress(SettingsError):  # The user may have saved it since this project was loaded.
+            settings = load_project_state(self.home, self.path).check
+        settings = settings or self._check_settings_of_files()
+        if options.check is not None:
+            settings = settings.model_copy(update={"check": options.check.strip()})
+        if options.is_tour:  # Its script cannot answer a failed check, and its user is to press the button.
+            return CheckSettings(check=options.check or "", check_at_end=False)
+        return settings
+
+    def _check_settings_of_files(self) -> CheckSettings:
+        values: dict[str, object] = {}
+        with suppress(SettingsError):  # The rule loader reports broken settings.
+            values = load_settings(self.home).model_dump(include=set(CheckSettings.model_fields))
+        for settings in self.rules.project_settings.values():
+            values |= settings.model_dump(include={"check", "check_timeout"}, exclude_none=True)
+        return CheckSettings.model_validate(values)
+
+    def has_setting(self, key: str) -> bool:
+        """Says whether the project's own settings give that key a value, whether they are trusted or not."""
         for name in self.config.files.keys() & SETTINGS_FILES:
             with suppress(SettingsError):
-                if self.config.json_file(name).content.get("worktreeSetup"):
+                if self.config.json_file(name).content.get(key):
                     return True
         return False
 

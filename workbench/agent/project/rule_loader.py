@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from workbench.config.app_dirs import AppDirs
+from workbench.config.check_settings import CheckCommand, CheckSeconds
 from workbench.config.hook_settings import HookSettings
 from workbench.config.mcp_settings import ServerSettings
 from workbench.config.project_state import (
@@ -53,6 +54,8 @@ class ProjectSettings(FrozenModel):
     mcp_servers: dict[str, ServerSettings] = Field(default_factory=dict, alias="mcpServers")
     model: str = ""
     worktree_setup: str = Field(default="", alias="worktreeSetup")
+    check: CheckCommand | None = None
+    check_timeout: CheckSeconds | None = Field(default=None, alias="checkTimeout")
 
 
 def stored_permissions(home: AppDirs, project: Path, scope: Scope) -> Permissions:

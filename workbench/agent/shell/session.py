@@ -4,7 +4,8 @@ import asyncio
 import os
 import shlex
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,15 +132,19 @@ class ShellSession:
         self, request: CommandRequest, show: Callable[[str], None], redact: Callable[[str], str]
     ) -> ToolOutput:
         """Runs the command, and passes its output to `show` as it comes."""
-        script, git_calls = request.command.text, request.decision.git_calls
-        if not git_calls:
+        async with self.script_for(request.command.text, request.decision) as script:
             return await self._run_script(script, request, show, redact)
+
+    @asynccontextmanager
+    async def script_for(self, command: str, decision: Decision) -> AsyncIterator[str]:
+        """Yields the command as it is to be run, with an isolated git wherever the decision asks for one."""
+        if not decision.git_calls:
+            yield command
+            return
         private = Path(await asyncio.to_thread(lambda: tempfile.mkdtemp(dir=self.scratch() / "git")))
-        script = await asyncio.to_thread(_with_isolated_git, script, git_calls, private)
-        output = await self._run_script(script, request, show, redact)
+        yield await asyncio.to_thread(_with_isolated_git, command, decision.git_calls, private)
         if not self.jobs.running:  # Otherwise it is removed when the run is closed.
             await asyncio.to_thread(remove_tree, private)
-        return output
 
     async def start_setup_job(
         self, command: str, folder: Path, project: Path, redact: Callable[[str], str]
@@ -158,7 +163,7 @@ class ShellSession:
     ) -> ToolOutput:
         command, directory = request.command, request.directory
         previous_sandbox = self._sandboxes[-1] if self._sandboxes else None
-        launch = await self._launch_for(request.decision, request.policy)
+        launch = await self.launch_for(request.decision, request.policy)
         remarks = []
         if len(self._sandboxes) > 1 and self._sandboxes[-1] is not previous_sandbox:
             remarks.append(_NEW_SANDBOX)
@@ -197,7 +202,7 @@ class ShellSession:
             return output
         return with_new_directory(output, Path(self._journal.summary.folder), directory, exit.directory)
 
-    async def _launch_for(self, decision: Decision, policy: PathPolicy) -> Launch:
+    async def launch_for(self, decision: Decision, policy: PathPolicy) -> Launch:
         """Says how to start a command: directly, in a read-only sandbox of its own, or in the run's."""
         environment = await self.environment()
         if not decision.sandboxed:

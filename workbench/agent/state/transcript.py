@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from workbench.agent.state.check_state import CheckState
 from workbench.agent.state.pinned_context import PinnedContext
 from workbench.agent.state.result_table import ResultTable
 from workbench.core import events as ev
@@ -217,7 +218,7 @@ class Transcript:
         match event.source:
             case ev.ReminderSource.SLASH_COMMAND:
                 self.pinned.request.append(message)
-            case ev.ReminderSource.STOP_HOOK:
+            case ev.ReminderSource.STOP_HOOK | ev.ReminderSource.FAILED_CHECK:
                 self.is_complete = False
             case ev.ReminderSource.FINISHED_JOBS:
                 self.unreported_jobs = []
@@ -436,6 +437,7 @@ class MainTranscript(Transcript):
         # By name, the transcripts of the subagents that are at work.
         self.subagents: dict[str, Transcript] = {}
         self.results = ResultTable()
+        self.check = CheckState()
         # The permission modes that the run has had since its first request.
         self.modes: set[str] = set()
         # The unanswered question of any agent.
@@ -449,6 +451,7 @@ class MainTranscript(Transcript):
 
     def fold(self, event: ev.Event) -> None:
         self.results.fold(event)
+        self.check.fold(event)
         self._fold_subagent(event)
         self._fold_question(event)
         self._fold_mode(event)

@@ -61,12 +61,12 @@ class Approvals:
         await self.permissions.refuse_if_denied_meanwhile(checked)
         return _approved_by_user(checked)
 
-    async def ask(self, call_id: str, decision: Decision, proposal: ActionProposal) -> Answer:
+    async def ask(self, call_ids: tuple[str, ...], decision: Decision, proposal: ActionProposal) -> Answer:
         """Asks one question, and saves the offered rules if the user chooses to always allow."""
         rules = decision.rules or ()
         proposal = proposal.model_copy(update={"marks": decision.marks, "rules": rules})
         question = ApprovalRequested(
-            call_ids=(call_id,), reason=decision.reason, proposal=proposal, asked_by=str(decision.by)
+            call_ids=call_ids, reason=decision.reason, proposal=proposal, asked_by=str(decision.by)
         )
         answer = await self.questions.ask(self.journal, question)
         if answer.approved and answer.always == "run":
@@ -97,7 +97,7 @@ class Approvals:
         if not tool.read_only:
             self.checkpoints.warm_up()
 
-        answer = await self.ask(checked.call.id, checked.decision, proposal)
+        answer = await self.ask((checked.call.id,), checked.decision, proposal)
         if answer.is_denial:
             if proposal.about == "plan":
                 text = _plan_not_accepted_text(answer)

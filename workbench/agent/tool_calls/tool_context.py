@@ -77,7 +77,7 @@ class CallContext:
             self.decided_by = refusal.decided_by
             raise ToolError(f"It leads on to {proposal.text}. {refusal}")
         if decision.verdict == "ask":
-            answer = await self.approvals.ask(call.id, decision, proposal)
+            answer = await self.approvals.ask((call.id,), decision, proposal)
             self.decided_by = BY_USER
             if not answer.approved:
                 text = f"It leads on to {proposal.text}, which the user denied."

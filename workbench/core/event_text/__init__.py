@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import events as ev
+from workbench.core.event_text.checks import CHECK_EVENT_LINES
 from workbench.core.event_text.git import GIT_EVENT_LINES
 from workbench.core.messages import checklist, subject_of
 from workbench.core.proposals import EditProposal
 from workbench.core.rules import SCOPES
 from workbench.util.text import format_duration, format_size, one_line, pluralize
 
-# The events that the conversation shows as a note between its messages.
-NOTED = (
+_NOTED = (
     ev.Notice
     | ev.Rewound
     | ev.FilesRestored
@@ -33,6 +33,8 @@ NOTED = (
     | ev.WorktreeAdded
     | ev.WorktreeRemoved
     | ev.MergeStarted
+    | ev.BisectFinished
+    | ev.ReviewFinished
 )
 _GUARD_VERBS = {"warn": "Warned the model: ", "pause": "Paused: ", "excused": "You chose to continue."}
 # By the kind of error. The error's own message is not used, since it ends in advice such as "resume to try
@@ -100,6 +102,11 @@ def _describe_rewind(event: ev.Rewound) -> str:
     if event.conversation:
         parts.append("the conversation")
     return f"You rewound {' and '.join(parts)} to an earlier point."
+
+
+def _describe_restore(event: ev.FilesRestored) -> str:
+    verb = "You edited" if event.is_edit else "Restored"
+    return f"{verb} {pluralize(len(event.files), 'file')}: {', '.join(list(event.files)[:5])}".rstrip(": ")
 
 
 def describe_retry(event: ev.RequestRetrying) -> str:
@@ -181,9 +188,7 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
         f"{e.moment.capitalize()}: {pluralize(e.files, 'file')}, {e.left_out_count:,} left out"
     ),
     ev.Rewound: _describe_rewind,
-    ev.FilesRestored: lambda e: (
-        f"Restored {pluralize(len(e.files), 'file')}: {', '.join(list(e.files)[:5])}".rstrip(": ")
-    ),
+    ev.FilesRestored: _describe_restore,
     ev.RestoreFinished: lambda e: f"Not restored: {', '.join(e.failed)}" if e.failed else "All restored",
     ev.Compacted: _describe_compaction,
     ev.CompactionRequested: lambda e: f"You asked for compaction. {e.focus}",
@@ -207,11 +212,20 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.Unreadable: lambda e: f"This release cannot interpret a stored {e.type} event, and skips it.",
     ev.Repaired: lambda e: f"The log was damaged after this point. The damaged file is kept in {e.kept_in}.",
     **GIT_EVENT_LINES,
+    **CHECK_EVENT_LINES,
 }
 
 
 def describe(event: ev.Event, limit: int = 240) -> str:
     return one_line(_LINES[type(event)](event), limit)
+
+
+def is_noted(event: ev.Event) -> bool:
+    """Says whether a conversation has a note on the event between its messages."""
+    if isinstance(event, ev.CheckFinished):
+        # A bisect has one note for all its checks, and applying a review stops its check.
+        return event.subject != "checkpoint" and event.outcome != "stopped"
+    return isinstance(event, _NOTED)
 
 
 def is_problem(event: ev.Event) -> bool:
@@ -226,4 +240,6 @@ def is_problem(event: ev.Event) -> bool:
             return event.error is not None
         case ev.CommitFinished() | ev.PushFinished():
             return bool(event.problem)
+        case ev.CheckFinished():
+            return event.has_failed or event.outcome == "not_run"
     return isinstance(event, ev.RequestRetrying | ev.Repaired)

@@ -25,6 +25,16 @@ from workbench.core.events.calls import (
     UserCalled,
     ValueNamed,
 )
+from workbench.core.events.checks import (
+    BisectFinished,
+    BreakingStep,
+    CheckFinished,
+    CheckOutcome,
+    CheckRunning,
+    CheckSubject,
+    Finding,
+    ReviewFinished,
+)
 from workbench.core.events.conversation import (
     AgentFinished,
     AgentStarted,
@@ -106,7 +116,13 @@ __all__ = [
     "ApprovalAnswered",
     "ApprovalRequested",
     "ApprovalWithdrawn",
+    "BisectFinished",
+    "BreakingStep",
     "CallRepaired",
+    "CheckFinished",
+    "CheckOutcome",
+    "CheckRunning",
+    "CheckSubject",
     "CheckpointMoment",
     "CheckpointTaken",
     "CommandPreviewed",
@@ -124,6 +140,7 @@ __all__ = [
     "Event",
     "Failure",
     "FilesRestored",
+    "Finding",
     "FolderChanged",
     "FolderEvent",
     "Forked",
@@ -155,6 +172,7 @@ __all__ = [
     "RequestRetrying",
     "RequestStarted",
     "RestoreFinished",
+    "ReviewFinished",
     "Rewound",
     "RunCreated",
     "RunFinished",
@@ -188,7 +206,7 @@ __all__ = [
 ]
 
 # Deltas are shown as they come and have no `seq`. The event that follows them holds their whole text.
-Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta | HookRunning
+Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta | HookRunning | CheckRunning
 
 
 StoredEvent = (
@@ -252,6 +270,9 @@ StoredEvent = (
     | WorktreeRemoved
     | MergeStarted
     | MergeFinished
+    | CheckFinished
+    | BisectFinished
+    | ReviewFinished
 )
 
 

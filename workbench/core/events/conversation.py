@@ -61,6 +61,8 @@ class ReminderSource(StrEnum):
     SLASH_COMMAND = "command"
     # A Stop hook has told the agent to go on.
     STOP_HOOK = "unfinished"
+    # The check at the end of the exchange has failed, so the agent has to go on.
+    FAILED_CHECK = "check"
     FINISHED_JOBS = "jobs"
     MODE = "mode"
     # The user has undone changes to files. The lines follow under this, a colon and the restore's number.

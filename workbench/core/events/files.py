@@ -108,6 +108,8 @@ class FilesRestored(Event):
     type: Literal["files.restored"] = "files.restored"
     files: dict[str, Transition]
     folders: dict[str, FolderTransition]
+    # Whether the user has edited hunks in the Changes view, instead of undoing them.
+    is_edit: bool | None = optional()
 
     def blob_names(self) -> Iterator[str]:
         yield from blobs_in(self.files)

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from workbench.core import events as ev
 from workbench.core.errors import DamagedBlobError, InvalidOperationError, cause_of
-from workbench.core.event_text import NOTED, describe
+from workbench.core.event_text import describe, is_noted
 from workbench.core.messages import MediaBlock, ToolCall, subject_of
 from workbench.core.run_summary import RunSummary
 from workbench.store.blobs import Blobs
@@ -52,7 +52,7 @@ def passages(log: RunLog) -> Iterator[Passage]:
             open_calls[None, event.call.id] = event.call
         elif isinstance(event, ev.ToolFinished):
             yield _call_passage(open_calls.pop((event.agent, event.call_id), None), event)
-        elif isinstance(event, NOTED) or (isinstance(event, ev.RunFinished) and event.status != "completed"):
+        elif is_noted(event) or (isinstance(event, ev.RunFinished) and event.status != "completed"):
             yield Passage("note", event.seq, describe(event))
 
 

@@ -6,6 +6,7 @@ from workbench.ui.controllers.open_runs import OpenRuns
 
 # Maps each action that a hint can offer to the label of its button.
 HINT_BUTTONS = {
+    "run-check": "Check",
     "preview": "Preview changes",
     "show-timeline": "Timeline",
     "rewind": "Rewind…",
@@ -29,6 +30,15 @@ def tour_hint(open_runs: OpenRuns) -> TourHint:
         return TourHint(
             "The command ran in a sandbox, on a copy of the folder. Only what you apply is written."
         )
+    if review and review.is_question and review.changes and not current.checks.why_unavailable:
+        if current.checks.current is None:
+            return TourHint(
+                "Does it work? Check runs the tests on the ticked changes, before any is written.",
+                ("run-check",),
+            )
+        if review.kept == review.total:
+            return TourHint("Now untick a change and check again. Your folder is still untouched.")
+        return TourHint("The check sees only what is ticked. Tick the change again to apply both.")
     if review and review.action and review.action.no_preview == "":
         return TourHint("What will that script write? See its diff before it touches anything.", ("preview",))
     if current.summary.last_rewind and not review:

@@ -45,10 +45,12 @@ def read_messages_of_request(log: RunLog, request: ev.RequestStarted) -> Sequenc
 
 
 def read_full_result(log: RunLog, seq: int, blobs: Blobs) -> str:
-    """Return the whole value of the tool result at that event, or the whole text of its error."""
+    """Return the whole value or error of the tool result at that event, or the output of its check."""
     from workbench.agent.tool_calls.results.storage import load_value
 
     (result,) = log.events(seq, seq)
+    if isinstance(result, ev.CheckFinished):
+        return f"$ {result.command}\n{result.output}"
     assert isinstance(result, ev.ToolFinished)
     if result.whole and not result.content:
         return blobs.get(result.whole).decode()

@@ -23,6 +23,9 @@ from workbench.core.run_summary import RunListItem, RunSummary
 from workbench.store.log_reader import END, RunLog
 from workbench.ui.controllers.log_queries import Compaction, read_compaction, read_full_result
 from workbench.ui.controllers.tab.approval_controller import ApprovalController
+from workbench.ui.controllers.tab.bisect_controller import BisectController
+from workbench.ui.controllers.tab.check_controller import CheckController
+from workbench.ui.controllers.tab.comments_controller import CommentsController
 from workbench.ui.controllers.tab.commit_controller import CommitController
 from workbench.ui.controllers.tab.history_controller import HistoryController
 from workbench.ui.controllers.tab.hooks_controller import HooksController
@@ -80,6 +83,9 @@ class RunController(QObject):
         self.project = ProjectController(engine, self)
         self.permissions = PermissionsController(engine, self)
         self.hooks = HooksController(engine, self)
+        self.checks = CheckController(engine, self)
+        self.comments = CommentsController(self)
+        self.bisect = BisectController(self)
         self.tasks = Tasks(self.report)
         self.draft = ""
         self.attachments: list[Attachment] = []
@@ -108,6 +114,7 @@ class RunController(QObject):
         self._run = run
         self._approval = ApprovalController(self, run, self._engine.store.blobs)
         self.commits.attach(run)
+        await self.comments.attach(run)
         await self.conversation.load(run.log, run.seq)
         self.conversation.show_partial_reply(await asyncio.to_thread(run.log.draft))
         run.subscribe(self._on_event)
@@ -115,7 +122,9 @@ class RunController(QObject):
 
     async def aclose(self) -> None:
         self._is_closing = True
-        if self._run and (self.commits.activity or not self.is_busy):
+        self.checks.close()
+        self.bisect.stop()
+        if self._run and (self.commits.activity or self.comments.is_reviewing or not self.is_busy):
             self._run.stop()  # git may be waiting for a signature or a server.
         await self.tasks.finish()
         if self._run:
@@ -175,7 +184,7 @@ class RunController(QObject):
 
     @property
     def can_stop(self) -> bool:
-        return self.is_busy or bool(self.commits.activity)
+        return self.is_busy or bool(self.commits.activity) or self.bisect.is_running
 
     @property
     def options(self) -> Options:
@@ -420,7 +429,7 @@ class RunController(QObject):
         async def start() -> None:
             async with self.running_command():
                 try:
-                    run = await self._prepare_run("")
+                    run = await self.prepare_run("")
                     await run.resume(task)
                 except Exception:
                     self.refresh_folder_info()
@@ -439,7 +448,7 @@ class RunController(QObject):
                     if self.duplicate_run:
                         self.restore_draft(text, attachments)
                         return
-                run = await self._prepare_run(text or ", ".join(item.name for item in attachments))
+                run = await self.prepare_run(text or ", ".join(item.name for item in attachments))
                 if shell_command:
                     await run.resume(user_tasks.RunCommand(shell_command))
                 else:
@@ -449,7 +458,7 @@ class RunController(QObject):
                 self.refresh_folder_info()
                 raise
 
-    async def _prepare_run(self, first_prompt: str) -> "Run":
+    async def prepare_run(self, first_prompt: str) -> "Run":
         """Create the run if there is none, and show the end of its conversation."""
         run = self._run or await self._create_run(first_prompt)
         if self.conversation.has_later or self.conversation.upto != END:
@@ -477,8 +486,10 @@ class RunController(QObject):
     @property
     def review(self) -> Review | None:
         """What the review panel shows: a look at the history, or else the approval that is waiting."""
-        if self.history.review:
-            return self.history.review
+        return self.history.review or self.waiting_review
+
+    @property
+    def waiting_review(self) -> Review | None:
         return self._approval.review if self._approval else None
 
     @property
@@ -503,7 +514,8 @@ class RunController(QObject):
             self._approval.answer(approved, preview=preview, always=always, for_real=for_real)
 
     def save_review(self) -> None:
-        """Save the user's choices, edits and notes in the waiting review, in case Workbench is killed."""
+        """Save the user's choices, edits and notes in a review, in case Workbench is killed."""
+        self.comments.save_edits()
         if self._approval:
             self._approval.save_draft()
 
@@ -580,8 +592,9 @@ class RunController(QObject):
         match event:
             case ev.RunStarted():
                 self.is_busy = True
-                # A plan is about to be out of date, unless the model only writes a commit message for it.
-                if isinstance(self.history.review, PlanReview) and not self.commits.is_writing_message:
+                # A plan is about to be out of date, unless the model only reads it.
+                only_reads = self.commits.is_writing_message or self.comments.is_reviewing
+                if isinstance(self.history.review, PlanReview) and not only_reads:
                     self.history.review = None
             case ev.RunFinished():
                 self.is_busy = False

@@ -51,13 +51,15 @@ class Activity:
                 return "Waiting to try again"
             case ev.HookRunning():
                 return one_line(event.text, 60).rstrip(".…")
+            case ev.CheckRunning():
+                return "Running the check"
             case ev.ApprovalAnswered() if event.answer.preview:
                 return "Previewing the command"
             case ev.ToolStarted():
                 self._running[event.agent, event.call_id] = event.name
             case ev.ToolFinished():
                 self._running.pop((event.agent, event.call_id), None)
-            case ev.ReplyFinished() | ev.ApprovalAnswered():
+            case ev.ReplyFinished() | ev.ApprovalAnswered() | ev.CheckFinished(subject="exchange"):
                 pass
             case _:
                 return None

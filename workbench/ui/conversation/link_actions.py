@@ -14,14 +14,18 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.core.changes import ChangesScope
 from workbench.system.external_programs import open_in_editor
+from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.run_controller import RunController
 from workbench.ui.conversation.compaction_dialog import CompactionDialog
 from workbench.ui.conversation.file_links import FILE, decode_path
 from workbench.ui.conversation.render.markdown import is_external_link
 from workbench.ui.conversation.render.parts import (
+    BISECT,
     CHANGES,
+    CHECK_OUTPUT,
     EVENT,
+    FINDINGS,
     FULL_RESULT,
     JOBS,
     RESTART_JOB,
@@ -29,6 +33,7 @@ from workbench.ui.conversation.render.parts import (
     SUMMARY,
     UNDO_MERGE,
 )
+from workbench.ui.runs.bisect_dialog import BisectDialog
 from workbench.ui.runs.jobs_dialog import JobsDialog, confirm_restart
 from workbench.ui.widgets.paged_text import show_whole
 from workbench.workspace.paths import written_as
@@ -46,7 +51,9 @@ def link_target(url: QUrl) -> str:
     return ""
 
 
-def open_link(open_runs: OpenRuns, parent: QWidget, kind: str, number: int, argument: str) -> None:
+def open_link(
+    open_runs: OpenRuns, actions: Actions, parent: QWidget, kind: str, number: int, argument: str
+) -> None:
     controller = open_runs.current
     folder = controller.folder
     assert folder, "only a run has a conversation"
@@ -57,6 +64,13 @@ def open_link(open_runs: OpenRuns, parent: QWidget, kind: str, number: int, argu
         controller.history.open_edit(number, call_id)
     elif kind == CHANGES:
         controller.history.show_changes(ChangesScope.PROMPT, at=number)
+    elif kind == FINDINGS:
+        controller.history.show_changes()
+    elif kind == CHECK_OUTPUT:
+        controller.tasks.start(_show_full_result(controller, parent, number, "The check's output"))
+    elif kind == BISECT:
+        controller.bisect.load(number)
+        BisectDialog(open_runs, actions, parent).show()
     elif kind == UNDO_MERGE:
         controller.history.preview_merge(undoes=True)
     elif kind == JOBS:
@@ -66,15 +80,15 @@ def open_link(open_runs: OpenRuns, parent: QWidget, kind: str, number: int, argu
     elif kind == SUMMARY:
         CompactionDialog(controller, number, parent).open()
     elif kind == FULL_RESULT:
-        controller.tasks.start(_show_full_result(controller, parent, number))
+        controller.tasks.start(_show_full_result(controller, parent, number, "Full result"))
     elif kind == FILE:
         path = written_as(decode_path(argument), folder)
         controller.tasks.start(_open_file(open_runs, path, line=number))
 
 
-async def _show_full_result(controller: RunController, parent: QWidget, seq: int) -> None:
+async def _show_full_result(controller: RunController, parent: QWidget, seq: int, title: str) -> None:
     text = await controller.read_full_result(seq)
-    show_whole(parent, "Full result", text)
+    show_whole(parent, title, text)
 
 
 async def _open_file(open_runs: OpenRuns, path: Path, line: int) -> None:

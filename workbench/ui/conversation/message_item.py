@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from workbench.core import events as ev
-from workbench.core.event_text import NOTED, describe, describe_retry
+from workbench.core.event_text import describe, describe_retry, is_noted
 from workbench.core.messages import MediaBlock, SourcesBlock, ToolCall
 from workbench.core.proposals import ActionProposal, EditProposal
 from workbench.util.text import one_line
@@ -41,6 +41,8 @@ class Note(NamedTuple):
     event: ev.Event
     # Whether this is the card that ends an exchange which has changed files.
     is_card: bool = False
+    # On a card, this is the check with which the exchange ended.
+    check: ev.CheckFinished | None = None
 
 
 @dataclass
@@ -219,8 +221,19 @@ class MessageItem:
                     return
                 if isinstance(event, ev.RequestRetrying):
                     self.remove_retry_note(event.agent)
-                self.notes += notes
+                self.notes += [self._with_check(note) if note.is_card else note for note in notes]
         self.version += 1
+
+    def _with_check(self, card: Note) -> Note:
+        """Move the result of the exchange's last check from its own note to the card."""
+        for note in reversed(self.notes):
+            if note.is_card:
+                break
+            if isinstance(note.event, ev.CheckFinished) and note.event.subject == "exchange":
+                if note.event.outcome != "not_run":  # That note also says why.
+                    self.notes.remove(note)
+                return card._replace(check=note.event)
+        return card
 
     def _note_question(self, event: ev.ApprovalRequested, proposal: ActionProposal) -> None:
         """Put a question above its answer. After a restart it is asked again, but not shown again."""
@@ -273,8 +286,12 @@ def _note_for(event: ev.Event) -> Note | None:
             return Note("warning", describe(event), event)
         case ev.WorktreeAdded() | ev.WorktreeRemoved():
             return Note("muted", describe(event, limit=1000), event)
+        case ev.CheckFinished() if is_noted(event) and event.outcome != "passed":
+            return Note("warning", describe(event), event)
+        case ev.ReviewFinished():
+            return Note("muted", describe(event, limit=1000), event)
         case ev.Repaired():
             return Note("danger", describe(event), event)
-    if isinstance(event, NOTED):
+    if is_noted(event):
         return Note("muted", describe(event), event)
     return None

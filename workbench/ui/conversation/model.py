@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from workbench.core import events as ev
-from workbench.core.event_text import NOTED
+from workbench.core.event_text import is_noted
 from workbench.store.log_reader import END, RunLog
 from workbench.ui.conversation.message_item import MessageItem
 
@@ -203,7 +203,7 @@ def _add_event(messages: list[MessageItem], event: ev.Event, streamed: MessageIt
         return
     # The user's own call gets an item without text, and so does a note that has no message to go under.
     is_own_call = isinstance(event, ev.UserCalled) and not (event.mention and messages)
-    if is_own_call or (not messages and isinstance(event, NOTED)):
+    if is_own_call or (not messages and is_noted(event)):
         messages.append(MessageItem("assistant", event.seq))
     if messages:
         messages[-1].apply(event)

@@ -140,7 +140,7 @@ class ConversationView(PagedView):
         if kind == TOGGLE:
             self._toggle_part(int(number), argument)
         else:
-            open_link(self._open_runs, self, kind, int(number), argument)
+            open_link(self._open_runs, self._actions, self, kind, int(number), argument)
 
     def _toggle_part(self, seq: int, part: str) -> None:
         for message in self._rendered:

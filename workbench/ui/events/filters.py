@@ -17,6 +17,7 @@ KINDS = {
     "Hooks": ("hook.",),
     "Guards": ("guard.",),
     "Files": ("edits.", "checkpoint.", "files.", "restore.", "folder."),
+    "Checks": ("check.", "bisect.", "review."),
     "Git": ("commit.", "push.", "pull_request.", "worktree.", "merge."),
     "Run": ("run.", "options.", "log."),
 }

@@ -8,6 +8,8 @@ from workbench.core.changes import ChangesScope
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.commit_controller import CommitController
+from workbench.ui.review.checks.bar import check_button
+from workbench.ui.review.comments.bar import UNSAVED_EDITS
 from workbench.ui.review.plan_review import ChangesReview
 from workbench.ui.widgets.ansi_view import OutputView
 from workbench.ui.widgets.basic import (
@@ -105,7 +107,8 @@ class ChangesBar(QFrame):
         self._merge = Button(actions["merge-worktree"], text="Merge back…")
         self._commit = Button(actions["commit"], "primary")
         self._hint = Label(role="muted", wraps=True)
-        buttons = row(self._undo, self._hint, STRETCH, self._merge, self._commit)
+        self._check = check_button(actions)
+        buttons = row(self._check, self._undo, self._hint, STRETCH, self._merge, self._commit)
         buttons.setStretchFactor(self._hint, 1000)
         margins = (2 * GRID, 12, 2 * GRID, 12)
         self.setLayout(
@@ -153,6 +156,8 @@ class ChangesBar(QFrame):
             return self._open_runs.current.why_no_git
         if review.listed.why_no_commit:
             return review.listed.why_no_commit
+        if review.edit_count:
+            return UNSAVED_EDITS
         if not review.commit_count:
             return "Tick what you want to commit."
         return "" if self._commits.message.strip() else "Write a commit message."
@@ -199,6 +204,7 @@ class ChangesBar(QFrame):
             (self._pull_request, commits.why_no_pull_request),
         ):
             set_role(button, "" if review.changes or why_not else "primary")
+        self._check.setVisible(review.shows_diff)
         self._undo.setVisible(review.undo_count > 0)
         self._merge.setVisible(tab.worktree.is_used)
         self._commit.setVisible(bool(review.changes))

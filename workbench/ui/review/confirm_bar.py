@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QFrame
 
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
+from workbench.ui.review.checks.bar import check_button
 from workbench.ui.review.plan_review import ChangesReview, MergeReview, PlanReview, RewindReview
 from workbench.ui.widgets.basic import STRETCH, Button, Label, named, row
 from workbench.ui.widgets.theme import GRID
@@ -22,7 +23,9 @@ class ConfirmBar(QFrame):
         self._conversation = named(QCheckBox("Conversation"), "rewind-conversation")
         self._hint = Label(role="muted")
         actions.bind("confirm-undo", lambda: open_runs.current.history.confirm(), self._can_confirm)
+        self._check = check_button(actions)
         layout = row(
+            self._check,
             self._files,
             self._conversation,
             self._hint,
@@ -61,6 +64,7 @@ class ConfirmBar(QFrame):
             return
         rewind = review.rewind if isinstance(review, RewindReview) else None
         shows_boxes = rewind is not None and not rewind.restores
+        self._check.setVisible(review.shows_diff)
         self._files.setVisible(shows_boxes)
         self._conversation.setVisible(shows_boxes)
         self._files.setChecked(rewind is not None and rewind.files)

@@ -11,7 +11,10 @@ from PySide6.QtWidgets import QFrame
 from workbench.system.external_programs import open_in_editor
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.review.diff_view import DiffView
+from workbench.ui.controllers.tab.comments_controller import CommentsController
+from workbench.ui.review.comments.editor import CommentEditor
+from workbench.ui.review.diff.annotations import Annotation
+from workbench.ui.review.diff.view import DiffView
 from workbench.ui.review.file_list import FileList
 from workbench.ui.review.hunk_editor import HunkEditor, why_not_editable
 from workbench.ui.review.model import FIRST_HUNK, Review
@@ -36,10 +39,15 @@ class EditsPage(QFrame):
         self._files = FileList()
         self.diff = DiffView(actions)
         self._editor = HunkEditor(actions)
+        self._comment_editor = CommentEditor(actions)
+        # The annotations that the diff has rows for.
+        self._annotations: list[Annotation] = []
         self._files_bar = frame(column(self._files, margins=(0, 4, 0, 4)), "header")
         self._find_bar = SearchBar(actions, "Find in the diff", "diff-find")
         self._match_number = 0
-        layout = column(self._files_bar, self._find_bar, self.diff, self._editor, spacing=0)
+        layout = column(
+            self._files_bar, self._find_bar, self.diff, self._editor, self._comment_editor, spacing=0
+        )
         layout.setStretchFactor(self.diff, 2)
         layout.setStretchFactor(self._editor, 3)
         self.setLayout(layout)
@@ -51,7 +59,9 @@ class EditsPage(QFrame):
         self._files.choice_changed.connect(lambda: self._refresh(scroll=True))
         self._editor.choice_changed.connect(self._refresh)
         self._editor.closed.connect(self.diff.setFocus)
+        self._comment_editor.closed.connect(self.diff.setFocus)
         self._bind_actions()
+        self._bind_comment_actions()
 
     def _bind_actions(self) -> None:
         def has_review() -> bool:
@@ -60,16 +70,16 @@ class EditsPage(QFrame):
         def is_live() -> bool:
             return self._review is not None and self._review.is_live
 
-        def is_question() -> bool:
-            return self._review is not None and self._review.is_question
+        def is_editable() -> bool:
+            return self._review is not None and self._review.is_editable
 
         self._bind("next-hunk", lambda review: review.step(1), has_review)
         self._bind("previous-hunk", lambda review: review.step(-1), has_review)
         self._bind("next-file", lambda review: review.go_to_next_file(), has_review)
         self._bind("toggle-hunk", lambda review: review.toggle(review.current), is_live)
         self._bind("toggle-file", lambda review: review.toggle_file(review.current.file), is_live)
-        self._bind("alter-hunk", self._edit_hunk, is_question)
-        self._bind("note-hunk", self._editor.edit_note, is_question)
+        self._bind("alter-hunk", self._edit_hunk, is_editable)
+        self._actions.bind("note-hunk", self._note_or_comment, is_editable, within=self.diff)
         self._bind("expand-context", lambda _: self.diff.expand_around_current_hunk(), has_review)
         self._bind("find-in-diff", lambda _: self._find_bar.open_bar(), has_review)
         self._bind("open-in-editor", self._open_in_editor, has_review)
@@ -81,11 +91,37 @@ class EditsPage(QFrame):
             within=self.diff,
         )
 
+    def _bind_comment_actions(self) -> None:
+        def current_id(*kinds: str) -> int | None:
+            comment = self._review.current_comment if self._review else None
+            return comment.comment_id if comment and comment.kind in kinds else None
+
+        def bind(name: str, act: Callable[[CommentsController, int], None], *kinds: str) -> None:
+            def act_on_current() -> None:
+                comment_id = current_id(*kinds)
+                self._comment_editor.finish()
+                if comment_id:
+                    act(self._open_runs.current.comments, comment_id)
+
+            self._actions.bind(name, act_on_current, lambda: current_id(*kinds), within=self.diff)
+
+        bind("edit-comment", self._edit_comment, "comment", "finding")
+        bind("keep-finding", lambda comments, number: comments.change(number, is_finding=False), "finding")
+        bind("delete-comment", lambda comments, number: comments.remove(number), "comment", "finding")
+        self._actions.bind(
+            "next-annotation",
+            self._go_to_next_annotation,
+            lambda: self._review and self._review.annotations,
+            within=self.diff,
+        )
+
     def _bind(self, name: str, act: Callable[[Review], None], when: Callable[[], bool]) -> None:
         """Bind an action that works on the review, and whose shortcut needs the focus in the diff."""
 
         def act_and_refresh() -> None:
             if self._review:
+                self._review.current_annotation = None
+                self.diff.clear_selection()
                 act(self._review)
                 self._refresh(scroll=True)
 
@@ -95,7 +131,9 @@ class EditsPage(QFrame):
         self._editor.finish()
         self._find_bar.hide()
         self._review = review
+        self._annotations = review.annotations if review else []
         self.diff.show_review(review)
+        self._comment_editor.finish()
         self._find_bar.query_input.clear()
         if review:
             self._files.show_review(review)
@@ -103,6 +141,11 @@ class EditsPage(QFrame):
             self._files.refresh()
             if review.current != FIRST_HUNK:
                 self.diff.scroll_to_current_hunk()
+
+    def update_annotations(self) -> None:
+        if self._review and self._review.annotations != self._annotations:
+            self._annotations = self._review.annotations
+            self.diff.rebuild()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._files.limit_height(round(self.height() * _FILE_LIST_SHARE))
@@ -120,7 +163,38 @@ class EditsPage(QFrame):
         if problem := why_not_editable(review):
             self._open_runs.current.report(problem)
         else:
+            self._comment_editor.finish()
             self._editor.edit_text(review)
+
+    def _note_or_comment(self) -> None:
+        """A waiting review has a note for each hunk, and the Changes view has comments on any lines."""
+        review = self._review
+        assert review
+        if not review.takes_comments:
+            self._editor.edit_note(review)
+            self._refresh(scroll=True)
+            return
+        file, lines = self.diff.selected_lines()
+        self._comment_editor.finish()
+        comments = self._open_runs.current.comments
+        self._edit_comment(comments, comments.add(file, lines).id)
+
+    def _edit_comment(self, comments: CommentsController, comment_id: int) -> None:
+        comment = comments.comment(comment_id)
+        if comment is None or self._review is None:
+            return
+        self._editor.finish()
+        self._comment_editor.edit(comments, comment)
+        self._review.current_annotation = [each.comment_id for each in self._review.comments].index(
+            comment_id
+        )
+        if layout := self.layout():
+            layout.activate()  # The editor takes room from the diff.
+        self.diff.scroll_to_current_annotation()
+
+    def _go_to_next_annotation(self) -> None:
+        self.diff.go_to_next_annotation()
+        self._refresh()
 
     def _toggle_side_by_side(self) -> None:
         self.diff.side_by_side = not self.diff.side_by_side

@@ -4,7 +4,7 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter
 from PySide6.QtWidgets import QListWidget, QStyledItemDelegate, QStyleOptionViewItem
 
-from workbench.ui.review.diff_painter import paint_file
+from workbench.ui.review.diff.labels import paint_file
 from workbench.ui.review.model import HunkPosition, Review
 from workbench.ui.widgets.basic import Index
 from workbench.ui.widgets.safe_text import tooltip

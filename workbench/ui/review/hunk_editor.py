@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
 from workbench.ui.actions import Actions
 from workbench.ui.review.model import HunkPosition, Review
+from workbench.ui.review.plan_review import ChangesReview
 from workbench.ui.widgets.basic import Button, ElidedLabel, LineInput, column, exact_text, named, row
 from workbench.ui.widgets.code_edit import CodeEdit
 from workbench.ui.widgets.safe_text import LONGEST_LINE
@@ -26,6 +27,8 @@ def why_not_editable(review: Review) -> str:
     lines = review.proposed_lines(review.current)
     if review.changes[review.current.file].proposal.is_described:
         return "This change has no text to edit."
+    if isinstance(review, ChangesReview) and (problem := review.why_not_writable(review.current.file)):
+        return problem
     if len(lines) > _MAX_LINES or any(len(line) > MAX_EDITABLE_LINE_LENGTH for line in lines):
         return "This change is too big to edit here. Apply it, then open it in your editor."
     # Qt's text editor would turn a paragraph separator into a line break.

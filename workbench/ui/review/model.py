@@ -1,8 +1,8 @@
 """Holds what is being reviewed, and the user's ticks, edits and notes so far. It does not use Qt."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from workbench.core.errors import DamagedBlobError, ToolError
 from workbench.core.events import ApprovalRequested, EditsSettled, HookChangedFiles
@@ -11,6 +11,7 @@ from workbench.core.proposals import ActionProposal, Choice, CommandPreview, Edi
 from workbench.store.blobs import Blobs
 from workbench.store.drafts import ReviewDraft, load_review_draft
 from workbench.store.log_reader import RunLog
+from workbench.ui.review.diff.annotations import Annotation
 from workbench.util.text import pluralize
 from workbench.workspace.checkpoints.state_diff import held_back_by, mode_change, renames_in
 from workbench.workspace.file_change import FileChange
@@ -62,6 +63,10 @@ class Review:
     is_editing_text: bool = False
     edited_text: str | None = None
     mode_after_plan: ModeAfterPlan = "ask"
+    check_messages: list[Annotation] = field(default_factory=list)
+    comments: list[Annotation] = field(default_factory=list)
+    # The annotation that the user last clicked or went to, as an index into `annotations`.
+    current_annotation: int | None = None
     # An edited hunk has either the lines to write, or the reason why its text cannot be written.
     _edited_lines: dict[HunkPosition, list[str]] = field(default_factory=dict)
     _edit_errors: dict[HunkPosition, str] = field(default_factory=dict)
@@ -93,6 +98,35 @@ class Review:
     def is_question(self) -> bool:
         """Whether the agent is waiting for this review's answer."""
         return self.is_live and self.event is not None
+
+    @property
+    def takes_comments(self) -> bool:
+        return False
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether the user can replace the text of a hunk."""
+        return self.is_question or self.takes_comments
+
+    @property
+    def shows_diff(self) -> bool:
+        return bool(self.changes)
+
+    @property
+    def annotations(self) -> list[Annotation]:
+        return [*self.comments, *self.check_messages]
+
+    def annotate(self, comments: list[Annotation], check_messages: list[Annotation]) -> None:
+        """Replace the annotations. If their number changes, none is the current one any more."""
+        if (len(comments), len(check_messages)) != (len(self.comments), len(self.check_messages)):
+            self.current_annotation = None
+        self.comments = comments
+        self.check_messages = check_messages
+
+    @property
+    def current_comment(self) -> Annotation | None:
+        index = self.current_annotation
+        return self.comments[index] if index is not None and index < len(self.comments) else None
 
     @property
     def is_touched(self) -> bool:
@@ -144,6 +178,16 @@ class Review:
             mode=self.mode_after_plan,
         )
 
+    def copy(self) -> Self:
+        """Return a review that keeps the ticks and edits of this moment, for use in a thread."""
+        choices = [list(file) for file in self.choices]
+        return replace(
+            self,
+            choices=choices,
+            _edited_lines=dict(self._edited_lines),
+            _edit_errors=dict(self._edit_errors),
+        )
+
     def hunk(self, position: HunkPosition) -> Hunk:
         return self.changes[position.file].proposal.hunks[position.hunk]
 
@@ -184,6 +228,10 @@ class Review:
         """Return whether the file is ticked, or None if only some of its hunks are."""
         states = {choice.keep for choice in self.choices[file]}
         return states.pop() if len(states) == 1 else None
+
+    def has_edits(self, file: int) -> bool:
+        """Return whether the user has replaced the text of one of the file's ticked hunks."""
+        return any(choice.keep and choice.altered is not None for choice in self.choices[file])
 
     def line_on_disk(self, position: HunkPosition) -> int:
         """Return the number of the line at which an editor should open the hunk's file."""

@@ -10,8 +10,10 @@ from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.review.action_page import ActionPage, shown_text
 from workbench.ui.review.changes_bar import ChangesBar, ScopeChooser
+from workbench.ui.review.checks.bar import CheckBar, check_button
+from workbench.ui.review.comments.bar import CommentsBar
 from workbench.ui.review.confirm_bar import ConfirmBar
-from workbench.ui.review.diff_view import DiffView
+from workbench.ui.review.diff.view import DiffView
 from workbench.ui.review.edits_page import EditsPage
 from workbench.ui.review.model import Review
 from workbench.ui.review.plan_review import ChangesReview, PlanReview, RewindReview
@@ -45,6 +47,7 @@ _DENY_LABELS = {
     "pause": "Stop here",
     "setup": "Skip it",
     "failed setup": "Stop here",
+    "check": "Skip it",
     "question": "Skip",
 }
 _NOTE_PLACEHOLDERS = {
@@ -76,6 +79,8 @@ class ApprovalPanel(QFrame):
         self._action_page = ActionPage(open_runs, actions)
         self._output = named(OutputView("What the command printed"), "preview-output")
         self._output_bar = frame(column(self._output, margins=(_SIDE_MARGIN, 12, _SIDE_MARGIN, 12)), "header")
+        self._comments_bar = CommentsBar(open_runs, actions)
+        self._check_bar = CheckBar(open_runs, actions)
         self._footer = self._build_footer()
         self._confirm_bar = ConfirmBar(open_runs, actions)
         self._changes_bar = ChangesBar(open_runs, actions)
@@ -88,6 +93,8 @@ class ApprovalPanel(QFrame):
             self._output_bar,
             self._warning_bar,
             *pages,
+            self._comments_bar,
+            self._check_bar,
             self._footer,
             self._confirm_bar,
             self._changes_bar,
@@ -125,8 +132,10 @@ class ApprovalPanel(QFrame):
         self._mode_box.activated.connect(self._on_mode_chosen)
         approve_button = Button(self._actions["approve"], "primary")
         approve_button.setMinimumWidth(14 * GRID)
+        self._check_button = check_button(self._actions)
         self._deny_button = Button(self._actions["deny"])
         buttons = row(
+            self._check_button,
             self._allow_edits_button,
             self._for_real_button,
             self._mode_box,
@@ -248,7 +257,7 @@ class ApprovalPanel(QFrame):
         self._action_page.setVisible(review.action is not None)
         self._footer.setVisible(review.is_question)
         self._close_button.setVisible(not review.is_question)
-        self._note.setVisible(self._action_kind not in ("setup", "failed setup"))
+        self._note.setVisible(self._action_kind not in ("setup", "failed setup", "check"))
         self._note.setText(review.note)
         self._note.setPlaceholderText(_NOTE_PLACEHOLDERS.get(self._action_kind, _DEFAULT_NOTE_PLACEHOLDER))
         self._output_bar.setVisible(review.preview is not None)
@@ -275,12 +284,14 @@ class ApprovalPanel(QFrame):
 
     def _refresh(self) -> None:
         review = self._review
+        self._open_runs.current.checks.update_messages()
+        self._edits_page.update_annotations()
         has_diff = False
         empty_text = ""
         warning = ""
         if review:
             self._title.setText(_title_of(review))
-            has_diff = bool(review.changes) and not _rewinds_no_files(review)
+            has_diff = review.shows_diff
             if not review.action and not has_diff:
                 empty_text = _empty_text(review)
             if not review.action and not _rewinds_no_files(review):
@@ -289,6 +300,9 @@ class ApprovalPanel(QFrame):
         self._edits_page.setVisible(has_diff)
         self._empty_page.say(empty_text)
         self._scope.refresh()
+        self._comments_bar.refresh()
+        self._check_bar.refresh()
+        self._check_button.setVisible(has_diff)
         self._confirm_bar.refresh()
         self._changes_bar.refresh()
         self._warning.setText(warning)
@@ -304,6 +318,10 @@ class ApprovalPanel(QFrame):
         review = self._review
         if not isinstance(review, PlanReview):  # That has its own buttons.
             self._actions["approve"].setText(_approve_label(review))
+        takes_comments = review is not None and review.takes_comments
+        self._actions["note-hunk"].setText(
+            "Comment on the selected lines" if takes_comments else "Leave a note on the change"
+        )
         if review and review.preview:
             self._deny_button.show_as("Apply none")
         else:

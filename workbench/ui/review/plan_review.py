@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from workbench.core.changes import ChangesScope
 from workbench.core.errors import WorkbenchError
-from workbench.core.file_state import FileState, Transition
+from workbench.core.file_state import FileState, FileVersions, Transition
 from workbench.core.proposals import Choice
 from workbench.store.blobs import Blobs
 from workbench.ui.review.model import FileTag, HunkPosition, Review
@@ -21,9 +21,6 @@ from workbench.workspace.checkpoints.undo_types import Undo, UndoPlan
 from workbench.workspace.files import EMPTY_FILE
 from workbench.workspace.git.change_list import ChangeList
 from workbench.workspace.search.gitignore import without_caches
-
-# By path, what each file is to become: a state of the plan, new bytes, or None for no file.
-Targets = dict[str, FileState | bytes | None]
 
 
 @dataclass(frozen=True)
@@ -135,19 +132,23 @@ class PlanReview(Review):
                 renames[old_name] = new_name
         return renames
 
-    def ticked_versions(self) -> Targets:
+    def ticked_versions(self) -> FileVersions:
         """Return each file that has a ticked hunk, with only the ticked ones applied."""
-        versions: Targets = {}
+        versions: dict[str, FileState | bytes | None] = {}
         for file, undo in enumerate(self.plan.undos):
             ticked = self.ticked(file)
-            if ticked is None:
+            if ticked is None or self.has_edits(file):
                 versions[undo.path] = self.changes[file].result(self.choices[file])
             elif ticked:
                 _, versions[undo.path] = self.sides_of(undo)
         return versions
 
-    def build_targets(self) -> Targets:
+    def build_targets(self) -> FileVersions:
         """Return what confirming writes."""
+        return self.ticked_versions()
+
+    def versions_to_check(self) -> FileVersions:
+        """Return the files that would differ from the folder's if only the ticked hunks counted."""
         return self.ticked_versions()
 
     def keep_choices_of(
@@ -188,6 +189,10 @@ class RewindReview(PlanReview):
     @property
     def title(self) -> str:
         return self.heading
+
+    @property
+    def shows_diff(self) -> bool:
+        return self.rewind.files and bool(self.changes)
 
     @property
     def warning(self) -> str:
@@ -250,6 +255,10 @@ class ChangesReview(PlanReview):
         return self.listed.scope
 
     @property
+    def takes_comments(self) -> bool:
+        return True
+
+    @property
     def title(self) -> str:
         if not self.changes:
             return "No changes"
@@ -268,7 +277,9 @@ class ChangesReview(PlanReview):
     @property
     def warning(self) -> str:
         uncovered = [f"{path} ({why})" for path, why in self.plan.uncovered_changes.items()]
-        return f"Not shown, since no checkpoint covers them: {list_names(uncovered)}." if uncovered else ""
+        if self.edit_error or not uncovered:
+            return self.edit_error
+        return f"Not shown, since no checkpoint covers them: {list_names(uncovered)}."
 
     def sides_of(self, undo: Undo) -> tuple[FileState | None, FileState | None]:
         return undo.target, undo.with_run
@@ -295,6 +306,36 @@ class ChangesReview(PlanReview):
         """This view shows only one side of a file that others have changed in the same place."""
         return self.scope is not ChangesScope.UNCOMMITTED and undo.with_run == undo.now
 
+    def why_not_writable(self, file: int) -> str:
+        """Return why an edit of this file's hunks could not be saved, or ""."""
+        if self.scope is ChangesScope.UNCOMMITTED:
+            return "This view has your own changes too. Choose This run to edit the agent's."
+        if not self._can_undo(self.plan.undos[file]):
+            return "This file has been changed since in the same place. Open it in your editor."
+        return ""
+
+    @property
+    def edit_count(self) -> int:
+        """The number of ticked hunks with an edit that is not saved yet."""
+        return sum(choice.keep and choice.altered is not None for file in self.choices for choice in file)
+
+    def edited_versions(self) -> FileVersions:
+        """Return the files with the user's edits. A hunk that is unticked stays in them as it is."""
+        versions = {}
+        for file, undo in enumerate(self.plan.undos):
+            if self.has_edits(file):
+                choices = [choice if choice.keep else Choice() for choice in self.choices[file]]
+                versions[undo.path] = self.changes[file].result(choices)
+        return versions
+
+    def versions_to_check(self) -> FileVersions:
+        versions = self.ticked_versions()
+        return {
+            undo.path: versions.get(undo.path, undo.target)
+            for file, undo in enumerate(self.plan.undos)
+            if undo.with_run == undo.now and (self.has_edits(file) or not self.ticked(file))
+        }
+
     @property
     def undo_count(self) -> int:
         """The number of unticked hunks that can be undone."""
@@ -309,7 +350,7 @@ class ChangesReview(PlanReview):
         ]
         return sum(choice.keep for file in files for choice in self.choices[file])
 
-    def build_targets(self) -> Targets:
+    def build_targets(self) -> FileVersions:
         versions = self.ticked_versions()
         return {
             undo.path: versions.get(undo.path, undo.target)

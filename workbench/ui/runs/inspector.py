@@ -16,10 +16,11 @@ from workbench.core.messages import MediaBlock
 from workbench.store.blobs import Blobs
 from workbench.store.import_export.export import describe_run
 from workbench.store.usage import TITLES, UsageTotals
+from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.event_loop import Tasks
 from workbench.ui.runs.inspector_tables import read_tables
-from workbench.ui.widgets.basic import CodeView, ElidedLabel, Label, column, frame, tab_widget
+from workbench.ui.widgets.basic import Button, CodeView, ElidedLabel, Label, column, frame, row, tab_widget
 from workbench.ui.widgets.dialogs import choose_folder, choose_new_file, configure_dialog, fit
 from workbench.ui.widgets.table import TablePage
 from workbench.ui.widgets.table_row import TableRow
@@ -35,7 +36,7 @@ _MAX_IMAGE_HEIGHT = 200
 
 
 class Inspector(QDialog):
-    def __init__(self, open_runs: OpenRuns, parent: QWidget) -> None:
+    def __init__(self, open_runs: OpenRuns, actions: Actions, parent: QWidget) -> None:
         super().__init__(parent)
         configure_dialog(self, "inspector", "Inspector")
         self._open_runs = open_runs
@@ -67,6 +68,8 @@ class Inspector(QDialog):
         self._image = Label()
         self._image.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._image.hide()
+        self._bisect = Button(actions["bisect"])
+        self._bisect.clicked.connect(self.close)
         self._add_buttons()
         self._lay_out()
         self._tabs.currentChanged.connect(self._on_tab_changed)
@@ -86,7 +89,7 @@ class Inspector(QDialog):
         summary = self._controller.summary
         assert summary, "only a stored run can be inspected"
         heading = column(
-            ElidedLabel(summary.title, "heading"),
+            row(ElidedLabel(summary.title, "heading"), self._bisect),
             ElidedLabel(describe_run(summary), "muted"),
             self._totals,
             self._error_label,

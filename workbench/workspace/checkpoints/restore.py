@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,22 @@ def parent_folders(name: str) -> Iterator[str]:
     while name != "." and not os.path.isabs(name):
         name = name.rpartition("/")[0] or "."
         yield name
+
+
+def folders_following(
+    folders: Mapping[str, FolderTransition], offered: Iterable[str], chosen: Iterable[str], with_empty: bool
+) -> dict[str, FolderTransition]:
+    """Selects the folders that hold or replace a chosen file, and perhaps those with no file to choose."""
+
+    def with_parents(paths: Iterable[str]) -> set[str]:
+        return {each for path in paths for each in (path, *parent_folders(path))}
+
+    with_chosen, with_offered = with_parents(chosen), with_parents(offered)
+    return {
+        path: change
+        for path, change in folders.items()
+        if path in with_chosen or (with_empty and path not in with_offered)
+    }
 
 
 def write_changes(

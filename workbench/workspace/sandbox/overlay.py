@@ -18,6 +18,7 @@ from workbench.workspace.checkpoints.state_diff import why_deletion_is_held_back
 from workbench.workspace.checkpoints.tree import BlobWriter, is_plain_name
 from workbench.workspace.files import MAX_EDITABLE_BYTES, read_file
 from workbench.workspace.sandbox.bubblewrap import SUPERVISOR_INSIDE, bubblewrap, environment_inside
+from workbench.workspace.sandbox.layer import Layer, fill_upper
 from workbench.workspace.sandbox.layout import SandboxLayout
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
 
@@ -28,10 +29,11 @@ _MOUNT = (
 )
 
 
-def prepare(scratch: Path, folder: Path) -> None:
+def prepare(scratch: Path, layer: Layer) -> None:
     for name in ("lower", "upper", "work", "merged", "tmp"):
         (scratch / name).mkdir()
-    (scratch / "upper").chmod(stat.S_IMODE(folder.stat().st_mode) | 0o700)
+    (scratch / "upper").chmod(stat.S_IMODE(layer.folder.stat().st_mode) | 0o700)
+    fill_upper(scratch / "upper", layer)
 
 
 async def launch_over(

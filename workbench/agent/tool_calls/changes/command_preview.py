@@ -2,17 +2,16 @@
 
 import asyncio
 import os
-import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from workbench.agent.history.apply import folders_following
 from workbench.agent.history.checkpoints import Checkpoints
 from workbench.agent.services import Services
 from workbench.agent.shell.output import exit_line, time_limit_line, with_new_directory
+from workbench.agent.shell.overlays import open_overlay, why_no_overlay
 from workbench.agent.shell.session import ShellSession
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.questions import Questions
@@ -31,10 +30,9 @@ from workbench.policy.decision import Decision
 from workbench.policy.path_access import PathPolicy
 from workbench.store.blobs import Blobs
 from workbench.system.output_buffer import OutputBuffer
-from workbench.system.shell_process import Exit, Launch, ShellProcess
-from workbench.util.atomic_files import remove_tree
+from workbench.system.shell_process import Exit, Launch, run_to_end
 from workbench.util.tasks import run_shielded
-from workbench.workspace.checkpoints.restore import is_in_state
+from workbench.workspace.checkpoints.restore import folders_following, is_in_state
 from workbench.workspace.checkpoints.state_diff import (
     held_back_by,
     renames_in,
@@ -42,7 +40,8 @@ from workbench.workspace.checkpoints.state_diff import (
     why_deletion_is_held_back,
 )
 from workbench.workspace.file_change import FileChange
-from workbench.workspace.sandbox import overlay
+from workbench.workspace.sandbox.layer import Layer
+from workbench.workspace.sandbox.overlay import effects_of
 
 _KEPT_OUTPUT_BYTES = 20_000
 _CONFLICT = "it changed on disk meanwhile, and was not overwritten"
@@ -69,38 +68,29 @@ class CommandPreviews:
 
     async def why_unavailable(self, command: Command) -> str:
         """Says why the command cannot be previewed, or returns "" if it can."""
-        if problem := (await self.shell.sandbox_state()).problem:
-            return f"A preview needs the sandbox. {problem}"
-        if command.in_background:
-            return "A background job cannot be previewed."
-        if self.services.home.data.resolve().is_relative_to(self.working_folder):
-            return "A folder that holds Workbench's own data cannot be previewed."
-        return ""
+        if problem := await why_no_overlay(self.services, self.working_folder, "A preview"):
+            return problem
+        return "A background job cannot be previewed." if command.in_background else ""
 
     async def run(self, checked: CheckedCall) -> None:
         """Runs the command and logs its changes. A failure raises ToolError, worded for the user."""
         command = checked.targets.command
         assert command, "only a command is offered a preview"
         folder, policy = self.working_folder, await self.permissions.policy()
-        scratch = Path(await asyncio.to_thread(lambda: tempfile.mkdtemp(dir=self.shell.scratch())))
+        why_denied = partial(_why_writing_is_denied, policy)
         try:
-            await asyncio.to_thread(overlay.prepare, scratch, folder)
-            layout, variables = await asyncio.to_thread(self.shell.sandbox_setup, policy)
-            bubblewrap = (await self.shell.sandbox_state()).program
-            environment = await self.shell.environment()
-            launch = await overlay.launch_over(bubblewrap, layout, scratch, environment | variables)
-            started_ns = time.time_ns()
-            exit, output = await self._run_process(launch, command, checked.call.id)
-            why_denied = partial(_why_writing_is_denied, policy)
-            effects = await run_shielded(
-                asyncio.to_thread(overlay.effects_of, scratch, folder, started_ns, self._blobs, why_denied)
-            )
+            async with open_overlay(self.shell, policy, Layer(folder), is_discarded=False) as overlay:
+                started_ns = time.time_ns()
+                exit, output = await self._run_process(overlay.launch, command, checked.call.id)
+                effects = await run_shielded(
+                    asyncio.to_thread(
+                        effects_of, overlay.scratch, folder, started_ns, self._blobs, why_denied
+                    )
+                )
         except (OSError, ToolError) as error:
             raise ToolError(
                 f"It could not be previewed, and nothing was changed. {cause_of(error)}"
             ) from None
-        finally:
-            await run_shielded(asyncio.to_thread(remove_tree, scratch))
 
         preview = CommandPreview(
             command=command.text,
@@ -121,17 +111,10 @@ class CommandPreviews:
         def show(text: str) -> None:
             self.journal.show(ev.ToolOutputDelta(call_id=call_id, text=self.results.redact(text)))
 
-        exit: Exit | None
         with OutputBuffer(show, _KEPT_OUTPUT_BYTES) as buffer:
-            process = await ShellProcess.start(
-                launch, command.text, self._directory, command.stdin, buffer.add
+            exit = await run_to_end(
+                launch, command.text, self._directory, command.seconds, buffer.add, command.stdin
             )
-            try:
-                exit = await asyncio.wait_for(process.wait_for_shell(), command.seconds)
-            except TimeoutError:
-                exit = None
-            finally:
-                await process.kill()
         lines = [buffer.raw.rstrip("\n")]
         if exit is None:
             lines.append(time_limit_line(command))

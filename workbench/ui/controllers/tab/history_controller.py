@@ -116,6 +116,13 @@ class HistoryController:
 
         self._tab.tasks.start(preview())
 
+    def preview_rewind_to(self, seq: int, title: str) -> None:
+        """Offer a rewind that keeps the events up to and including `seq`."""
+        self._cut_prompt = ""
+        self._tab.tasks.start(
+            self._load_rewind(RewindRequest(seq, conversation=True, files=True), title, "Rewind")
+        )
+
     def preview_undo_of_rewind(self, at: int | None = None) -> None:
         """Offer to reverse the latest undo, or the one that restored files at event `at`."""
 
@@ -139,6 +146,12 @@ class HistoryController:
             case ChangesReview():
                 self._tab.tasks.start(self._undo_unticked(self.review))
 
+    def write_edits(self) -> None:
+        """Write the user's edits of hunks in the Changes view to the files."""
+        self._tab.report("")
+        if isinstance(self.review, ChangesReview):
+            self._tab.tasks.start(self._write_edits(self.review))
+
     def show(self, review: Review | None) -> None:
         self.review = review
         self._tab.changed.emit()
@@ -152,6 +165,8 @@ class HistoryController:
             review.keep_choices_of(earlier, new_hunks="as the file")
         elif earlier:
             review.keep_choices_of(earlier, new_hunks="ticked")
+        if isinstance(review, ChangesReview):
+            await self._tab.comments.load_into(review)
         self.show(review)
 
     async def _load_rewind(
@@ -209,3 +224,12 @@ class HistoryController:
             await self.load_changes(review.scope, review.at, review)
             raise
         await self.load_changes(review.scope, review.at)
+
+    async def _write_edits(self, review: ChangesReview) -> None:
+        try:
+            async with self._tab.running_command():
+                versions = await asyncio.to_thread(review.copy().edited_versions)
+                failed = await self._tab.stored_run.undo(review.plan, versions, is_edit=True)
+                self._tab.comments.forget_edits([path for path in versions if path not in failed])
+        finally:
+            await self.load_changes(review.scope, review.at, review)

@@ -21,9 +21,12 @@ from workbench.ui.conversation.render.paragraphs import (
     plain_lines,
 )
 from workbench.ui.conversation.render.parts import (
+    BISECT,
     BOLD,
     CHANGES,
+    CHECK_OUTPUT,
     EVENT,
+    FINDINGS,
     JOBS,
     RESTART_JOB,
     REVIEW,
@@ -37,6 +40,14 @@ from workbench.ui.conversation.render.parts import (
 )
 from workbench.ui.widgets.safe_text import safe, visible
 from workbench.util.text import one_line
+
+# By the outcome of an exchange's last check, the text on its card and that text's colour.
+_CHECK_LABELS = {
+    "passed": ("Check passed", "success"),
+    "failed": ("Check failed", "danger"),
+    "timeout": ("Check timed out", "danger"),
+    "not_run": ("Check not run", "warning"),
+}
 
 
 def render_message(
@@ -79,8 +90,11 @@ def _render_prompt(message: MessageItem) -> list[Piece]:
 def _render_card(note: Note) -> Paragraph:
     """Return the card that opens the changes of a prompt. A click anywhere on its text does that."""
     address = address_of(CHANGES, note.event.seq)
-    spans = (TextSpan(note.text, BOLD, link=address), *trailing_link("Open the changes", address))
-    return Paragraph("card", spans)
+    spans = [TextSpan(note.text, BOLD, link=address)]
+    if check := note.check:
+        text, colour = _CHECK_LABELS[check.outcome]
+        spans += trailing_link(text, address_of(CHECK_OUTPUT, check.seq), colour)
+    return Paragraph("card", (*spans, *trailing_link("Open the changes", address)))
 
 
 def _render_note(note: Note) -> Paragraph:
@@ -97,6 +111,12 @@ def _render_note(note: Note) -> Paragraph:
             if note.event.sandboxed and note.event.job.isdecimal():
                 address = address_of(RESTART_JOB, note.event.seq, note.event.job)
                 spans += trailing_link("Restart outside the sandbox…", address)
+        case ev.CheckFinished() if note.event.outcome != "not_run":
+            spans += trailing_link("Output", address_of(CHECK_OUTPUT, note.event.seq))
+        case ev.BisectFinished():
+            spans += trailing_link("Show", address_of(BISECT, note.event.seq))
+        case ev.ReviewFinished() if note.event.findings:
+            spans += trailing_link("Open the changes", address_of(FINDINGS, note.event.seq))
         case ev.MergeStarted(undoes=None):
             spans += trailing_link("Undo…", address_of(UNDO_MERGE, note.event.seq))
         case ev.PullRequestOpened() if is_external_link(note.event.url):

@@ -22,6 +22,9 @@ CHANGES = "changes"
 JOBS = "jobs"
 RESTART_JOB = "restart-job"
 UNDO_MERGE = "undo-merge"
+CHECK_OUTPUT = "check"
+BISECT = "bisect"
+FINDINGS = "findings"
 
 _COLLAPSED_LINES = 24
 _COLLAPSED_CHARACTERS = 3000
@@ -36,9 +39,9 @@ def address_of(kind: str, seq: int | None, argument: str = "") -> str:
     return f"{kind}:{seq or 0}:{argument}"
 
 
-def trailing_link(label: str, address: str) -> list[TextSpan]:
+def trailing_link(label: str, address: str, colour: str = "accent") -> list[TextSpan]:
     """Return a link for the end of a line, whose label never wraps."""
-    return [TextSpan(GAP), TextSpan(label.replace(" ", _NO_BREAK_SPACE), colour="accent", link=address)]
+    return [TextSpan(GAP), TextSpan(label.replace(" ", _NO_BREAK_SPACE), colour=colour, link=address)]
 
 
 def chevron(is_expanded: bool) -> str:

@@ -21,8 +21,10 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QMenu
 
 from workbench.ui.actions import Actions
-from workbench.ui.review.diff_painter import RowPainter, Word, link_at
-from workbench.ui.review.diff_rows import CONTEXT_LINES, ROW_CHARACTERS, Row, Rows, Side
+from workbench.ui.review.diff.annotations import DiffLine
+from workbench.ui.review.diff.labels import link_at
+from workbench.ui.review.diff.painter import RowPainter, Word
+from workbench.ui.review.diff.rows import CONTEXT_LINES, ROW_CHARACTERS, Row, Rows, Side
 from workbench.ui.review.model import Review
 from workbench.ui.widgets.basic import reserve_scroll_bar
 from workbench.ui.widgets.syntax import lexers
@@ -33,6 +35,7 @@ from workbench.util.text import code_block
 _EXPAND_LINES = 20
 _HIGHLIGHT_SLICE_SECONDS = 0.005
 _MAX_MATCHES = 1000
+_MAX_SELECTED_ROWS = 2000
 # No screen shows this many rows.
 _MAX_VISIBLE_ROWS = 250
 
@@ -52,7 +55,7 @@ class _Match(NamedTuple):
 class DiffView(QAbstractScrollArea):
     # The user has changed a tick or the current hunk.
     choice_changed = Signal()
-    # The user has clicked a link in a hunk's header. The argument is the name of its action.
+    # The user has clicked a link, or a line's number. The argument is the name of its action.
     link_clicked = Signal(str)
 
     def __init__(self, actions: Actions) -> None:
@@ -95,8 +98,10 @@ class DiffView(QAbstractScrollArea):
         """Compute the rows again, after the choices, the expanded lines or the view have changed."""
         if not self._diff:
             return
-        self._diff = self._diff._replace(rows=Rows(self._diff.review, self.side_by_side, self._revealed))
-        self._selected_rows = range(0)
+        rows = Rows(self._diff.review, self.side_by_side, self._revealed)
+        if rows.starts != self._diff.rows.starts:
+            self._selected_rows = range(0)
+        self._diff = self._diff._replace(rows=rows)
         self._lay_out()
         self._announce_current_hunk()
 
@@ -107,7 +112,11 @@ class DiffView(QAbstractScrollArea):
         review = self._diff.review
         state = "ticked" if review.choice(review.current).keep else "unticked"
         name = review.changes[review.current.file].proposal.name
-        self.setAccessibleDescription(f"{name}, change {review.current.hunk + 1}, {state}")
+        description = f"{name}, change {review.current.hunk + 1}, {state}"
+        if review.current_annotation is not None:
+            annotation = review.annotations[review.current_annotation]
+            description = f"{annotation.heading}: {annotation.text}"
+        self.setAccessibleDescription(description)
         QAccessible.updateAccessibility(QAccessibleEvent(self, QAccessible.Event.DescriptionChanged))
 
     # Layout and scrolling. The scroll bar counts rows, and not pixels.
@@ -160,6 +169,55 @@ class DiffView(QAbstractScrollArea):
     def scroll_to_current_hunk(self) -> None:
         if self._diff:
             self._scroll_to(self._diff.rows.span_of(self._diff.review.current))
+
+    def go_to_next_annotation(self) -> None:
+        """Make the next annotation the current one, wrapping around at the end, and scroll to it."""
+        if not self._diff:
+            return
+        order = list(self._diff.rows.annotation_rows())
+        current = self._diff.review.current_annotation
+        position = order.index(current) + 1 if current in order else 0
+        self._diff.review.current_annotation = order[position % len(order)]
+        self.scroll_to_current_annotation()
+
+    def scroll_to_current_annotation(self) -> None:
+        if self._diff and self._diff.review.current_annotation is not None:
+            row = self._diff.rows.annotation_rows()[self._diff.review.current_annotation]
+            self._scroll_to(range(row, row + 1))
+            self.viewport().update()
+
+    def selected_lines(self) -> tuple[int, list[DiffLine]]:
+        """Return a file, and its lines that are selected or else those of the current hunk."""
+        assert self._diff
+        rows = [self._diff.rows[index] for index in self._selected_rows[:_MAX_SELECTED_ROWS]]
+        if not any(row.diff_lines() for row in rows):
+            span = self._diff.rows.span_of(self._diff.review.current)
+            rows = [self._diff.rows[index] for index in span[:_MAX_SELECTED_ROWS]]
+        file = next((row for row in rows if row.diff_lines()), rows[0]).position.file
+        return file, [line for row in rows if row.position.file == file for line in row.diff_lines()]
+
+    def clear_selection(self) -> None:
+        self._select(range(0))
+
+    def _select(self, rows: range) -> None:
+        self._selected_rows = rows
+        self._selected_word = None
+        self.viewport().update()
+
+    def _move_selection(self, step: int, *, extends: bool) -> None:
+        """Select the next row above or below. Without a selection, that is the current hunk's first line."""
+        assert self._diff
+        selected = self._selected_rows
+        if not selected:
+            row = self._diff.rows.span_of(self._diff.review.current).start + 1
+        else:
+            row = selected.stop if step > 0 else selected.start - 1
+        row = max(min(row, len(self._diff.rows) - 1), 0)
+        if extends and selected:
+            self._select(range(min(row, selected.start), max(row + 1, selected.stop)))
+        else:
+            self._select(range(row, row + 1))
+        self._scroll_to(range(row, row + 1))
 
     def visible_rows(self) -> Iterator[tuple[int, Row, QRect]]:
         """Yield each row in view, with its index and its area."""
@@ -242,7 +300,9 @@ class DiffView(QAbstractScrollArea):
 
     def toPlainText(self) -> str:
         """Return the text of the rows in view."""
-        return self._text_of([index for index, _, _ in self.visible_rows()], with_signs=True)
+        return self._text_of(
+            [index for index, _, _ in self.visible_rows()], with_signs=True, with_annotations=True
+        )
 
     def copy(self) -> None:
         """Copy the selected lines as plain text, or else the current hunk as a diff."""
@@ -268,13 +328,18 @@ class DiffView(QAbstractScrollArea):
         diff = self._text_of(rows, with_signs=True).removesuffix("\n")
         return f"In {place}:\n{code_block(diff, 'diff')}\n"
 
-    def _text_of(self, row_indexes: Iterable[int], *, with_signs: bool) -> str:
+    def _text_of(
+        self, row_indexes: Iterable[int], *, with_signs: bool, with_annotations: bool = False
+    ) -> str:
         if not self._diff:
             return ""
         lines = []
         for index in row_indexes:
             row = self._diff.rows[index]
-            if row.kind == "file" and with_signs:
+            if row.kind == "annotation" and with_annotations:
+                annotation = self._diff.review.annotations[row.annotation]
+                lines.append(f"{annotation.heading}: {annotation.text}")
+            elif row.kind == "file" and with_signs:
                 lines.append(self._diff.review.changes[row.position.file].proposal.name)
             elif row.kind in ("context", "change") and not row.part:
                 for sign, side in _signed_sides(row):
@@ -326,8 +391,14 @@ class DiffView(QAbstractScrollArea):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         bar = self.verticalScrollBar()
+        modifiers = event.modifiers() & (
+            Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.ControlModifier
+        )
         if event.matches(QKeySequence.StandardKey.Copy):
             self.copy()
+        elif self._diff and event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down) and modifiers:
+            step = 1 if event.key() == Qt.Key.Key_Down else -1
+            self._move_selection(step, extends=bool(modifiers & Qt.KeyboardModifier.ShiftModifier))
         elif event.key() == Qt.Key.Key_Home:
             bar.setValue(0)
         elif event.key() == Qt.Key.Key_End:
@@ -364,7 +435,13 @@ class DiffView(QAbstractScrollArea):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        menu.addActions([self._actions[name] for name in ("copy", "add-to-prompt", "open-in-editor")])
+        names = ["copy", "add-to-prompt", "open-in-editor"]
+        if self._diff and self._diff.review.takes_comments:
+            names.insert(0, "note-hunk")
+            index = self._row_index_at(event.pos())
+            if index is not None and not self._selected_rows:
+                self._select(range(index, index + 1))
+        menu.addActions([self._actions[name] for name in names])
         menu.popup(event.globalPos())
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
@@ -374,15 +451,27 @@ class DiffView(QAbstractScrollArea):
         if index is not None and pressed is not None and (self._selected_rows or index != pressed):
             self._selected_rows = range(min(index, pressed), max(index, pressed) + 1)
             self.viewport().update()
-        if index is not None and self._is_clickable(index):
+        if index is not None and self._is_clickable(index, round(event.position().x())):
             self.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
         else:
             self.viewport().setCursor(Qt.CursorShape.ArrowCursor)
 
-    def _is_clickable(self, index: int) -> bool:
+    def _is_clickable(self, index: int, x: int) -> bool:
         assert self._diff
-        kind = self._diff.rows[index].kind
-        return kind == "gap" or (self._diff.review.is_live and kind != "context")
+        row = self._diff.rows[index]
+        if row.kind == "gap" or self._link_at(index, x):
+            return True
+        return self._diff.review.is_live and row.kind not in ("context", "annotation")
+
+    def _link_at(self, index: int, x: int) -> str | None:
+        """Return the name of the action that a click there triggers, if there is one."""
+        assert self._diff
+        review, rows, painter = self._diff
+        if rows[index].kind == "note":
+            return "note-hunk"
+        if review.takes_comments and painter.is_on_line_number(index, rows[index], x):
+            return "note-hunk"
+        return link_at(review, rows[index], x, self.viewport().width())
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed = self._pressed_row
@@ -390,30 +479,29 @@ class DiffView(QAbstractScrollArea):
         if not self._diff or pressed is None or self._selected_rows:
             return
         if self._row_index_at(event.position().toPoint()) == pressed:
-            row = self._diff.rows[pressed]
-            if row.kind == "change" and self._diff.review.is_live:
-                self._toggled_row = pressed
-            self._click_row(self._diff.review, row, round(event.position().x()))
+            self._click_row(pressed, round(event.position().x()))
 
-    def _click_row(self, review: Review, row: Row, x: int) -> None:
-        if row.kind in ("context", "tag"):
-            return
+    def _click_row(self, index: int, x: int) -> None:
+        assert self._diff
+        review = self._diff.review
+        row = self._diff.rows[index]
+        link = self._link_at(index, x) if review.is_live else None
         if row.kind == "gap":
             self._expand_gap(row)
             return
+        if row.kind in ("context", "tag") and not link:
+            return
+        review.current_annotation = row.annotation if row.kind == "annotation" else None
         review.current = row.position
-        link = None
-        if row.kind == "note":
-            link = "note-hunk"
-        elif row.kind == "hunk" and review.is_question:
-            link = link_at(x, self.viewport().width())
-        if review.is_live and not link:
-            if row.kind == "file":
-                review.toggle_file(row.position.file)
-            else:
-                review.toggle(row.position)
+        if link and row.diff_lines():
+            self._select(range(index, index + 1))
+        elif review.is_live and not link and row.kind == "file":
+            review.toggle_file(row.position.file)
+        elif review.is_live and not link and row.kind != "annotation":
+            review.toggle(row.position)
+            self._toggled_row = index if row.kind == "change" else None
         self.choice_changed.emit()
-        if review.is_live and link:
+        if link:
             self.link_clicked.emit(link)
 
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from workbench.ui.review.model import HunkPosition, Review
+from workbench.ui.review.diff.annotations import Annotation, DiffLine
+from workbench.ui.review.model import FIRST_HUNK, HunkPosition, Review
 from workbench.workspace.text.notebook import HEADER
 
 CONTEXT_LINES = 3
@@ -17,7 +18,7 @@ CONTEXT_LINES = 3
 ROW_CHARACTERS = 240
 
 # A "file" or "hunk" row is a header. A "gap" stands for unchanged lines that are hidden.
-Kind = Literal["file", "tag", "hunk", "note", "gap", "context", "change"]
+Kind = Literal["file", "tag", "hunk", "note", "gap", "context", "change", "annotation"]
 
 
 class Side(NamedTuple):
@@ -27,10 +28,12 @@ class Side(NamedTuple):
     indexes: range = range(0)
     # This is the first line's number, or 0 if the lines show no numbers.
     number: int = 0
+    # For new lines, this is the index at which their hunk begins.
+    hunk_start: int = 0
 
     def slice(self, start: int, end: int) -> "Side":
         number = self.number + start if self.number else 0
-        return Side(self.source, self.indexes[start:end], number)
+        return Side(self.source, self.indexes[start:end], number, self.hunk_start)
 
     @property
     def lines(self) -> Sequence[str]:
@@ -48,6 +51,17 @@ class Row(NamedTuple):
     size: int = 1
     # A long line has a block to itself, where this is 0. In a single row, it says which part of the line.
     part: int | None = None
+    # In an "annotation" row, this is its index in `Review.annotations`.
+    annotation: int = 0
+
+    def diff_lines(self) -> list[DiffLine]:
+        """Return the first line of each side that a block of code has."""
+        lines = []
+        if self.kind in ("context", "change") and self.old.indexes:
+            lines.append(DiffLine(None, self.old.indexes.start))
+        if self.kind == "change" and self.new.indexes:
+            lines.append(DiffLine(self.position.hunk, self.new.indexes.start - self.new.hunk_start))
+        return lines
 
     def slice(self, start: int, end: int) -> "Row":
         return Row(
@@ -61,9 +75,15 @@ class Rows:
         self._review = review
         self._side_by_side = side_by_side
         self._revealed = revealed
-        self.blocks: list[Row] = []
+        # By file and line, the indexes of the annotations that are shown there.
+        self._annotations: dict[int | None, dict[DiffLine | None, list[int]]] = {}
+        for index, annotation in enumerate(review.annotations):
+            self._annotations.setdefault(annotation.file, {}).setdefault(
+                self._line_of(annotation), []
+            ).append(index)
+        self.blocks = self._annotation_rows(None, None, FIRST_HUNK)
         for file in range(len(review.changes)):
-            for block in self._file_blocks(file):
+            for block in self._with_annotations(file):
                 if block.kind in ("context", "change") and _has_long_line(block):
                     self.blocks += _split_at_long_lines(block)
                 elif block.size:
@@ -92,12 +112,51 @@ class Rows:
                 block_indexes.append(index)
         return range(self.starts[block_indexes[0]], self.starts[block_indexes[-1] + 1])
 
+    def annotation_rows(self) -> dict[int, int]:
+        """Map the index of each annotation to that of its row, from the top down."""
+        blocks = zip(self.blocks, self.starts, strict=False)
+        return {block.annotation: start for block, start in blocks if block.kind == "annotation"}
+
+    def _line_of(self, annotation: Annotation) -> DiffLine | None:
+        """Return the line under which an annotation is shown. The user may have edited its own away."""
+        line = annotation.line
+        if annotation.file is None or line is None or line.hunk is None:
+            return line
+        _, new_indexes = self._review.new_lines(HunkPosition(annotation.file, line.hunk))
+        return line._replace(offset=min(line.offset, len(new_indexes) - 1)) if new_indexes else None
+
+    def _annotation_rows(self, file: int | None, line: DiffLine | None, position: HunkPosition) -> list[Row]:
+        indexes = self._annotations.get(file, {}).get(line, ())
+        return [Row("annotation", position, annotation=index) for index in indexes]
+
+    def _with_annotations(self, file: int) -> Iterator[Row]:
+        """Yield a file's blocks, each split below its lines that have annotations."""
+        annotated = [line for line in self._annotations.get(file, ()) if line]
+        for block in self._file_blocks(file):
+            if not annotated:
+                yield block
+                continue
+            # Each entry is a row of the block, and an annotated line that it shows.
+            found = []
+            for first in block.diff_lines():
+                size = len((block.old if first.hunk is None else block.new).indexes)
+                for line in annotated:
+                    if line.hunk == first.hunk and 0 <= line.offset - first.offset < size:
+                        found.append((line.offset - first.offset, line))
+            done = 0
+            for row, line in sorted(found, key=lambda entry: entry[0]):
+                yield block.slice(done, row + 1)
+                yield from self._annotation_rows(file, line, block.position)
+                done = row + 1
+            yield block.slice(done, block.size) if found else block
+
     def _file_blocks(self, file: int) -> Iterator[Row]:
         review = self._review
         change = review.changes[file]
         yield Row("file", HunkPosition(file, 0))
         for index in range(len(review.tags.get(file, ()))):
             yield Row("tag", HunkPosition(file, index))
+        yield from self._annotation_rows(file, None, HunkPosition(file, 0))
 
         next_line = 0
         # New line numbers are those that the current ticks would give. They are this far from the old ones.
@@ -109,7 +168,8 @@ class Rows:
             is_ticked = review.choice(position).keep
             new_source, new_indexes = review.new_lines(position)
             removed = Side(change.old, range(hunk.old_start, hunk.old_end), hunk.old_start + 1)
-            added = Side(new_source, new_indexes, hunk.old_start + shift + 1 if is_ticked else 0)
+            number = hunk.old_start + shift + 1 if is_ticked else 0
+            added = Side(new_source, new_indexes, number, new_indexes.start)
             yield from self._hunk_blocks(position, removed, added)
             if is_ticked:
                 shift += len(added.indexes) - len(removed.indexes)
@@ -161,7 +221,12 @@ class Rows:
             shown.append(lines[:CONTEXT_LINES])
         if before_hunk:
             shown.append(lines[-CONTEXT_LINES:])
-        for revealed in self._revealed.get(file, ()):
+        annotated = [
+            range(line.offset - 1, line.offset + 2)
+            for line in self._annotations.get(file, ())
+            if line and line.hunk is None
+        ]
+        for revealed in (*self._revealed.get(file, ()), *annotated):
             shown.append(range(max(revealed.start, lines.start), min(revealed.stop, lines.stop)))
         if before_hunk and change.proposal.view == "cells":
             # A change in a notebook means little without the header of its cell.

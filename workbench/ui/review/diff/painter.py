@@ -4,21 +4,28 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, Qt
+from PySide6.QtCore import QPoint, QPointF, QRect, Qt
 from PySide6.QtGui import (
-    QFont,
     QFontMetrics,
     QPainter,
-    QPen,
     QTextCharFormat,
     QTextLayout,
     QTextLine,
     QTextOption,
 )
 
-from workbench.ui.review.diff_rows import ROW_CHARACTERS, Row, Side
+from workbench.ui.review.diff.labels import (
+    HEADER_TEXT_LEFT,
+    annotation_height,
+    paint_annotation,
+    paint_checkbox,
+    paint_file,
+    paint_labels,
+    paint_links,
+)
+from workbench.ui.review.diff.rows import ROW_CHARACTERS, Row, Side
+from workbench.ui.review.diff.words import Piece, differ_only_in_whitespace, find_partner, pieces_of
 from workbench.ui.review.model import Review
-from workbench.ui.review.word_diff import Piece, differ_only_in_whitespace, find_partner, pieces_of
 from workbench.ui.widgets.safe_text import qt_length, visible
 from workbench.ui.widgets.syntax import IncrementalHighlighter, lexers
 from workbench.ui.widgets.theme import GRID, theme
@@ -30,17 +37,12 @@ from workbench.workspace.text.text_file import line_ending_of
 # Rows of the other kinds are as tall as their wrapped text.
 _FIXED_HEIGHTS = {"file": 36, "hunk": 28, "gap": 24, "note": 26, "tag": 22}
 _LINE_HEIGHT = 19
-# A header's text begins here, to the right of its checkbox or icon.
-_HEADER_TEXT_LEFT = 5 * GRID
 _MAX_HIGHLIGHTED_BYTES = 2_000_000
 _MAX_CACHED_ROWS = 500
 # A larger hunk is not checked for whether it changes only whitespace.
 _MAX_CLASSIFIED_LINES = 2000
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter
 _SIGN_COLOURS = {"added": "success", "removed": "danger"}
-# These are the action and the label of each link in a hunk's header, from right to left.
-_LINKS = (("note-hunk", "Note"), ("alter-hunk", "Edit"))
-_LINK_WIDTH = 6 * GRID
 
 
 class _Cell(NamedTuple):
@@ -60,79 +62,6 @@ class Word(NamedTuple):
     text: str
     # Its place within its row.
     area: QRect
-
-
-def _paint_checkbox(painter: QPainter, left: int, middle: int, state: bool | None) -> None:
-    """Paint a checkbox. A state of None means partly ticked."""
-    colours = theme()
-    box = QRectF(left + 0.5, middle - 6.5, 14, 14)
-    is_empty = state is False
-    painter.save()
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    painter.setPen(QPen(colours["muted" if is_empty else "accent"]))
-    painter.setBrush(colours["background" if is_empty else "accent"])
-    painter.drawRoundedRect(box, 3, 3)
-    if not is_empty:
-        colours.paint_icon(painter, "check" if state else "minus", "on_accent", box.left(), box.top(), 14)
-    painter.restore()
-
-
-def _paint_labels(painter: QPainter, area: QRect, *labels: tuple[str, str], bold: bool = False) -> None:
-    """Paint some texts side by side, each in its colour.
-
-    The first is the one that `bold` applies to, and that is shortened to make room for the others.
-    """
-    font = QFont(theme().text_font)
-    font.setPixelSize(12)
-    first_font = font
-    if bold:
-        first_font = QFont(theme().text_font)
-        first_font.setWeight(QFont.Weight.DemiBold)
-    labels = tuple((visible(text), colour) for text, colour in labels if text)
-    width_of_others = sum(QFontMetrics(font).horizontalAdvance(text) + GRID for text, _ in labels[1:])
-    area = QRect(area)
-    for index, (text, colour) in enumerate(labels):
-        if index == 0:
-            painter.setFont(first_font)
-            width = max(area.width() - width_of_others, area.width() // 2)
-        else:
-            painter.setFont(font)
-            width = area.width()
-        elided = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, width)
-        painter.setPen(theme()[colour])
-        painter.drawText(area, _MIDDLE, elided)
-        area.setLeft(area.left() + painter.fontMetrics().horizontalAdvance(elided) + GRID)
-
-
-def paint_file(painter: QPainter, area: QRect, review: Review, file: int, *, is_header: bool) -> None:
-    """Paint a file's checkbox, name and line counts, as a header in the diff or as a row of the file list."""
-    proposal = review.changes[file].proposal
-    added, removed = review.count_lines(file)
-    labels = [(proposal.name, "text")]
-    if proposal.before is None:
-        labels.append(("new file", "accent"))
-    if added:
-        labels.append((f"+{added:,}", "success"))
-    if removed:
-        labels.append((f"−{removed:,}", "danger"))
-    if not is_header:  # In the diff, each tag has a row of its own.
-        for tag in review.tags.get(file, ()):
-            labels.append((tag.short_text or tag.text, tag.colour))
-    if proposal.via:
-        labels.append((f"through the link {proposal.via}", "warning"))
-    if proposal.encoding != "utf-8":
-        labels.append((proposal.encoding, "muted"))
-    _paint_checkbox(painter, area.left() + 2 * GRID, area.center().y() + 1, review.ticked(file))
-    _paint_labels(painter, area.adjusted(_HEADER_TEXT_LEFT, 0, -GRID, 0), *labels, bold=is_header)
-
-
-def link_at(x: int, width: int) -> str | None:
-    """Return the name of the action whose link is at `x` in a hunk's header, if there is one."""
-    index = (width - GRID - x) // _LINK_WIDTH
-    if not 0 <= index < len(_LINKS):
-        return None
-    action_name, _ = _LINKS[index]
-    return action_name
 
 
 def _describe_subtle_change(old: Sequence[str], new: Sequence[str]) -> str:
@@ -176,6 +105,8 @@ class RowPainter:
     def height(self, index: int, row: Row) -> int:
         if row.kind in _FIXED_HEIGHTS:
             return _FIXED_HEIGHTS[row.kind]
+        if row.kind == "annotation":
+            return annotation_height(self._review.annotations[row.annotation], self.width)
         line_count = 1
         for cell in self._cells_of(index, row):
             if cell.text:
@@ -196,15 +127,17 @@ class RowPainter:
             painter.fillRect(area, colours["panel"])
             file, tag_index = row.position
             tag = review.tags[file][tag_index]
-            _paint_labels(painter, area.adjusted(_HEADER_TEXT_LEFT, 0, -GRID, 0), (tag.text, tag.colour))
+            paint_labels(painter, area.adjusted(HEADER_TEXT_LEFT, 0, -GRID, 0), (tag.text, tag.colour))
         elif row.kind == "gap":
             colours.paint_icon(painter, "unfold", "muted", 2 * GRID, top + 5, 14)
             text = pluralize(len(row.old.indexes), "unchanged line")
-            _paint_labels(painter, area.adjusted(_HEADER_TEXT_LEFT, 0, 0, 0), (text, "muted"))
+            paint_labels(painter, area.adjusted(HEADER_TEXT_LEFT, 0, 0, 0), (text, "muted"))
         elif row.kind == "note":
             painter.fillRect(area, colours["warning_soft"])
             text = f"Note: {one_line(review.choice(row.position).note, 300)}"
-            _paint_labels(painter, area.adjusted(_HEADER_TEXT_LEFT, 0, -GRID, 0), (text, "text"))
+            paint_labels(painter, area.adjusted(HEADER_TEXT_LEFT, 0, -GRID, 0), (text, "text"))
+        elif row.kind == "annotation":
+            paint_annotation(painter, area, review, row)
         elif row.kind == "hunk":
             self._paint_hunk_header(painter, area, row)
         else:
@@ -212,6 +145,12 @@ class RowPainter:
                 self._paint_cell(painter, cell, area)
         if row.kind in ("hunk", "change", "note") and row.position == review.current:
             painter.fillRect(0, top, 3, area.height(), colours["accent"])
+
+    def is_on_line_number(self, index: int, row: Row, x: int) -> bool:
+        if row.kind not in ("context", "change"):
+            return False
+        cells = self._cells_of(index, row)
+        return any(0 <= x - cell.left < self._gutter_width(len(cell.line_numbers)) for cell in cells)
 
     def word_at(self, index: int, row: Row, point: QPoint) -> Word | None:
         """Return the word at a point within a row of code, if there is one."""
@@ -234,13 +173,8 @@ class RowPainter:
     def _paint_hunk_header(self, painter: QPainter, area: QRect, row: Row) -> None:
         review = self._review
         painter.fillRect(area, theme()["accent_soft" if row.position == review.current else "panel"])
-        _paint_checkbox(painter, 2 * GRID, area.center().y() + 1, review.choice(row.position).keep)
-        links = _LINKS if review.is_question else ()
-        text_area = area.adjusted(_HEADER_TEXT_LEFT, 0, -len(links) * _LINK_WIDTH - GRID, 0)
-        _paint_labels(painter, text_area, *self._hunk_labels(row))
-        for number, (_, label) in enumerate(links, start=1):
-            link_area = QRect(self.width - number * _LINK_WIDTH, area.top(), _LINK_WIDTH, area.height())
-            _paint_labels(painter, link_area, (label, "accent"))
+        paint_checkbox(painter, 2 * GRID, area.center().y() + 1, review.choice(row.position).keep)
+        paint_labels(painter, paint_links(painter, area, review, row), *self._hunk_labels(row))
 
     def _hunk_labels(self, row: Row) -> list[tuple[str, str]]:
         review = self._review

@@ -1,0 +1,1 @@
+"""Comments on finished work, in the Changes view."""

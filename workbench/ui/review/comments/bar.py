@@ -1,0 +1,86 @@
+"""The bar in the Changes view from which comments are sent, edits are saved and a reviewer is asked."""
+
+from PySide6.QtWidgets import QFrame
+
+from workbench.ui.actions import Actions
+from workbench.ui.controllers.open_runs import OpenRuns
+from workbench.ui.review.plan_review import ChangesReview
+from workbench.ui.widgets.basic import Button, Label, named, row
+from workbench.ui.widgets.theme import GRID
+from workbench.util.text import pluralize
+
+UNSAVED_EDITS = "Save your edits first, or undo them."
+
+
+class CommentsBar(QFrame):
+    def __init__(self, open_runs: OpenRuns, actions: Actions) -> None:
+        super().__init__()
+        self.setProperty("role", "footer")
+        self._open_runs = open_runs
+        self._bind_actions(actions)
+        self._hint = named(Label(role="muted", wraps=True), "comments-hint")
+        self._stop = Button(actions["stop"], icon="stop")
+        self._review_button = Button(actions["review-changes"], icon="model")
+        self._save = Button(actions["save-edits"], "primary")
+        self._send = Button(actions["send-notes"], "primary")
+        buttons = (self._stop, self._review_button, self._save, self._send)
+        self.setLayout(row(self._hint, *buttons, margins=(2 * GRID, GRID, 2 * GRID, GRID)))
+
+    @property
+    def _review(self) -> ChangesReview | None:
+        review = self._open_runs.current.review
+        return review if isinstance(review, ChangesReview) else None
+
+    def _bind_actions(self, actions: Actions) -> None:
+        open_runs = self._open_runs
+
+        def has_edits() -> bool:
+            return self._review is not None and self._review.edit_count > 0
+
+        def can_send() -> bool:
+            tab = open_runs.current
+            return bool(tab.comments.to_send) and tab.has_model and not tab.is_starting
+
+        def can_ask_reviewer() -> bool:
+            tab = open_runs.current
+            has_changes = self._review is not None and bool(self._review.changes)
+            return has_changes and tab.is_idle and tab.has_model and not tab.is_tour
+
+        def why_not_yet() -> str:
+            return UNSAVED_EDITS if has_edits() else ""
+
+        actions.bind("send-notes", lambda: open_runs.current.comments.send(), can_send, why_not=why_not_yet)
+        actions.bind(
+            "review-changes",
+            lambda: open_runs.current.comments.ask_reviewer(),
+            can_ask_reviewer,
+            why_not=why_not_yet,
+        )
+        actions.bind(
+            "save-edits",
+            lambda: open_runs.current.history.write_edits(),
+            lambda: has_edits() and open_runs.current.is_idle,
+            why_not=lambda: self._review.edit_error if self._review else "",
+        )
+
+    def refresh(self) -> None:
+        review = self._review
+        comments = self._open_runs.current.comments
+        self.setVisible(review is not None and bool(review.changes or comments.to_send))
+        if review is None:
+            return
+        edit_count = review.edit_count
+        self._stop.setVisible(comments.is_reviewing)
+        self._review_button.setVisible(bool(review.changes) and not comments.is_reviewing and not edit_count)
+        self._save.setVisible(edit_count > 0)
+        self._save.show_as(f"Save {pluralize(edit_count, 'edit')}")
+        self._send.setVisible(bool(comments.to_send) and not edit_count)
+        self._send.show_as(f"Send {pluralize(len(comments.to_send), 'comment')}")
+        if comments.is_reviewing:
+            self._hint.setText("A subagent is reviewing these changes…")
+        elif edit_count:
+            self._hint.setText("Your edits are not in the files yet.")
+        elif comments.findings:
+            self._hint.setText(f"{pluralize(len(comments.findings), 'finding')} to keep or dismiss.")
+        else:
+            self._hint.setText("" if comments.to_send else "Click a line's number to comment on it.")

@@ -1,0 +1,1 @@
+"""The widget that shows a diff."""

@@ -1,0 +1,1 @@
+"""What a project's files, and a check's output, say about the check."""
