@@ -59,6 +59,11 @@ async def photograph_tour(home: AppDirs) -> None:
         await trigger(window, "send", "next-hunk", "toggle-hunk")
         await save_picture(window, "review")
 
+        await trigger(window, "run-check")
+        await wait_until_enabled(window, "compare-check")
+        await trigger(window, "next-annotation")
+        await save_picture(window, "check")
+
         folder = window.open_runs.current.folder
         assert folder
         await asyncio.to_thread(make_repository, folder)

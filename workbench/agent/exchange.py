@@ -44,6 +44,7 @@ class Exchange:
         self._guards = GuardRunner(run.journal, run.questions)
         self._results = ResultWriter(run.journal, self._hooks, self._redact, run.services.store.blobs)
         self._first_seq = run.journal.seq + 1
+        self._status_before = run.journal.summary.status
         # This is set when the run is closed while a question waits. The question then stays in the log.
         self.leaves_question = False
 
@@ -158,7 +159,12 @@ class Exchange:
         halt = None
         try:
             await self.working
-            ending = ev.RunFinished(status=journal.main_transcript.ending)
+            ending = ev.RunFinished(status="completed")
+            if (
+                not journal.main_transcript.is_complete
+            ):  # A task of the user's does not finish the agent's work.
+                status: ev.Ending = "limit" if self._status_before == "limit" else "stopped"
+                ending = ev.RunFinished(status=status, was_unfinished=True)
         except asyncio.CancelledError:
             ending = ev.RunFinished(status="interrupted" if self.leaves_question else "stopped")
         except HaltError as error:

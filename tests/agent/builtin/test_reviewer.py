@@ -54,3 +54,10 @@ async def test_the_reviewer_can_only_read_and_is_not_shown_a_denied_file(runs, f
     await run.send("Go on.")
     await run.wait()
     assert b"Wrong." not in runs.server.bodies[-1]
+
+
+async def test_a_review_leaves_a_run_at_its_limit(runs, folder):
+    run = await runs.start(write("a.py", "one\n"), mode="edits", check="false")
+    await run.wait()
+    await run.resume(ReviewChanges([new_file(folder, "a.py")]))
+    assert (await run.wait()).status == "limit"

@@ -85,3 +85,9 @@ def test_s13_read_only_folders_are_undone_by_a_user_whom_permissions_bind(server
     flags = ["--base-url", server.url, "--model", "mock", "--folder", folder, "--mode", "bypass", "--json"]
     unprivileged("runs", "rewind", json.loads(unprivileged("run", "Go", *flags).splitlines()[0])["run"])
     assert (picture(folder), folder.stat().st_mode) == before
+
+
+async def test_many_ignored_files_are_no_cause_for_a_warning(runs, folder):
+    make_files(folder, {".gitignore": "*.mo\n"} | {f"{number}.mo": "" for number in range(40)})
+    run = await played(runs, bash("touch made"))
+    assert (await run.list_changes()).plan.uncovered_changes == {}

@@ -8,7 +8,7 @@ from workbench.core import events as ev
 from workbench.core.file_state import FileState, FolderTransition, Transition
 from workbench.store.log_reader import RunLog
 from workbench.workspace.checkpoints.restore import parent_folders
-from workbench.workspace.checkpoints.scan import UNREADABLE
+from workbench.workspace.checkpoints.scan import IGNORED, UNREADABLE
 from workbench.workspace.checkpoints.tree import BlobReader, TreeEntry, differences, is_skipped
 from workbench.workspace.checkpoints.undo_types import Step
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
@@ -241,7 +241,11 @@ def compare(before: ev.CheckpointTaken, after: ev.CheckpointTaken, blobs: BlobRe
         step.folders["."] = FolderTransition(before=before.folder_mode, after=after.folder_mode)
     for path, reason in before.left_out.items():
         step.uncovered.setdefault(path.rstrip("/"), reason)
-    if (unnamed := before.left_out_count - len(before.left_out)) > 0:
+    # A checkpoint names the ignored paths last. If it names any, all the unnamed ones are ignored too.
+    unnamed = before.left_out_count - len(before.left_out)
+    if unnamed > 0 and IGNORED in before.left_out.values():
+        step.uncovered[f"{unnamed:,} more"] = IGNORED
+    elif unnamed > 0:
         step.uncovered["…"] = f"{unnamed:,} more that were left out"
     return step
 

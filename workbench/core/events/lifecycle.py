@@ -89,6 +89,8 @@ class RunFinished(Event):
     # If the exchange has changed files: the changes since the prompt, and those of the whole run.
     changes: ChangeCount | None = optional()
     run_changes: ChangeCount | None = optional()
+    # Whether it only did a task of the user's, such as a review, in a run that was unfinished before.
+    was_unfinished: bool | None = optional()
 
 
 class Rewound(Event):

@@ -15,7 +15,7 @@ from workbench.util.text import one_line
 
 _PAUSED_TEXTS = {
     "stopped": "Stopped. Resume, or send a message.",
-    "limit": "A guard or a hook stopped the run. Resume, or send a message.",
+    "limit": "A guard, a hook or the check stopped the run. Resume, or send a message.",
     "failed": "This run failed. Resume to try again.",
     "interrupted": "This run was interrupted. Resume to continue where it stopped.",
 }

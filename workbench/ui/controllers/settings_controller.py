@@ -73,9 +73,9 @@ class SettingsController:
     def cautious_options(self) -> Options:
         """The options for a folder that the command line did not name.
 
-        They leave out the flags that grant permissions.
+        They leave out the flags that grant permissions, and the check, which is for another project.
         """
-        granting = {"allow", "added_folders"}
+        granting = {"allow", "added_folders", "check"}
         if self.flags.get("mode") not in ("ask", "plan"):
             granting.add("mode")
         flags = {name: value for name, value in self.flags.items() if name not in granting}

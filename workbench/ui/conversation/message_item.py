@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from workbench.core import events as ev
-from workbench.core.event_text import describe, describe_retry, is_noted
+from workbench.core.event_text import describe, describe_retry, is_noted, is_problem
 from workbench.core.messages import MediaBlock, SourcesBlock, ToolCall
 from workbench.core.proposals import ActionProposal, EditProposal
 from workbench.util.text import one_line
@@ -274,7 +274,7 @@ def _note_for(event: ev.Event) -> Note | None:
             return Note("muted", describe(event), event)
         case ev.RunFinished(error=ev.Failure() as error):
             return Note("danger", error.message, event)
-        case ev.RunFinished(status="stopped"):
+        case ev.RunFinished(status="stopped", was_unfinished=None):
             return Note("muted", "You stopped the agent here.", event)
         case (
             ev.JobStarted(call_id="")
@@ -286,7 +286,7 @@ def _note_for(event: ev.Event) -> Note | None:
             return Note("warning", describe(event), event)
         case ev.WorktreeAdded() | ev.WorktreeRemoved():
             return Note("muted", describe(event, limit=1000), event)
-        case ev.CheckFinished() if is_noted(event) and event.outcome != "passed":
+        case ev.CheckFinished(subject="exchange") if is_problem(event):
             return Note("warning", describe(event), event)
         case ev.ReviewFinished():
             return Note("muted", describe(event, limit=1000), event)

@@ -242,4 +242,8 @@ class ChangesBar(QFrame):
             return review.listed.why_no_commit
         if review.scope is ChangesScope.UNCOMMITTED:
             return "This includes your own changes."
-        return "" if review.undo_count else "Untick a change to leave it out, or to undo it."
+        return (
+            ""
+            if review.undo_count
+            else "Untick a change to leave it out or undo it. Click a line's number to comment."
+        )

@@ -120,7 +120,8 @@ class ApprovalPanel(QFrame):
         self._diff_buttons = frame(row(*buttons, spacing=0))
         self._close_button = Button(actions["close-review"], "quiet", text="", icon="close")
         self._scope = ScopeChooser(self._open_runs, actions)
-        return header(self._scope, self._title, self._diff_buttons, self._close_button)
+        self._reviewer_button = Button(actions["review-changes"], text="Review", icon="model")
+        return header(self._scope, self._title, self._reviewer_button, self._diff_buttons, self._close_button)
 
     def _build_footer(self) -> QFrame:
         self._note = named(LineInput("Note for the model", _DEFAULT_NOTE_PLACEHOLDER), "note")
@@ -303,6 +304,7 @@ class ApprovalPanel(QFrame):
         self._comments_bar.refresh()
         self._check_bar.refresh()
         self._check_button.setVisible(has_diff)
+        self._reviewer_button.setVisible(has_diff and isinstance(review, ChangesReview))
         self._confirm_bar.refresh()
         self._changes_bar.refresh()
         self._warning.setText(warning)

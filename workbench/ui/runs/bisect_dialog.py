@@ -63,7 +63,7 @@ class BisectDialog(QDialog):
         layout = column(*parts, buttons, margins=MARGINS, spacing=12)
         layout.setStretchFactor(self._pages, 1)
         self.setLayout(layout)
-        self.resize(64 * GRID, 20 * GRID)
+        self.resize(64 * GRID, 24 * GRID)
 
         self._tab.changed.connect(self._refresh)
         open_runs.tab_changed.connect(self._close_with_tab)
@@ -111,9 +111,9 @@ class BisectDialog(QDialog):
         self._diff.show_review(answer.diff)
         self._pages.setTabVisible(0, answer.diff is not None)
         self._output.show_output(answer.output)
-        centre = self.geometry().center()
         fit(self, 100 * GRID, 72 * GRID)
-        self.move(self.pos() + centre - self.geometry().center())
+        if parent := self.parentWidget():
+            self.move(self.pos() + parent.window().geometry().center() - self.geometry().center())
 
     def _show_in_conversation(self) -> None:
         if self._shown and self._shown.event.step:

@@ -10,6 +10,7 @@ from workbench.ui.review.checks.state import ReviewCheck
 from workbench.ui.widgets.ansi_view import OutputView
 from workbench.ui.widgets.basic import Button, Label, column, frame, named, row, set_role
 from workbench.ui.widgets.theme import GRID
+from workbench.util.text import pluralize
 
 _OUTPUT_LINES = 5
 
@@ -30,13 +31,14 @@ class CheckBar(QFrame):
 
         self._status = named(Label(wraps=True), "check-status")
         self._stop = Button(actions["stop-check"], text="Stop", icon="stop")
-        self._output_button = Button(actions["show-check-output"], "quiet", text="Output")
+        self._output_button = Button(actions["show-check-output"], text="Output")
+        self._messages = Button(actions["next-annotation"], icon="alert")
         self._output = named(OutputView("What the check printed"), "check-output")
         self._details = Label(role="muted", wraps=True)
         self._compare = Button(actions["compare-check"], text="Compare with the folder")
         self._deny = Button(actions["deny-with-check"], text="Deny with this failure")
         self._failure_row = frame(row(self._details, self._compare, self._deny))
-        status_row = row(self._status, self._stop, self._output_button)
+        status_row = row(self._status, self._stop, self._messages, self._output_button)
         self.setLayout(
             column(status_row, self._output, self._failure_row, margins=(2 * GRID, GRID, 2 * GRID, GRID))
         )
@@ -104,6 +106,8 @@ class CheckBar(QFrame):
         self._status.setText(text)
         set_role(self._status, role)
         self._stop.setVisible(check.is_running)
+        self._messages.setVisible(bool(check.messages))
+        self._messages.show_as(f"Go to {pluralize(len(check.messages), 'message')}")
         self._output.setVisible(self._shows_output())
         self._output.setFixedHeight(_OUTPUT_LINES * self._output.fontMetrics().lineSpacing() + 3 * GRID)
         self._output.show_output(check.output)

@@ -8,7 +8,7 @@ from workbench.core.event_text.checks import describe_outcome
 from workbench.core.events import CheckFinished
 from workbench.ui.review.diff.annotations import Annotation, diff_line_of
 from workbench.ui.review.model import HunkPosition, Review
-from workbench.util.text import list_names, pluralize
+from workbench.util.text import list_names
 from workbench.workspace.checks.locations import messages_in
 from workbench.workspace.paths import name_in
 
@@ -90,8 +90,6 @@ class ReviewCheck:
                 sentences.append("Checking the folder as it is…")
             elif self.baseline:
                 sentences.append(describe_comparison(self.baseline))
-            elif self.messages:
-                sentences.append(f"The diff shows {pluralize(len(self.messages), 'message')}.")
         if self.left_out:
             sentences.append(f"Not checked, since they lie outside the folder: {list_names(self.left_out)}.")
         return " ".join(sentences)

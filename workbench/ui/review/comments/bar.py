@@ -1,4 +1,4 @@
-"""The bar in the Changes view from which comments are sent, edits are saved and a reviewer is asked."""
+"""The bar in the Changes view from which comments are sent and edits are saved."""
 
 from PySide6.QtWidgets import QFrame
 
@@ -20,10 +20,9 @@ class CommentsBar(QFrame):
         self._bind_actions(actions)
         self._hint = named(Label(role="muted", wraps=True), "comments-hint")
         self._stop = Button(actions["stop"], icon="stop")
-        self._review_button = Button(actions["review-changes"], icon="model")
         self._save = Button(actions["save-edits"], "primary")
         self._send = Button(actions["send-notes"], "primary")
-        buttons = (self._stop, self._review_button, self._save, self._send)
+        buttons = (self._stop, self._save, self._send)
         self.setLayout(row(self._hint, *buttons, margins=(2 * GRID, GRID, 2 * GRID, GRID)))
 
     @property
@@ -66,12 +65,10 @@ class CommentsBar(QFrame):
     def refresh(self) -> None:
         review = self._review
         comments = self._open_runs.current.comments
-        self.setVisible(review is not None and bool(review.changes or comments.to_send))
-        if review is None:
-            return
-        edit_count = review.edit_count
+        edit_count = review.edit_count if review else 0
+        has_content = edit_count or comments.to_send or comments.findings or comments.is_reviewing
+        self.setVisible(review is not None and bool(has_content))
         self._stop.setVisible(comments.is_reviewing)
-        self._review_button.setVisible(bool(review.changes) and not comments.is_reviewing and not edit_count)
         self._save.setVisible(edit_count > 0)
         self._save.show_as(f"Save {pluralize(edit_count, 'edit')}")
         self._send.setVisible(bool(comments.to_send) and not edit_count)
@@ -83,4 +80,4 @@ class CommentsBar(QFrame):
         elif comments.findings:
             self._hint.setText(f"{pluralize(len(comments.findings), 'finding')} to keep or dismiss.")
         else:
-            self._hint.setText("" if comments.to_send else "Click a line's number to comment on it.")
+            self._hint.setText("The comments go to the model as one prompt.")
