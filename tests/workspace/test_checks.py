@@ -28,6 +28,8 @@ NAMES = ["src/shop.py", "src/my cart.ts", "pkg/a/util.go", "pkg/b/util.go", "pkg
         ),
         ("src/shop.py:1: twice\nsrc/shop.py:1: twice", [("src/shop.py", 1, "twice")]),
         ("util.go:1: in which package?\nother/src/shop.py:1: no\n/usr/lib/shop.py:1: no\nat 12:30:01", []),
+        ("../src/shop.py:3: from a subfolder", [("src/shop.py", 3, "from a subfolder")]),
+        ("file://{folder}/src/my%20cart.ts:2:3\nTypeError: no", [("src/my cart.ts", 2, "TypeError: no")]),
         ("shop.py:1: this is the one at the top", []),
     ],
 )

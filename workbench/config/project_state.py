@@ -28,8 +28,12 @@ class ProjectState(FrozenModel):
     restrictions: Permissions = Permissions()
     # The rules that the user has saved for this project.
     permissions: Permissions = Permissions()
-    # The check as the user has set it up in the window. It replaces what the settings files say.
+    # The check's settings that the user has changed in the window. They replace those of the files.
     check: CheckSettings | None = None
+
+    @property
+    def check_values(self) -> dict[str, object]:
+        return self.check.model_dump(exclude_unset=True) if self.check else {}
 
 
 def read_project_states(home: AppDirs) -> JsonFile:
@@ -42,5 +46,5 @@ def load_project_state(home: AppDirs, folder: Path) -> ProjectState:
 
 
 def save_project_state(home: AppDirs, folder: Path, **changes: object) -> None:
-    saved = load_project_state(home, folder).model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    saved = load_project_state(home, folder).model_dump(mode="json", by_alias=True, exclude_unset=True)
     save_values(home.folders_file, {str(folder): saved | changes}, _MAX_BYTES)

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from workbench.core import events as ev
 from workbench.core.base_model import FrozenModel, from_json
+from workbench.core.changes import ChangesScope
 from workbench.core.proposals import Choice, ModeAfterPlan
 from workbench.store.database import storage_errors
 from workbench.store.log_reader import RunLog
@@ -87,6 +88,8 @@ class Comment(FrozenModel):
     last_line: int
     # The text of the first of those lines, by which they are found again after the file has changed.
     lines: tuple[str, ...]
+    # The lines above them, which tell equal lines such as `}` apart.
+    lines_above: tuple[str, ...] = ()
     # Whether they are lines that were removed, and so are counted in the old file.
     is_removed: bool = False
     text: str = ""
@@ -101,6 +104,9 @@ class HunkEdit(FrozenModel):
     # A digest of the hunk's place and lines.
     hunk: str
     text: str
+    # The view in which it was made, and the hunk's first line there, from 1.
+    scope: ChangesScope = ChangesScope.RUN
+    line: int = 1
 
 
 class ChangesDraft(FrozenModel):

@@ -188,7 +188,7 @@ _MENUS: dict[str, list[_Spec | None]] = {
         _Spec("run-check", "Check the ticked changes", "F5"),
         _Spec("stop-check", "Stop the check", "Shift+F5"),
         _Spec("show-check-output", "Show the check's output"),
-        _Spec("compare-check", "Compare with the folder as it is"),
+        _Spec("compare-check", "Compare without the changes"),
         _Spec("deny-with-check", "Deny with the check's failure"),
         _Spec("set-up-check", "The project's check…"),
         None,

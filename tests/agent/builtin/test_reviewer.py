@@ -28,10 +28,12 @@ def new_file(folder, name, text="one\ntwo\nthree\n"):
         ("### a.py:L2\n\nIt leaks.\nClose it.\n\n### Summary\nFine.", [(2, ("two",), "It leaks. Close it.")]),
         ("- The loop in a.py:2 never ends.", [(2, ("two",), "The loop in a.py:2 never ends.")]),
         ("a.py:99: Past the end.", [(99, (), "Past the end.")]),
+        ("a.py:1: Renamed.\ncaller.py:4: Now broken.", [(1, ("one",), "Renamed."), (4, (), "Now broken.")]),
         ("I found nothing to change.", []),
     ],
 )
 def test_findings_are_read_from_untidy_answers(folder, answer, found):
+    make_files(folder, {"caller.py": ""})
     findings = findings_in(answer, folder, [new_file(folder, "a.py"), new_file(folder, "src/b.py")])
     assert [(finding.line, finding.lines, finding.text) for finding in findings] == found
 

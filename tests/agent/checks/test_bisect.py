@@ -143,6 +143,15 @@ async def test_a_secret_that_only_a_checkpoint_has_stays_hidden(runs, folder):
     assert not any("hidden-value" in event.output for event in runs.of_type("check.finished"))
 
 
+async def test_work_that_was_rewound_is_not_blamed(runs, folder):
+    run = await played(runs, write("a", "BUG"), *(write(f"first{number}", "1") for number in range(4)))
+    await rewind(run)
+    runs.server.script(write("b", "BUG"))
+    await ask(run, "Try again.")
+    found, _ = await bisect(run, "! grep -r BUG .")
+    assert found.step.description == "Write b"
+
+
 async def test_it_says_what_is_missing(runs, tmp_path, monkeypatch):
     run = await played(runs, "Nothing to do.")
     with pytest.raises(InvalidOperationError, match="has changed no file"):

@@ -68,6 +68,7 @@ async def test_a_prompt_after_the_limit_is_not_sent_back_for_the_old_failure(run
     assert (await run.wait()).status == "limit"
     assert (await ask(run, "Leave it. Why does it fail?")).status == "completed"
     assert outcomes(runs) == ["failed"] * 4
+    assert "The check failed when it last ran" in runs.of_type("notice")[-1].text
 
 
 @pytest.mark.parametrize(
@@ -113,8 +114,22 @@ async def test_it_runs_in_the_sandbox_and_what_it_writes_can_be_undone(runs, fol
     assert "hidden-value" not in runs.of_type("check.finished")[0].output
     assert (sorted(texts(folder)), (tmp_path / "outside").exists()) == ([".env", "a", "report"], False)
     assert not run.jobs.running
-    await rewind(run)
+    assert (await run.checks.last_final_check()).is_current
+    await run.aclose()
+    assert workbench("runs", "rewind", run.log.id, "--force").returncode == 0
     assert list(texts(folder)) == [".env"]
+
+
+async def test_what_the_user_saves_during_the_check_is_neither_vouched_for_nor_rewound(runs, folder):
+    make_files(folder, {"mine": "old"})
+    check = "touch begun; until grep -q new mine; do sleep 0.02; done; rm begun"
+    run = await runs.start(write("a", "1"), mode="edits", check=check)
+    await until((folder / "begun").exists)
+    make_files(folder, {"mine": "new"})
+    await run.wait()
+    assert not (await run.checks.last_final_check()).is_current
+    await rewind(run)
+    assert texts(folder) == {"mine": "new"}
 
 
 async def test_the_time_limit_is_a_failure(runs, home):

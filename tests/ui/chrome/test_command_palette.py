@@ -16,7 +16,10 @@ async def test_the_palette_has_every_action_and_runs_only_what_can_act(open_wind
     typed = app["palette-input"]
     QTest.keyClicks(typed, "stop")
     QTest.keyClick(typed, Qt.Key.Key_Return)
-    assert cells(app["palette-list"]) == [["Stop", "unavailable", "Run"]]
+    assert cells(app["palette-list"]) == [
+        ["Stop", "unavailable", "Run"],
+        ["Stop the check", "unavailable", "Check"],
+    ]
     typed.setText("mode ed")
     QTest.keyClick(typed, Qt.Key.Key_Down)
     QTest.keyClick(typed, Qt.Key.Key_Return)

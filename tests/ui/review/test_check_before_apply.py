@@ -61,7 +61,7 @@ async def test_a_proposal_passes_whole_and_fails_with_one_hunk_unticked(with_che
     app.press(Qt.Key.Key_M)
     assert "+    return price * FACTOR\nFrom the check: NameError: name 'FACTOR'" in app["diff"].toPlainText()
 
-    app.click("Compare with the folder")
+    app.click("Compare without the changes")
     await until(lambda: "It passes without these changes." in app.labels)
     assert picture(folder) == before
     logged = [(event.subject, event.exit_code) for event in app.run.log.of_types("check.finished")]
@@ -106,6 +106,46 @@ async def test_it_sees_edited_hunks_new_and_protected_files_and_the_ignored_ones
     app["altered-text"].setPlainText("mine")
     assert (await check(app)).output == f"mine\nb\n2\ntool\n{folder}"
     assert picture(folder) == before
+
+
+async def test_it_sees_what_the_user_has_saved_since_the_review_opened(with_check, folder):
+    make_files(folder, {"a": "old\n2\n3\n", "b": "old\n"})
+    edits = [edit("a", "old", "new"), edit("b", "old", "new")]
+    app = await with_check("cat a b | xargs", [read("a"), read("b")], edits)
+    await app.asked()
+    make_files(folder, {"a": "old\n2\n3\nmine\n", "b": "mine\n"})
+    assert (await check(app)).output == "new 2 3 mine mine"
+    await until(lambda: "whatever the ticks: b (changed since in the same place)" in app.labels)
+
+
+async def test_in_changes_the_comparison_is_with_the_files_before_the_run(open_window, folder, server):
+    make_files(folder, {"a": "old\n", "b": "old\n"})
+    flags = {"base_url": server.url, "model": "mock", "mode": "edits"}
+    edits = [edit("a", "old", "BUG"), edit("b", "old", "new")]
+    app = await open_window([read("a"), read("b")], edits, prompt="Go", flags=flags)
+    await app.finished()
+    make_files(folder, {"b": "mine\n"})
+    app.current.change_options(check="! grep BUG a")
+    await app.do("show-changes")
+    assert (await check(app)).outcome == "failed"
+    await until(lambda: "whatever the ticks: b (changed since in the same place)" in app.labels)
+    await app.do("compare-check")
+    await until(lambda: "It passes without these changes." in app.labels)
+
+
+async def test_the_dialog_saves_only_what_was_changed_in_it(open_window, home, server):
+    save_settings(home, check="make test", check_at_end=False)
+    app = await open_window(flags={"base_url": server.url, "model": "mock", "check": "true"})
+    await app.do("set-up-check")
+    await until(lambda: app["check-dialog"])
+    app["check-at-end"].setChecked(True)
+    app.click("Save")
+    await app.current.tasks.finish()
+    assert (await app.current.checks.read_settings()).check == "true"
+    save_settings(home, check_timeout=7)
+    app.current.change_options(check=None)
+    settings = await app.current.checks.read_settings()
+    assert (settings.check, settings.check_at_end, settings.check_timeout) == ("make test", True, 7)
 
 
 async def test_a_preview_and_a_rewind_are_checked_with_their_deletions(with_check, folder):

@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 
 from tests.support.git import LINES, stored, with_lines
 from tests.support.history import make_files
-from tests.support.model_server import bash, edit, read
+from tests.support.model_server import bash, edit, read, write
 from tests.support.waiting import until
 from tests.support.window import CTRL, SHIFT, restarted
 
@@ -173,3 +173,39 @@ async def test_a_damaged_file_of_comments_is_set_aside(finished_work, open_windo
     app = await restarted(app, open_window)
     assert "Your comments could not be read" in app.current.problem
     assert "Mine" in next(directory.glob("changes.json.damaged-*")).read_text()
+
+
+async def test_a_comment_stays_with_its_own_line_among_equal_ones(finished_work, server):
+    app = await finished_work(write("new.py", "def a():\n    return None\n\ndef b():\n    return None\n"))
+    comment_on_row(app, "change", 4, "Return a value.")
+    await app.do("close-review")
+    server.script(edit("new.py", "def a", "import x\n\n\ndef a"))
+    await app.send("More.")
+    await until(lambda: len(server.bodies) == 4)
+    await app.finished()
+    await show_changes(app)
+    assert [comment.line for comment in app.current.comments.to_send] == [8]
+
+
+async def test_side_by_side_a_comment_is_on_the_side_that_was_clicked(finished_work):
+    app = await finished_work()
+    app.window.resize(2200, 1000)
+    await app.do("side-by-side")
+    comment_on_row(app, "change", 0, "Long. " * 500)
+    app.click_diff("change", 0, x=app["diff"].viewport().width() // 2 + 12)
+    app.enter("On the right.")
+    left, right = app.current.comments.to_send
+    assert (left.lines, len(left.text), right.lines) == (("line 2",), 2999, ("two",))
+
+
+async def test_an_unsaved_edit_whose_hunk_has_changed_becomes_a_comment(finished_work, server):
+    app = await finished_work()
+    await app.do("alter-hunk")
+    app["altered-text"].setPlainText("my careful edit")
+    await app.do("close-review")
+    server.script(edit("a", "and a half", "and a bit"))
+    await app.send("More.")
+    await until(lambda: len(server.bodies) == 5)
+    await app.finished()
+    await show_changes(app)
+    assert (app.current.review.edit_count, "my careful edit" in app["diff"].toPlainText()) == (0, True)

@@ -142,6 +142,12 @@ def _build_loop(
         model=model,
         pipeline=pipeline,
         final_check=FinalCheck(
-            journal, exchange.project, run.shell, run.checkpoints, pipeline.approvals, exchange.redact
+            journal,
+            exchange.project,
+            run.shell,
+            run.checkpoints,
+            pipeline.approvals,
+            exchange.redact,
+            run.services.store.blobs,
         ),
     )

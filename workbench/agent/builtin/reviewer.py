@@ -61,7 +61,7 @@ async def review_changes(
 def findings_in(answer: str, folder: Path, changes: Sequence[FileChange]) -> tuple[Finding, ...]:
     """Reads an answer leniently. Models number their findings, use bold, and write paragraphs."""
     by_name = {change.proposal.name: change for change in changes}
-    finder = LocationFinder(folder, by_name)
+    finder = LocationFinder(folder, by_name, finds_other_files=True)
     found: list[tuple[Location, list[str]]] = []
     # The lines of the finding that is being read, if any.
     current: list[str] | None = None
@@ -89,7 +89,9 @@ def findings_in(answer: str, folder: Path, changes: Sequence[FileChange]) -> tup
     for location, texts in found:
         if text := one_line(" ".join(texts), _MAX_FINDING_CHARACTERS):
             first = max(location.first, 1)
-            lines = by_name[location.name].new[first - 1 : location.last][:_MAX_QUOTED_LINES]
+            # A finding may be about a file that has not changed, such as a caller.
+            source = by_name[location.name].new if location.name in by_name else []
+            lines = source[first - 1 : location.last][:_MAX_QUOTED_LINES]
             quoted = tuple(line.rstrip("\r\n") for line in lines)
             findings.append(Finding(path=location.name, line=first, lines=quoted, text=text))
     return tuple(dict.fromkeys(findings))[:_MAX_FINDINGS]

@@ -42,20 +42,32 @@ class Bisect:
         self._report = report
         # By the index of a step, the result of the check after it.
         self._results: dict[int, ev.CheckFinished] = {}
+        self._most = 0
 
     async def run(self) -> ev.BisectFinished:
         history = await asyncio.to_thread(RunSteps, self._journal.log, self._blobs)
         last = len(history.steps) - 1
         if last < 1:
-            raise InvalidOperationError("This run has changed no file, so there is no step to look for.")
+            is_imported = await asyncio.to_thread(self._journal.log.of_types, "run.imported")
+            since = " since it was imported" if is_imported else ""
+            raise InvalidOperationError(
+                f"This run has changed no file{since}, so there is no step to look for."
+            )
+        undos = [index for index in range(1, last) if history.steps[index].after.moment == "restore"]
+        self._most = _most_checks(last) + (1 if undos else 0)
 
         if not await self._fails_after(history, last):
             return self._finish(outcome="passes_at_end", evidence=self._results[last].seq)
-        if await self._fails_after(history, 0):
-            return self._finish(outcome="fails_at_start", evidence=self._results[0].seq)
         good, bad = 0, last
+        # Work that the user has taken back may have been broken too, but is not why the check fails now.
+        if undos and not await self._fails_after(history, undos[-1]):
+            good = undos[-1]
+        elif await self._fails_after(history, 0):
+            return self._finish(outcome="fails_at_start", evidence=self._results[0].seq)
+        elif undos:
+            bad = undos[-1]
         while bad - good > 1:
-            tries_left = _most_checks(last) - len(self._results)
+            tries_left = self._most - len(self._results)
             middle = choose_next(history.steps, good, bad, tries_left)
             if await self._fails_after(history, middle):
                 bad = middle
@@ -68,7 +80,7 @@ class Bisect:
         last = len(history.steps) - 1
         places = {0: "the start of the run", last: "the end of the run"}
         place = places.get(index, f"the files after step {index} of {last}")
-        self._report(BisectProgress(len(self._results) + 1, _most_checks(last), place))
+        self._report(BisectProgress(len(self._results) + 1, self._most, place))
 
         # The user may be editing meanwhile, so each layer is made for the folder as it is then.
         tree_now = (await self._checkpoints.snapshot()).tree

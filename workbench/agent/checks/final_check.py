@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from workbench.agent.checks.failure_text import describe_failure
 from workbench.agent.checks.process import CheckProcess
 from workbench.agent.history.checkpoints import Checkpoints
+from workbench.agent.history.file_history import state_of
 from workbench.agent.project.project import Project
 from workbench.agent.redactor import Redactor
 from workbench.agent.shell.session import ShellSession
@@ -20,11 +21,14 @@ from workbench.core.tool import CallTargets, Command
 from workbench.policy.decision import Decision
 from workbench.policy.path_access import PathPolicy
 from workbench.policy.permissions import decide
+from workbench.store.blobs import Blobs
 from workbench.tools.builtin.bash import Bash
 from workbench.util.text import one_line
+from workbench.workspace.checkpoints.tree import differences
 
 MAX_RETRIES = 3
 _BY_CHECK = DecidedBy(Decider.GUARD, "check")
+_STILL_FAILING = "The check failed when it last ran, and the agent has changed no file since."
 _GO_ON = (
     "Fix the cause, and finish again. Do not weaken the check or its tests. "
     "If the failure has nothing to do with your changes, say so."
@@ -39,16 +43,20 @@ class FinalCheck:
     checkpoints: Checkpoints
     approvals: Approvals
     redact: Redactor
+    blobs: Blobs
 
     async def run_if_due(self) -> None:
         """After a failure the agent has work again. Raises HaltError once it has had all its retries."""
         state = self.journal.main_transcript.check
-        if not state.is_due or self.journal.summary.options.mode == "plan":
+        if self.journal.summary.options.mode == "plan":
             return
-        settings = await asyncio.to_thread(self._read_settings)
-        if settings is None:
+        if not state.is_due:
+            if state.has_last_failed:
+                self.journal.emit(ev.Notice(text=_STILL_FAILING))
+            return
+        settings = await asyncio.to_thread(self.project.check_settings, self.journal.summary.options)
+        if not settings.check and await asyncio.to_thread(self.project.has_untrusted_check):
             self.journal.notify_once("The project's check was not run, since its settings are not trusted.")
-            return
         if not settings.check or not settings.check_at_end:
             return
 
@@ -68,28 +76,21 @@ class FinalCheck:
         self.journal.emit_together(
             [result, ev.ReminderAdded(source=ev.ReminderSource.FAILED_CHECK, text=text)]
         )
-        if state.retries > MAX_RETRIES:
+        if state.retries > MAX_RETRIES:  # The reminder above has counted as one more.
             raise HaltError(f"The check still fails after {MAX_RETRIES} attempts to fix it.", _BY_CHECK)
 
-    def _read_settings(self) -> CheckSettings | None:
-        """Returns None if only the project's own settings have a check, and those are not trusted."""
-        project = self.project
-        settings = project.check_settings(self.journal.summary.options)
-        if not settings.check and project.trusted_config is None and project.has_setting("check"):
-            return None
-        return settings
-
     async def _run(self, settings: CheckSettings, process: CheckProcess) -> str | None:
-        """Returns the checkpoint's tree after the check, or None if it was not run."""
+        """Returns the checkpoint's tree that the result holds for, or None if the check could not be run."""
         rules = self.project.rules
         policy = await rules.policy(self.journal.summary.options)
         try:
             decision = await self._permission_for(settings, policy)
             launch = await self.shell.launch_for(decision, policy)
             self.journal.show(ev.CheckRunning(text=settings.check))
-            # A check may write files, such as a formatter's changes, and those can be undone like any others.
+            # A check may write files, such as a formatter's changes, and those can be undone too.
+            description = f"the check {one_line(settings.check, 200)}"
             async with (
-                self.checkpoints.around((), command=f"the check {one_line(settings.check, 200)}") as taken,
+                self.checkpoints.around((), command=description, is_check=True) as taken,
                 self.shell.script_for(settings.check, decision) as script,
             ):
                 await self.journal.sync()
@@ -97,7 +98,14 @@ class FinalCheck:
         except (OSError, ToolError) as error:
             process.not_run(error)
             return None
-        return taken[-1].tree
+        return await asyncio.to_thread(self._checked_tree, taken[0].tree, taken[-1].tree)
+
+    def _checked_tree(self, before: str, after: str) -> str:
+        """A new file, such as a report, leaves the result true. Any other change may have come too late."""
+        for _, old, new in differences(self.blobs, before, after):
+            if state_of(old) is not None and state_of(old) != state_of(new):
+                return before
+        return after
 
     async def _permission_for(self, settings: CheckSettings, policy: PathPolicy) -> Decision:
         """Says where the check runs. Raises ToolError if it may not."""

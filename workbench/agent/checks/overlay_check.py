@@ -44,8 +44,7 @@ class OverlayCheck:
             if project.rules.problem:  # Then it is not known what has to be hidden.
                 raise SettingsError(project.rules.problem)
             if not settings.check:
-                is_untrusted = project.trusted_config is None and project.has_setting("check")
-                raise InvalidOperationError(_NOT_TRUSTED if is_untrusted else _NO_CHECK)
+                raise InvalidOperationError(_NOT_TRUSTED if project.has_untrusted_check() else _NO_CHECK)
             redact = partial(without_keys, secrets=secrets_for(services.home, options.base_url))
             return cls(shell, settings, policy, redact)
 

@@ -146,6 +146,9 @@ def _steps_of_interval(
         step.doubts |= dict.fromkeys(paths, "may have been changed by you after a crash")
     elif interval.is_job and interval.after.after_waiting:
         step.doubts |= dict.fromkeys(paths, "may have been changed by you while a background job ran")
+    elif interval.before.is_check:
+        # The agent has said that it is done, so this is when people start to edit.
+        step.doubts |= dict.fromkeys(paths, "may have been changed by you while the check ran")
     if interval.after.late or (interval.is_job and interval.after.after_waiting):
         # A folder that is missing may be needed for its files. Any other change to one may be the user's.
         step.folders = {path: change for path, change in step.folders.items() if change.after is None}

@@ -93,6 +93,7 @@ class Checkpoints:
         command: str | None = None,
         named: Sequence[Path] = (),
         writes: Mapping[str, Transition] | None = None,
+        is_check: bool = False,
     ) -> AsyncIterator[list[ev.CheckpointTaken]]:
         """Takes a checkpoint on entry and on exit, and yields a list that then holds both.
 
@@ -109,6 +110,7 @@ class Checkpoints:
                 command=command,
                 writes=None if writes is None else dict(writes),
                 by_user=True if self._journal.main_transcript.user_call else None,
+                is_check=is_check or None,
             )
             taken = [before]
             try:

@@ -101,15 +101,24 @@ class Project:
         The run's own command comes first. Next is what the user has saved in the window, then the trusted
         configuration, and last the user's own settings file.
         """
-        settings = None
+        settings = self._check_settings_of_files()
         with suppress(SettingsError):  # The user may have saved it since this project was loaded.
-            settings = load_project_state(self.home, self.path).check
-        settings = settings or self._check_settings_of_files()
+            settings = settings.model_copy(update=load_project_state(self.home, self.path).check_values)
         if options.check is not None:
             settings = settings.model_copy(update={"check": options.check.strip()})
         if options.is_tour:  # Its script cannot answer a failed check, and its user is to press the button.
             return CheckSettings(check=options.check or "", check_at_end=False)
         return settings
+
+    def save_check_settings(self, settings: CheckSettings) -> None:
+        """Saves only what differs from the settings files, so that later changes to those still count."""
+        inherited = dict(self._check_settings_of_files())
+        values = {name: value for name, value in settings if value != inherited[name]}
+        saved = CheckSettings.model_validate(values).model_dump(by_alias=True, exclude_unset=True)
+        save_project_state(self.home, self.path, check=saved)
+
+    def has_untrusted_check(self) -> bool:
+        return self.trusted_config is None and self.has_setting("check")
 
     def _check_settings_of_files(self) -> CheckSettings:
         values: dict[str, object] = {}

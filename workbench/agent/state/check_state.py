@@ -7,6 +7,7 @@ class CheckState:
     def __init__(self) -> None:
         self._has_unchecked_changes = False
         self._is_failing = False
+        self.has_last_failed = False
         self._before: ev.CheckpointTaken | None = None
         # How often a failure has sent the agent back in this exchange.
         self.retries = 0
@@ -26,6 +27,7 @@ class CheckState:
             case ev.CheckFinished(subject="exchange") if event.outcome != "stopped":
                 self._has_unchecked_changes = False
                 self._is_failing = event.has_failed
+                self.has_last_failed = event.has_failed
             case ev.ReminderAdded(source=ev.ReminderSource.FAILED_CHECK):
                 self.retries += 1
             case ev.UserMessage(queued=False):
@@ -36,5 +38,7 @@ class CheckState:
                 self._has_unchecked_changes = False
                 self._is_failing = False
                 self.retries = 0
+            case ev.FilesRestored():
+                self.has_last_failed = False
             case ev.RunFinished(status="limit"):
                 self.retries = 0

@@ -86,6 +86,8 @@ class CheckpointTaken(Event):
     writes: dict[str, Transition] | None = optional()
     # Whether the user made the call, as with a command typed after `!`.
     by_user: bool | None = optional()
+    # Whether the command is the check at the end of an exchange.
+    is_check: bool | None = optional()
     # The background jobs that ran since the previous checkpoint, and whether the run waited for the user.
     jobs: tuple[str, ...] | None = optional()
     after_waiting: bool | None = optional()

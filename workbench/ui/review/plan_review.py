@@ -329,12 +329,14 @@ class ChangesReview(PlanReview):
         return versions
 
     def versions_to_check(self) -> FileVersions:
-        versions = self.ticked_versions()
-        return {
-            undo.path: versions.get(undo.path, undo.target)
-            for file, undo in enumerate(self.plan.undos)
-            if undo.with_run == undo.now and (self.has_edits(file) or not self.ticked(file))
-        }
+        """The folder has all of the changes, so only a file with an unticked or edited hunk differs."""
+        ticked = self.ticked_versions()
+        versions = {}
+        for file, undo in enumerate(self.plan.undos):
+            if self.has_edits(file) or not self.ticked(file):
+                without_run = undo.target
+                versions[undo.path] = ticked.get(undo.path, without_run)
+        return versions
 
     @property
     def undo_count(self) -> int:

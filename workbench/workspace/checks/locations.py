@@ -1,11 +1,14 @@
 """Finds the places of the form `path:line` in a check's output or a reviewer's answer."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from workbench.util.text import one_line
+from workbench.workspace.paths import name_in
 
 _MAX_MESSAGE_CHARACTERS = 300
 _MAX_MESSAGES = 200
@@ -17,6 +20,7 @@ _LINE_NUMBER = re.compile(
 )
 _BEFORE_A_PATH = " \t\"'`([<*"
 _MAX_PATH_CHARACTERS = 300
+_PARENT_FOLDERS = re.compile(r"^(\.\./)+")
 # A line of a traceback, which names only the function.
 _FRAME = re.compile(r"(in \S+)?")
 # pytest marks an error with an E, and Python's own traceback ends with the exception.
@@ -42,7 +46,8 @@ class LineMessage(NamedTuple):
 class LocationFinder:
     """Knows the names of some files in a folder, and finds the places that refer to them."""
 
-    def __init__(self, folder: Path, names: Collection[str]) -> None:
+    def __init__(self, folder: Path, names: Collection[str], *, finds_other_files: bool = False) -> None:
+        self._finds_other_files = finds_other_files
         # A tool that runs in a subfolder prints only the end of a name. That counts if no other file has it.
         endings: dict[str, list[str]] = {}
         for name in names:
@@ -69,11 +74,17 @@ class LocationFinder:
         return None
 
     def _name_of(self, written: str) -> str | None:
+        if written.startswith("file://"):  # Node names a module by its URL.
+            written = unquote(written.removeprefix("file://"))
+        # A tool that runs in a subfolder reaches other folders through its parents.
+        written = _PARENT_FOLDERS.sub("", written)
         if written in self._spellings:
             return self._spellings[written]
         ending = written.removeprefix("./")
         if ending in self._endings and not (self._folder / ending).exists():
             return self._endings[ending]
+        if self._finds_other_files and os.path.isfile(self._folder / ending):
+            return name_in(self._folder, self._folder / ending)
         return None
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.agent.engine import Engine
 from workbench.config.check_settings import CheckSettings
-from workbench.config.project_state import save_project_state
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import CheckFinished, CheckSubject
+from workbench.core.proposals import Choice
 from workbench.ui.review.checks.layer import layer_of
 from workbench.ui.review.checks.state import (
     ReviewCheck,
@@ -21,7 +21,7 @@ from workbench.ui.review.checks.state import (
 from workbench.ui.review.model import Review
 from workbench.ui.review.plan_review import ChangesReview, PlanReview
 from workbench.workspace.checks.suggest import Suggestion, suggest_check
-from workbench.workspace.sandbox.layer import Layer, can_be_layered
+from workbench.workspace.sandbox.layer import Layer
 
 if TYPE_CHECKING:
     from workbench.ui.controllers.run_controller import RunController
@@ -55,15 +55,23 @@ class CheckController:
         assert self._tab.folder
         return await asyncio.to_thread(suggest_check, self._tab.folder)
 
-    async def save_settings(self, settings: CheckSettings) -> None:
-        """Save the settings for this project. They replace a command that this run was started with."""
+    async def has_untrusted_check(self) -> bool:
         assert self._tab.project_folder
-        values = settings.model_dump(by_alias=True, exclude_defaults=True)
-        await asyncio.to_thread(
-            save_project_state, self._services.home, self._tab.project_folder, check=values
-        )
-        if self._tab.options.check is not None:
-            self._tab.change_options(check=None)
+        project = await self._tab.project.load(self._tab.project_folder)
+        return await asyncio.to_thread(project.has_untrusted_check)
+
+    async def save_settings(self, settings: CheckSettings) -> None:
+        """Save the project's settings. A command from --check stays this run's, unless it is edited."""
+        tab = self._tab
+        assert tab.project_folder
+        project = await tab.project.load(tab.project_folder)
+        is_command_of_run = tab.options.check is not None and settings.check == tab.options.check.strip()
+        if is_command_of_run:
+            lasting = await asyncio.to_thread(project.check_settings, tab.options.changed(check=None))
+            settings = settings.model_copy(update={"check": lasting.check})
+        await asyncio.to_thread(project.save_check_settings, settings)
+        if tab.options.check is not None and not is_command_of_run:
+            tab.change_options(check=None)
 
     # The review in front
 
@@ -85,10 +93,7 @@ class CheckController:
     @property
     def can_compare(self) -> bool:
         check = self.current
-        if check is None or not check.has_failed or check.is_running or check.baseline:
-            return False
-        # What the Changes view has ticked is in the folder already.
-        return not isinstance(check.review, ChangesReview) or check.review.kept < check.review.total
+        return check is not None and check.has_failed and not check.is_running and not check.baseline
 
     @property
     def can_deny_with_failure(self) -> bool:
@@ -103,9 +108,9 @@ class CheckController:
             self._start_task(check, self._check_ticked(check, review.copy()))
 
     def compare(self) -> None:
-        """Check the folder as it is, to tell whether the failure is older than the changes."""
+        """Check the files without the changes, to tell whether the failure is older than they are."""
         if check := self.current:
-            self._start_task(check, self._check_folder(check))
+            self._start_task(check, self._check_without_changes(check))
 
     def stop(self) -> None:
         self._cancel(self.current)
@@ -195,8 +200,7 @@ class CheckController:
     async def _check_ticked(self, check: ReviewCheck, ticked: Review) -> None:
         folder = self._folder_of(ticked)
         try:
-            layer = await asyncio.to_thread(layer_of, ticked, folder, self._blobs)
-            check.left_out = [path for path in layer.files if not can_be_layered(path)]
+            layer, check.left_out = await asyncio.to_thread(layer_of, ticked, folder, self._blobs)
             result = await self._run(check, layer, "review")
         except WorkbenchError as error:
             check.result = CheckFinished(
@@ -206,9 +210,13 @@ class CheckController:
         check.messages = await asyncio.to_thread(messages_for, result, ticked, folder)
         check.result = result
 
-    async def _check_folder(self, check: ReviewCheck) -> None:
+    async def _check_without_changes(self, check: ReviewCheck) -> None:
         folder = self._folder_of(check.review)
-        baseline = await self._run(check, Layer(folder), "folder")
+        # In the Changes view that is not the folder as it is, which has the changes already.
+        unticked = check.review.copy()
+        unticked.choices = [[Choice(keep=False)] * len(choices) for choices in unticked.choices]
+        layer, check.left_out_of_baseline = await asyncio.to_thread(layer_of, unticked, folder, self._blobs)
+        baseline = await self._run(check, layer, "folder")
         messages = await asyncio.to_thread(messages_for, baseline, check.review.copy(), folder)
         check.baseline_messages = {(message.file, message.text) for message in messages}
         check.baseline = baseline

@@ -10,6 +10,7 @@ from workbench.core.changes import ChangesScope
 from workbench.store.drafts import ChangesDraft, Comment, load_changes_draft, save_changes_draft
 from workbench.ui.review.comments.lines import (
     annotation_of,
+    comment_for_edit,
     edits_with_those_of,
     follow_lines,
     new_comment,
@@ -55,9 +56,14 @@ class CommentsController:
         await self._add_new_findings()
         comments = [follow_lines(comment, review) for comment in self._draft.comments if comment.text]
         self._update(comments=tuple(comments))
-        self._annotate(review)
         if review.scope is not ChangesScope.UNCOMMITTED:
-            restore_edits(review, self._draft.edits)
+            # An edit that has lost its hunk becomes a comment, so that the user's text is not lost with it.
+            for edit in restore_edits(review, self._draft.edits):
+                self._update(
+                    comments=(*self._draft.comments, comment_for_edit(self._next_id(), edit)),
+                    edits=tuple(other for other in self._draft.edits if other != edit),
+                )
+        self._annotate(review)
 
     # Comments
 

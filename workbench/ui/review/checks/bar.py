@@ -35,7 +35,7 @@ class CheckBar(QFrame):
         self._messages = Button(actions["next-annotation"], icon="alert")
         self._output = named(OutputView("What the check printed"), "check-output")
         self._details = Label(role="muted", wraps=True)
-        self._compare = Button(actions["compare-check"], text="Compare with the folder")
+        self._compare = Button(actions["compare-check"], text="Compare without the changes")
         self._deny = Button(actions["deny-with-check"], text="Deny with this failure")
         self._failure_row = frame(row(self._details, self._compare, self._deny))
         status_row = row(self._status, self._stop, self._messages, self._output_button)

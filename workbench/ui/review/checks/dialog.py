@@ -13,7 +13,6 @@ from workbench.ui.settings.fields import invalid_input, labelled, push_button
 from workbench.ui.widgets.basic import STRETCH, Label, column, named, row
 from workbench.ui.widgets.dialogs import MARGINS, configure_dialog
 from workbench.ui.widgets.theme import GRID
-from workbench.workspace.checks.suggest import Suggestion
 
 _WIDTH = 64 * GRID
 _INTRODUCTION = (
@@ -26,22 +25,30 @@ def with_check(tab: RunController, parent: QWidget, then: Callable[[], object]) 
     """Call `then` once the project has a check, which the user may have to confirm first."""
 
     async def find_check() -> None:
-        settings = await tab.checks.read_settings()
-        if settings.check:
+        if (await tab.checks.read_settings()).check:
             then()
         else:
-            _CheckDialog(tab, parent, settings, await tab.checks.suggest(), then).open()
+            await _open_dialog(tab, parent, then)
 
     tab.tasks.start(find_check())
 
 
 def open_check_settings(tab: RunController, parent: QWidget) -> None:
-    async def load() -> None:
-        settings = await tab.checks.read_settings()
-        suggestion = None if settings.check else await tab.checks.suggest()
-        _CheckDialog(tab, parent, settings, suggestion, then=None).open()
+    tab.tasks.start(_open_dialog(tab, parent, then=None))
 
-    tab.tasks.start(load())
+
+async def _open_dialog(tab: RunController, parent: QWidget, then: Callable[[], object] | None) -> None:
+    settings = await tab.checks.read_settings()
+    if settings.check:
+        hint = "Leave it empty to have no check."
+    elif suggestion := await tab.checks.suggest():
+        settings = settings.model_copy(update={"check": suggestion.command})
+        hint = f"Suggested because of {suggestion.source}."
+    else:
+        hint = "The project's files suggest no command."
+    if await tab.checks.has_untrusted_check():
+        hint += " The project's settings have a check, which counts once you trust the project."
+    _CheckDialog(tab, parent, settings, hint, then).open()
 
 
 class _CheckDialog(QDialog):
@@ -50,7 +57,7 @@ class _CheckDialog(QDialog):
         tab: RunController,
         parent: QWidget,
         settings: CheckSettings,
-        suggestion: Suggestion | None,
+        hint: str,
         then: Callable[[], object] | None,
     ) -> None:
         super().__init__(parent)
@@ -58,17 +65,9 @@ class _CheckDialog(QDialog):
         self._tab = tab
         self._then = then
 
-        self._command = named(
-            QLineEdit(suggestion.command if suggestion else settings.check), "check-command"
-        )
+        self._command = named(QLineEdit(settings.check), "check-command")
         self._command.setPlaceholderText("Such as make test")
-        source = Label(role="muted", wraps=True)
-        if suggestion:
-            source.setText(f"Suggested because of {suggestion.source}.")
-        elif settings.check:
-            source.setText("Leave it empty to have no check.")
-        else:
-            source.setText("The project's files suggest no command.")
+        source = Label(hint, role="muted", wraps=True)
         self._timeout = named(QSpinBox(minimum=1, maximum=MAX_CHECK_SECONDS, suffix=" s"), "check-timeout")
         self._timeout.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self._timeout.setValue(settings.check_timeout)

@@ -32,8 +32,9 @@ class ReviewCheck:
     result: CheckFinished | None = None
     # The result without the changes, if the user has asked for a comparison.
     baseline: CheckFinished | None = None
-    # The ticked files that an overlay cannot hold.
-    left_out: list[str] = field(default_factory=list)
+    # The files that were checked as they are on the disk, and not as they are ticked, with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
+    left_out_of_baseline: dict[str, str] = field(default_factory=dict)
     messages: list[Annotation] = field(default_factory=list)
     # By file, the texts of the messages that the folder gives without the changes.
     baseline_messages: set[tuple[int | None, str]] = field(default_factory=set)
@@ -87,11 +88,12 @@ class ReviewCheck:
         sentences = []
         if self.has_failed:
             if self.is_running:
-                sentences.append("Checking the folder as it is…")
+                sentences.append("Checking without these changes…")
             elif self.baseline:
                 sentences.append(describe_comparison(self.baseline))
-        if self.left_out:
-            sentences.append(f"Not checked, since they lie outside the folder: {list_names(self.left_out)}.")
+        if left_out := self.left_out_of_baseline | self.left_out:
+            names = list_names([f"{name} ({reason})" for name, reason in left_out.items()])
+            sentences.append(f"Checked as on the disk, whatever the ticks: {names}.")
         return " ".join(sentences)
 
     @property

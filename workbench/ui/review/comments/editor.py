@@ -10,8 +10,6 @@ from workbench.ui.review.comments.lines import describe_place
 from workbench.ui.widgets.basic import Button, LineInput, named, row
 from workbench.ui.widgets.theme import GRID
 
-_MAX_CHARACTERS = 1000
-
 
 class CommentEditor(QFrame):
     # The editor was closed while it had the keyboard focus.
@@ -23,7 +21,6 @@ class CommentEditor(QFrame):
         # The comment's controller and id. This is None while the editor is closed.
         self._target: tuple[CommentsController, int] | None = None
         self._text = named(LineInput("Comment"), "comment-text")
-        self._text.setMaxLength(_MAX_CHARACTERS)
         done = Button(actions.local("Done", self.finish))
         self.setLayout(row(self._text, done, margins=(2 * GRID, GRID, 2 * GRID, GRID)))
         self._text.textChanged.connect(self._save)

@@ -11,16 +11,22 @@ from workbench.ui.review.diff.annotations import (
     new_index_of,
 )
 from workbench.ui.review.model import HunkPosition, Review
+from workbench.ui.review.plan_review import ChangesReview
 from workbench.util.text import code_block, pluralize
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.files import digest
 
 _MAX_QUOTED_LINES = 40
+_LINES_ABOVE = 5
 _MAX_QUOTED_LINE_LENGTH = 500
 
 
 def _as_quoted(lines: Sequence[str]) -> tuple[str, ...]:
     return tuple(line.rstrip("\r\n") for line in lines)
+
+
+def _lines_above(source: Sequence[str], index: int) -> tuple[str, ...]:
+    return _as_quoted(source[max(index - _LINES_ABOVE, 0) : index])
 
 
 def new_comment(comment_id: int, change: FileChange, selected: Sequence[DiffLine]) -> Comment:
@@ -37,12 +43,16 @@ def new_comment(comment_id: int, change: FileChange, selected: Sequence[DiffLine
         line=first + 1,
         last_line=last + 1,
         lines=_as_quoted(source[first : last + 1][:_MAX_QUOTED_LINES]) if indexes else (),
+        lines_above=_lines_above(source, first),
         is_removed=is_removed,
     )
 
 
 def _find_lines(comment: Comment, change: FileChange) -> int | None:
-    """Return the index at which the comment's lines begin now. Of several, it is the nearest."""
+    """Return the index at which the comment's lines begin now.
+
+    Of several places, it takes the one with the most equal lines above it, and then the nearest.
+    """
     source = change.old if comment.is_removed else change.new
     if not comment.lines:
         return None
@@ -50,12 +60,16 @@ def _find_lines(comment: Comment, change: FileChange) -> int | None:
     def begins_at(index: int) -> bool:
         return _as_quoted(source[index : index + len(comment.lines)]) == comment.lines
 
-    if begins_at(comment.line - 1):
+    def likeness(index: int) -> tuple[int, int]:
+        pairs = zip(reversed(_lines_above(source, index)), reversed(comment.lines_above), strict=False)
+        return sum(now == then for now, then in pairs), -abs(index + 1 - comment.line)
+
+    if begins_at(comment.line - 1) and _lines_above(source, comment.line - 1) == comment.lines_above:
         return comment.line - 1
     found = [
         index for index, line in enumerate(source) if line.startswith(comment.lines[0]) and begins_at(index)
     ]
-    return min(found, key=lambda index: abs(index - comment.line + 1), default=None)
+    return max(found, key=likeness, default=None)
 
 
 def follow_lines(comment: Comment, review: Review) -> Comment:
@@ -63,7 +77,9 @@ def follow_lines(comment: Comment, review: Review) -> Comment:
     for change in review.changes:
         if change.proposal.name == comment.path and (index := _find_lines(comment, change)) is not None:
             shift = index + 1 - comment.line
-            return comment.model_copy(update={"line": index + 1, "last_line": comment.last_line + shift})
+            above = _lines_above(change.old if comment.is_removed else change.new, index)
+            place = {"line": index + 1, "last_line": comment.last_line + shift, "lines_above": above}
+            return comment.model_copy(update=place)
     return comment
 
 
@@ -117,7 +133,7 @@ def _digest_of(review: Review, position: HunkPosition) -> str:
     return digest(ascii(hunk).encode())
 
 
-def edits_with_those_of(review: Review, saved: Sequence[HunkEdit]) -> tuple[HunkEdit, ...]:
+def edits_with_those_of(review: ChangesReview, saved: Sequence[HunkEdit]) -> tuple[HunkEdit, ...]:
     """Return the review's edits, and those of the saved ones that are for hunks which it does not show."""
     edits = {(edit.path, edit.hunk): edit for edit in saved}
     paths = {edit.path for edit in saved}
@@ -128,14 +144,27 @@ def edits_with_those_of(review: Review, saved: Sequence[HunkEdit]) -> tuple[Hunk
             hunk = _digest_of(review, position)
             edits.pop((path, hunk), None)
             if text is not None:
-                edits[path, hunk] = HunkEdit(path=path, hunk=hunk, text=text)
+                edits[path, hunk] = HunkEdit(
+                    path=path,
+                    hunk=hunk,
+                    text=text,
+                    scope=review.scope,
+                    line=review.hunk(position).new_start + 1,
+                )
     return tuple(edits.values())
 
 
-def restore_edits(review: Review, saved: Sequence[HunkEdit]) -> None:
-    texts = {(edit.path, edit.hunk): edit.text for edit in saved}
+def restore_edits(review: ChangesReview, saved: Sequence[HunkEdit]) -> list[HunkEdit]:
+    """Put the saved edits into their hunks. Return those whose hunks have changed or are gone."""
+    edits = {(edit.path, edit.hunk): edit for edit in saved}
     paths = {edit.path for edit in saved}
     for position in review.positions:
         path = review.changes[position.file].proposal.name
-        if path in paths and (text := texts.get((path, _digest_of(review, position)))) is not None:
-            review.choose(position, altered=text)
+        if path in paths and (edit := edits.pop((path, _digest_of(review, position)), None)):
+            review.choose(position, altered=edit.text)
+    return [edit for edit in edits.values() if edit.scope is review.scope]
+
+
+def comment_for_edit(comment_id: int, edit: HunkEdit) -> Comment:
+    text = f"I had rewritten a change here, before it changed again:\n{code_block(edit.text.rstrip())}"
+    return Comment(id=comment_id, path=edit.path, line=edit.line, last_line=edit.line, lines=(), text=text)

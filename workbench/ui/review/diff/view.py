@@ -74,6 +74,8 @@ class DiffView(QAbstractScrollArea):
         self._selected_rows = range(0)
         # After a double click, only this word of the one selected row is selected.
         self._selected_word: Word | None = None
+        # Whether the selection began in the left half of the side-by-side view.
+        self._is_old_side_selected = False
         # The row of code on which the latest click has changed a tick.
         self._toggled_row: int | None = None
         self._highlight_timer = QTimer(self, singleShot=True, interval=0)
@@ -194,7 +196,10 @@ class DiffView(QAbstractScrollArea):
             span = self._diff.rows.span_of(self._diff.review.current)
             rows = [self._diff.rows[index] for index in span[:_MAX_SELECTED_ROWS]]
         file = next((row for row in rows if row.diff_lines()), rows[0]).position.file
-        return file, [line for row in rows if row.position.file == file for line in row.diff_lines()]
+        lines = [line for row in rows if row.position.file == file for line in row.diff_lines()]
+        if self._selected_rows and self._is_old_side_selected:
+            return file, [line for line in lines if line.hunk is None] or lines
+        return file, lines
 
     def clear_selection(self) -> None:
         self._select(range(0))
@@ -207,6 +212,7 @@ class DiffView(QAbstractScrollArea):
     def _move_selection(self, step: int, *, extends: bool) -> None:
         """Select the next row above or below. Without a selection, that is the current hunk's first line."""
         assert self._diff
+        self._is_old_side_selected = False
         selected = self._selected_rows
         if not selected:
             row = self._diff.rows.span_of(self._diff.review.current).start + 1
@@ -411,6 +417,8 @@ class DiffView(QAbstractScrollArea):
         self._toggled_row = None
         if event.button() == Qt.MouseButton.LeftButton:
             self._pressed_row = self._row_index_at(event.position().toPoint())
+            is_in_left_half = event.position().x() < self.viewport().width() / 2
+            self._is_old_side_selected = self.side_by_side and is_in_left_half
             self._selected_rows = range(0)
             self._selected_word = None
             self.viewport().update()
