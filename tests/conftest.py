@@ -139,3 +139,26 @@ def pytest_pyfunc_call(pyfuncitem):
 def pytest_collection_finish():
     """The imported modules and the tests stay to the end, so no garbage collection need go through them."""
     gc.freeze()
+
+
+@pytest.fixture
+def keyring(monkeypatch):
+    """Gives the test a keyring of its own, and returns its passwords."""
+    from keyring import backend, core
+
+    passwords = {}
+
+    class KeyringInMemory(backend.KeyringBackend):
+        priority = 0
+
+        def get_password(self, service, username):
+            return passwords.get((service, username))
+
+        def set_password(self, service, username, password):
+            passwords[service, username] = password
+
+        def delete_password(self, service, username):
+            del passwords[service, username]
+
+    monkeypatch.setattr(core, "_keyring_backend", KeyringInMemory())
+    return passwords

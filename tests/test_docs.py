@@ -49,8 +49,9 @@ def play(server, folder):
 def test_no_example_is_left_out_below():
     found = sorted((page, kind) for page in PAGES for kind, _ in blocks(page) if kind not in ("sh", "text"))
     assert found == [
-        *(("extending.md", kind) for kind in ("json", "markdown", "markdown", "markdown", "python")),
+        *(("extending.md", kind) for kind in ("markdown", "markdown", "markdown", "python")),
         *(("hooks.md", kind) for kind in ("json", "json", "json", "python")),
+        ("mcp.md", "json"),
         ("permissions.md", "json"),
         ("settings.md", "json"),
     ]
@@ -129,7 +130,7 @@ def test_the_subagent(play, server, home):
 
 def test_the_mcp_servers(play, home, tmp_path, monkeypatch, closed_url):
     """With a `uvx` that starts the installed server, and the address on loopback."""
-    put(home.settings_file, example("extending.md", "json").replace("https://example.org", closed_url))
+    put(home.settings_file, example("mcp.md", "json").replace("https://example.org", closed_url))
     put(tmp_path / "bin/uvx", f'#!/bin/sh\nexec {Path(sys.executable).parent}/"$1"\n', 0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     monkeypatch.setenv("DOCS_TOKEN", "a token")

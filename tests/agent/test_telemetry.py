@@ -6,9 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.model_server import read
+from tests.support.model_server import bash, call, read
 from tests.support.runs import workbench
-from workbench.config.settings import save_settings
+from workbench.agent.telemetry import provider_name_of
+from workbench.config.settings import Settings, save_settings
 
 
 @pytest.fixture
@@ -77,3 +78,20 @@ def test_text_is_sent_only_when_asked_for_and_a_refusal_is_told(run, collector, 
     assert (done.returncode, "Traces were not sent" in done.err) == (0, True)
     (body,) = collector.bodies
     assert all(f"private-{each}".encode() in body for each in ("prompt", "name", "content", "answer"))
+
+
+def test_v16_a_denied_call_has_a_span_and_a_subagent_lies_under_its_task(server, folder, collector):
+    server.script(call("Task", description="Look", prompt="Look."), bash("touch a"), "Denied.")
+    flags = ["--base-url", server.url, "--model", "m"]
+    workbench("run", "Go", *flags, cwd=folder, env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url})
+    spans = ExportTraceServiceRequest.FromString(collector.bodies[0]).resource_spans[0].scope_spans[0].spans
+    by_id = {span.span_id: span for span in spans}
+    (denied,) = (span for span in spans if span.name == "execute_tool Bash")
+    attributes = {each.key: each.value.string_value for each in denied.attributes}
+    assert (attributes["error.type"], attributes["workbench.decided_by"]) == ("not_run", "mode:ask")
+    assert by_id[by_id[denied.parent_span_id].parent_span_id].name == "execute_tool Task"
+
+
+@pytest.mark.parametrize(("preset", "name"), [("mistral", "mistral_ai"), ("xai", "x_ai"), ("groq", "groq")])
+def test_v16_providers_have_the_names_of_the_conventions(preset, name):
+    assert provider_name_of(Settings().options_with({"provider": preset})) == name

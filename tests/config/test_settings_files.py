@@ -47,7 +47,7 @@ def test_any_encoding_and_line_end_with_comments_commas_and_copied_spaces(writte
         ('{"permissions": {"deny": ["Bash(rm *"]}}', "(did you mean Bash(rm *)?)"),
         ('{"permissions": {"deny": ["WebFetch(https://a.test/b)"]}}', "as in WebFetch(domain:a.test)"),
         ('{"hooks": {"Stop": [\n{"command": "x"}]}}', "line 2: hooks.Stop.hooks: it is missing"),
-        ('{"mcpServers": {"a": {"args": ["b",\nnull]}}}', "line 2: mcpServers.a.args: it must be text"),
+        ('{"env": {"a": "b",\n"c": null}}', "line 2: env.c: it must be text"),
         ('{"profiles": {"a": {\n"thinking": "hihg"}}}', "line 2: profiles.a.thinking: it must be 'off'"),
         ('{\n"theme": "drak"}', "line 2: theme: it must be 'system', 'light' or 'dark' (did you mean dark?)"),
         ('{\n"provider": "olama"}', "line 2: provider: There is no provider 'olama' (did you mean ollama?)"),

@@ -23,7 +23,7 @@ from workbench.policy.rule_matching import matchers_of
 from workbench.policy.shell.parser import parse_script
 from workbench.providers.sse import SseDecoder
 from workbench.store.store import Store
-from workbench.tools.definitions import parse_definition
+from workbench.tools.definitions.parser import parse_definition
 from workbench.util import jsonc, jsonc_edit
 from workbench.workspace.files import digest
 

@@ -42,7 +42,8 @@ async def test_each_event_gets_its_fields_on_standard_input_alone(runs, home, fo
     call = {"tool_name": "Write", "tool_input": {"file_path": path, "content": "1"}}
     call["tool_use_id"] = runs.of_type("tool.finished")[0].call_id
     assert seen[3].pop("tool_response").items() >= {"success": True, "filePath": path}.items()
-    own = [{"source": "startup"}, {"prompt": "Mind `touch y`"}, call, call, {"stop_hook_active": False}]
+    own = [{"source": "startup"}, {"prompt": "Mind `touch y`"}, call, call]
+    own.append({"stop_hook_active": False, "last_assistant_message": "All done."})
     assert seen == [common | each for each in [*own, {"reason": "other"}]]
     last = json.loads(transcript.read_text().splitlines()[-1])
     assert last == {

@@ -21,7 +21,33 @@ tools = {name: {"type": "object"} for name in ("echo", "media", "grow", "fail", 
 }
 
 
+UNTIDY_TOOLS = [
+    {"name": "no-schema", "description": 5, "annotations": "none", "outputSchema": {"type": "array"}},
+    {"description": "It has no name."},
+    {"name": "rows", "inputSchema": {"properties": {"any": True}, "required": [1]}},
+]
+ROWS = {
+    "content": [
+        {"type": "text", "text": "Found 2 rows.", "annotations": {"priority": 9}},
+        {"type": "hologram"},
+    ],
+    "structuredContent": [{"id": 1}, {"id": 2}],
+}
+
+
+def ask_client(method, **params):
+    print(json.dumps({"jsonrpc": "2.0", "id": "asked", "method": method, "params": params}), flush=True)
+    return next(message for message in map(json.loads, sys.stdin) if message.get("id") == "asked")["result"]
+
+
 def called(name, arguments):
+    if name == "rows":
+        return ROWS
+    if name == "where":
+        arguments = {"cwd": os.getcwd(), "args": sys.argv[2:], "debug": os.environ.get("DEBUG")}
+    if name == "confirm":
+        form = {"type": "object", "properties": {}}
+        arguments = [ask_client("elicitation/create", message="Delete?", requestedSchema=form) for _ in "12"]
     if name == "die":
         os._exit(7)
     if name == "grow":
@@ -61,6 +87,9 @@ def answer(message):
             ]
         },
     }
+    if "untidy" in sys.argv:
+        del results["prompts/list"]
+        results["tools/list"] = lambda: {"tools": UNTIDY_TOOLS}
     unknown = {"error": {"code": -32601, "message": "Method not found"}}
     return {"jsonrpc": "2.0", "id": message["id"]} | (
         {"result": results[method]()} if method in results else unknown
@@ -73,6 +102,11 @@ def settings(*arguments):
 
 if __name__ == "__main__":
     kind, *more = [*sys.argv[1:], ""]
+    if kind == "more":
+        tools |= {name: {"type": "object"} for name in ("where", "confirm")}
+    if kind == "many":
+        schema = {"type": "object", "properties": {"size": {"type": "integer"}, "label": {"type": "string"}}}
+        tools = {f"tool{number}": schema for number in range(int(more[0]))}
     if kind == "broken" and not Path(more[0]).exists():
         sys.exit("The token is missing.")
     if kind == "parent":

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from workbench.tools.definitions import parse_definition, read_definitions
-from workbench.workspace.instructions import instruction_problems, instructions_for
+from workbench.tools.definitions.loader import read_definitions
+from workbench.tools.definitions.parser import parse_definition
+from workbench.workspace.instructions import read_instructions
 from workbench.workspace.project_config import read_project_config
 
 SKILL = "---\nname: café\ndescription: Fixes #12.\nallowed-tools: Read, Bash(git tag *)\n---\nTag it.\n"
@@ -44,9 +45,10 @@ def test_markdown_in_a_legacy_encoding_is_loaded_and_the_first_damaged_line_is_n
     assert (read.body, read.tools) == ("Tag it.", ("Read", "Bash(git tag *)"))
     assert read.warnings == ("line 2: some characters are lost, since it is not saved as UTF-8",)
     put(folder / "AGENTS.md", "Use tabs.\nCafé rules.".encode("cp1252"))
-    assert "Use tabs." in instructions_for(folder, home.config, no_rule)
+    assert "Use tabs." in read_instructions(folder, home.config, no_rule).text
     assert (
-        "AGENTS.md, line 2: some characters are lost" in instruction_problems(folder, home.config, no_rule)[0]
+        "AGENTS.md, line 2: some characters are lost"
+        in read_instructions(folder, home.config, no_rule).problems[0]
     )
 
 
@@ -78,10 +80,7 @@ def test_a_misspelt_key_is_named_with_the_nearest():
     )
     assert entry(
         "---\ndescription: d\nallowed-tools: Read\ndisallowedTools: Bash\n---\n", "agents"
-    ).warnings == (
-        "line 3: allowed-tools is ignored (did you mean tools?)",
-        "line 4: disallowedTools is ignored; list what may be used under tools",
-    )
+    ).warnings == ("line 3: allowed-tools is ignored (did you mean tools?)",)
 
 
 def test_files_are_found_in_any_letter_case_and_one_too_big_is_no_prompt(home, folder):
@@ -99,8 +98,10 @@ def test_instructions_import_paths_with_spaces_and_say_what_is_left_out(home, fo
     put(folder / "mes règles.md", "Use tabs.")
     put(folder.parent / "outside", "Hidden.")
     put(folder / "logo", b"\0\0\1")
-    assert instructions_for(folder, home.config, no_rule).endswith("@logo\n\n## mes règles.md\nUse tabs.")
-    assert instruction_problems(folder, home.config, no_rule) == [
+    assert read_instructions(folder, home.config, no_rule).text.endswith(
+        "@logo\n\n## mes règles.md\nUse tabs."
+    )
+    assert read_instructions(folder, home.config, no_rule).problems == [
         f"The instructions in {folder}/../outside are left out: it leads outside {folder}.",
         f"The instructions in {folder}/logo are left out: it is not text.",
     ]

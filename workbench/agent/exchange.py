@@ -27,7 +27,6 @@ from workbench.core.messages import Message
 from workbench.core.proposals import ActionProposal
 from workbench.hooks import HookEvent
 from workbench.tools.builtin.skill import Skill
-from workbench.workspace.instructions import instruction_problems
 
 
 class Exchange:
@@ -107,6 +106,8 @@ class Exchange:
         except SettingsError as error:
             project.rules.report_project_problem(error)
         await apply_project_settings(project, self._journal, run.questions.attended, run.options_set_by_user)
+        await asyncio.to_thread(project.check_model, self._journal.summary.options.model)
+        run.shell.variables = await asyncio.to_thread(project.variables)
         return project
 
     async def _load_tools(self, project: Project) -> Toolset:
@@ -121,14 +122,8 @@ class Exchange:
 
         policy = await project.rules.policy(options)
 
-        def find_problems() -> list[str]:
-            home = run.services.home
-            return [
-                *lint_rules(project.rules, policy, toolset, options),
-                *instruction_problems(self._working_folder, home.config, policy.rule_against_reading),
-            ]
-
-        notices += await asyncio.to_thread(find_problems)
+        notices += await asyncio.to_thread(lint_rules, project.rules, policy, toolset, options)
+        notices += (await asyncio.to_thread(project.instructions, policy)).problems
         notices += toolset.server_problems(include_starting=is_headless)
         for notice in notices:
             self._journal.notify_once(self._redact(notice))
@@ -223,4 +218,4 @@ class Exchange:
         with suppress(TimeoutError):
             async with asyncio.timeout(time_limit):
                 await hooks.run_commands("SessionEnd", "other", reason="other")
-        await hooks.wait_for_observers()
+        await hooks.wait_for_observers(with_background_commands=True)

@@ -16,6 +16,7 @@ from workbench.config.settings import Traces, load_settings
 from workbench.core import events as ev
 from workbench.core.errors import WorkbenchError, cause_of
 from workbench.core.messages import Message, TextBlock, ToolCall
+from workbench.core.options import Options
 from workbench.core.run_summary import RunSummary
 from workbench.core.timeline import Timeline
 from workbench.util.text import well_formed
@@ -35,7 +36,15 @@ _PROVIDERS = {
     "vertex-claude": "gcp.vertex_ai",
     "vertex-gemini": "gcp.vertex_ai",
     "azure": "azure.ai.openai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
 }
+
+
+def provider_name_of(options: Options) -> str:
+    preset = preset_for(options)
+    provider = preset.name if preset else options.provider
+    return _PROVIDERS.get(provider, provider)
 
 
 def _collector_url(traces: Traces) -> str:
@@ -109,6 +118,23 @@ def _finish_reason(reply: ev.ReplyFinished) -> str:
     return "tool_call" if reply.message.calls else "stop"
 
 
+def _refused_calls_by_turn(events: Sequence[ev.Event]) -> dict[tuple[str | None, int], list[ev.ToolFinished]]:
+    """Returns the results of the calls that never started, by their agent and turn."""
+    refused: dict[tuple[str | None, int], list[ev.ToolFinished]] = {}
+    started = set()
+    turns: dict[str | None, int] = {}
+    for event in events:
+        if isinstance(event, ev.RequestStarted):
+            turns[event.agent] = event.turn or 0
+        elif isinstance(event, ev.ToolStarted):
+            started.add((event.agent, event.call_id))
+        elif isinstance(event, ev.ToolFinished):
+            if (event.agent, event.call_id) not in started:
+                refused.setdefault((event.agent, turns.get(event.agent, event.turn or 0)), []).append(event)
+            started.discard((event.agent, event.call_id))
+    return refused
+
+
 class _SpanBuilder:
     """Turns the events of an exchange into spans. If `redact` is None, they hold no text of the run."""
 
@@ -165,10 +191,8 @@ class _SpanBuilder:
         for event in events:
             timeline.fold(event)
         last = events[-1]
-        preset = preset_for(options)
-        provider = preset.name if preset else options.provider
         common = {
-            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.provider.name": provider_name_of(options),
             "gen_ai.conversation.id": self._summary.id,
         }
         fields = {
@@ -181,26 +205,43 @@ class _SpanBuilder:
             "error.type": last.error.kind if isinstance(last, ev.RunFinished) and last.error else None,
         }
         run = self._add_span("invoke_agent Workbench", None, (events[0].time, last.time), common | fields)
+        started_by = {event.child: event for event in events if isinstance(event, ev.AgentStarted)}
+        refused = _refused_calls_by_turn(events)
+        # By agent and call id, the latest span of a call. A subagent's turns come after that of its Task.
+        call_spans: dict[tuple[str | None, str], Span] = {}
         for turn in timeline.turns:
-            fields = {"workbench.agent": turn.agent}
-            parent = self._add_span(f"turn {turn.number}", run, (turn.start, turn.end), fields)
+            start = started_by.get(turn.agent or "")
+            task = call_spans.get((start.agent, start.call_id)) if start else None
+            refusals = refused.pop((turn.agent, turn.number), [])
+            times = (turn.start, max([turn.end, *(result.time for result in refusals)]))
+            parent = self._add_span(
+                f"turn {turn.number}", task or run, times, {"workbench.agent": turn.agent}
+            )
             for bar in turn.bars:
                 opening = self._events[bar.first]
                 ending = self._events.get(bar.last)
                 if isinstance(opening, ev.ToolStarted):
-                    name = f"execute_tool {opening.name}"
-                    fields = self._call_fields(opening, ending)
+                    fields = common | self._call_fields(opening, ending)
+                    span = self._add_span(
+                        f"execute_tool {opening.name}", parent, (bar.start, bar.end), fields
+                    )
+                    call_spans[turn.agent, opening.call_id] = span
                 elif isinstance(opening, ev.RequestStarted):
-                    name = f"chat {opening.model}"
-                    fields = self._request_fields(opening, ending)
-                else:
-                    continue
-                self._add_span(name, parent, (bar.start, bar.end), common | fields)
+                    fields = common | self._request_fields(opening, ending)
+                    self._add_span(f"chat {opening.model}", parent, (bar.start, bar.end), fields)
+            for result in refusals:
+                fields = (
+                    common | self._call_fields(result, result) | {"workbench.decided_by": result.decided_by}
+                )
+                if result.is_error:
+                    fields["error.type"] = "not_run"
+                self._add_span(f"execute_tool {result.name}", parent, (result.time, result.time), fields)
         return self._exporter.get_finished_spans()
 
-    def _call_fields(self, call: ev.ToolStarted, ending: ev.Event | None) -> dict[str, Any]:
+    def _call_fields(self, call: ev.ToolStarted | ev.ToolFinished, ending: ev.Event | None) -> dict[str, Any]:
         result = ending if isinstance(ending, ev.ToolFinished) else None
-        arguments = call.replaced_args or self._arguments.get(call.call_id)
+        replaced_args = call.replaced_args if isinstance(call, ev.ToolStarted) else None
+        arguments = replaced_args or self._arguments.get(call.call_id)
         return {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": call.name,

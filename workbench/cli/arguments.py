@@ -9,7 +9,7 @@ from workbench import __version__
 _OTHER_COMMANDS = """other commands:
   workbench run PROMPT     work on a folder without a window
   workbench runs list      list, search, commit, merge, rewind, bisect and export stored runs
-  workbench doctor         check Qt, the settings, the store, the keyring and the provider"""
+  workbench doctor         check Qt, the settings, the store, the keyring, the provider and the project"""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -28,6 +28,9 @@ def given_options(arguments: argparse.Namespace) -> dict[str, object]:
 
 def _doctor_parser() -> argparse.ArgumentParser:
     parser = _new_parser("workbench doctor", "Checks what Workbench needs. The model is asked nothing.")
+    parser.add_argument(
+        "--folder", metavar="DIR", default=".", help="the project to report on (default: here)"
+    )
     _add_options(parser)
     return parser
 

@@ -8,11 +8,14 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import NamedTuple
 
+from workbench.agent.project.project import load_project
+from workbench.agent.project.report import report_on
 from workbench.cli.arguments import given_options
 from workbench.cli.output import print_out
 from workbench.config.app_dirs import AppDirs
 from workbench.config.settings import load_settings
 from workbench.core.errors import ProviderError, WorkbenchError
+from workbench.core.options import Options
 from workbench.providers.api_keys import has_keyring, key_file
 from workbench.providers.http import Http
 from workbench.providers.registry import check_options, create_http_provider
@@ -21,6 +24,8 @@ from workbench.store.disk_space import space_used
 from workbench.store.store import Store
 from workbench.system.self_exec import has_display, program_command
 from workbench.util.text import format_size, one_line, pluralize
+from workbench.workspace.paths import existing_folder
+from workbench.workspace.project_config import read_project_config
 from workbench.workspace.sandbox.bubblewrap import can_guard_new_paths, find_bubblewrap, probe_sandbox
 
 
@@ -51,7 +56,21 @@ def doctor(arguments: argparse.Namespace) -> int:
             _print_line("FAIL", name, str(error))
         else:
             _print_line("ok" if finding.is_ok else "note", name, finding.text)
+    try:
+        _report_on_project(home, arguments)
+    except WorkbenchError as error:
+        has_failed = True
+        _print_line("FAIL", "Project", str(error))
     return 1 if has_failed else 0
+
+
+def _report_on_project(home: AppDirs, arguments: argparse.Namespace) -> None:
+    folder = existing_folder(arguments.folder)
+    options = Options()
+    if arguments.trust:
+        options = options.changed(trusted=read_project_config(folder, home.config).digest)
+    for line in report_on(load_project(home, folder, options), options):
+        _print_line("ok" if line.is_in_force else "note", "Project", line.text)
 
 
 def _print_line(verdict: str, name: str, text: str) -> None:

@@ -13,6 +13,12 @@ from workbench.core.options import Permissions
 from workbench.core.rules import VERDICTS
 from workbench.util.atomic_files import read_small, write_private
 
+# The lists of models are not copied, since they name only Claude's.
+_COPIED_KEYS = (
+    "env sandbox disableAutoMode disableAllHooks disabledMcpjsonServers allowedMcpServers deniedMcpServers"
+    " skillOverrides claudeMdExcludes"
+).split()
+
 
 def can_import_claude_settings(settings: Settings) -> bool:
     """Says whether there is something to import, and the user has not answered the offer yet."""
@@ -22,17 +28,22 @@ def can_import_claude_settings(settings: Settings) -> bool:
 
 
 def import_claude_settings(home: AppDirs) -> Settings:
-    """Adds Claude Code's rules, hooks and instructions to the user's own.
+    """Adds Claude Code's rules, restrictions, hooks and instructions to the user's own.
 
     The default mode is not imported, since it may be one that never asks.
     """
     file = JsonFile.read(_claude_folder() / "settings.json")
     current = load_settings(home)
-    imported = file.validated(Settings, {key: file.content.get(key, {}) for key in ("permissions", "hooks")})
+    content = {
+        key: file.content[key] for key in ("permissions", "hooks", *_COPIED_KEYS) if key in file.content
+    }
+    imported = file.validated(Settings, content)
+    own_keys = JsonFile.read(home.settings_file).content
+    copied = {key: content[key] for key in _COPIED_KEYS if key in content and key not in own_keys}
     permissions = _merge_permissions(current.permissions, imported.permissions)
     _copy_instructions(home)
     hooks = with_hooks(home, imported.hooks)
-    return save_settings(home, permissions=permissions, hooks=hooks, takeover_offered=True)
+    return save_settings(home, permissions=permissions, hooks=hooks, takeover_offered=True, **copied)
 
 
 def _claude_folder() -> Path:
@@ -40,7 +51,9 @@ def _claude_folder() -> Path:
 
 
 def _merge_permissions(current: Permissions, imported: Permissions) -> dict[str, Any]:
-    merged = current.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    known = set(Permissions.model_fields) - {"default_mode"}
+    merged = imported.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=known)
+    merged |= current.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     for verdict in VERDICTS:
         rules = [*getattr(current, verdict), *map(_anchor_rule, getattr(imported, verdict))]
         merged[verdict] = list(dict.fromkeys(rules))

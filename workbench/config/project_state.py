@@ -13,6 +13,7 @@ from workbench.config.settings_file import JsonFile
 from workbench.config.settings_writer import save_values
 from workbench.core.base_model import FrozenModel
 from workbench.core.options import Permissions
+from workbench.core.rules import Restriction
 
 # The limit is high because the file lists every configuration file of every trusted project.
 _MAX_BYTES = 20_000_000
@@ -26,6 +27,7 @@ class ProjectState(FrozenModel):
     trusted_files: dict[str, str] = Field(default_factory=dict)
     # The trusted configuration's deny and ask rules. They still apply while a changed one is not trusted.
     restrictions: Permissions = Permissions()
+    restricting_settings: tuple[Restriction, ...] = ()
     # The rules that the user has saved for this project.
     permissions: Permissions = Permissions()
     # The check's settings that the user has changed in the window. They replace those of the files.

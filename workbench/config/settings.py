@@ -11,16 +11,16 @@ from pydantic.alias_generators import to_camel
 
 from workbench.config.app_dirs import AppDirs, Appearance
 from workbench.config.check_settings import CheckSettings
+from workbench.config.claude_settings import ClaudeSettings
 from workbench.config.cloud_urls import default_base_url
 from workbench.config.hook_settings import HookSettings
-from workbench.config.mcp_settings import ServerSettings
 from workbench.config.presets import PROTOCOLS, Preset, preset_for, presets, server_of
 from workbench.config.settings_file import JsonFile
 from workbench.config.settings_warnings import describe_warnings
 from workbench.config.settings_writer import save_values
 from workbench.core.base_model import FrozenModel
 from workbench.core.errors import SettingsError
-from workbench.core.options import MODE_NAMES, BaseUrl, ModelOptions, Options, Permissions, RunLimits
+from workbench.core.options import MODE_NAMES, BaseUrl, ModelOptions, Options, RunLimits
 from workbench.util.atomic_files import read_small, set_aside
 from workbench.util.text import did_you_mean
 
@@ -94,7 +94,7 @@ class Traces(FrozenModel):
     include_text: bool = False
 
 
-class Settings(CheckSettings):
+class Settings(CheckSettings, ClaudeSettings):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
     # These three mean the same as the command-line flags of the same names.
@@ -106,9 +106,6 @@ class Settings(CheckSettings):
     editor: str = ""
     terminal: str = ""
     notifications: bool = True
-    permissions: Permissions = Permissions()
-    hooks: HookSettings = Field(default_factory=dict)
-    mcp_servers: dict[str, ServerSettings] = Field(default_factory=dict)
     disabled_hooks: tuple[str, ...] = ()
     # A shell command to run in each new worktree.
     worktree_setup: str = ""

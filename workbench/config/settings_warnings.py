@@ -6,13 +6,15 @@ from itertools import islice
 from pydantic import BaseModel
 
 from workbench.config.hook_settings import COMMAND_EVENTS, event_name_hint
+from workbench.config.mcp_settings import ServerSettings
 from workbench.config.settings_file import MAX_REPORTED, JsonFile, KeyPath, format_key_path
 from workbench.config.unknown_keys import find_unknown_keys, unknown_key_hint
+from workbench.core.errors import SettingsError
 from workbench.core.options import MODE_NAMES
 from workbench.util.text import did_you_mean, one_line
 
-# These keys only annotate, so they get no warning. A hook marked `async` is waited for like any other.
-_ANNOTATION_KEYS = ("$schema", "$comment", "_comment", "//", "description", "statusMessage", "async")
+# These keys only annotate, so they get no warning.
+_ANNOTATION_KEYS = ("$schema", "$comment", "_comment", "//", "description", "statusMessage")
 
 
 def describe_warnings(file: JsonFile, model: type[BaseModel], skipped_keys: Collection[str] = ()) -> str:
@@ -28,6 +30,11 @@ def describe_warnings(file: JsonFile, model: type[BaseModel], skipped_keys: Coll
         warnings.append(f"Workbench does not know these settings of {file.path} and ignores them: {unknown}.")
     if duplicates := _list_keys(file, file.duplicate_keys, skipped_keys):
         warnings.append(f"These settings of {file.path} override an earlier one of that name: {duplicates}.")
+    for name, entry in islice(file.content.get("mcpServers", {}).items(), MAX_REPORTED):
+        try:
+            file.validated(ServerSettings, entry, within=("mcpServers", name))
+        except SettingsError as error:
+            warnings.append(f"{error} Until then, that server is not started.")
     mode = file.content.get("permissions", {}).get("defaultMode")
     if mode and mode not in MODE_NAMES:
         line = file.line_of(("permissions", "defaultMode"))
@@ -36,6 +43,12 @@ def describe_warnings(file: JsonFile, model: type[BaseModel], skipped_keys: Coll
             f"{file.path}, line {line}: there is no mode {one_line(mode)}{hint}, so it is ignored."
         )
     return " ".join(warnings)
+
+
+def ignored_keys(file: JsonFile, model: type[BaseModel]) -> list[str]:
+    """Returns every key that has no effect. The warnings name only the first few."""
+    paths = [path for path in find_unknown_keys(model, file.content) if path[-1] not in _ANNOTATION_KEYS]
+    return list(dict.fromkeys(map(format_key_path, paths)))
 
 
 def _unknown_keys_and_events(file: JsonFile, model: type[BaseModel]) -> Iterator[KeyPath]:

@@ -1,7 +1,7 @@
 """Finds the keys of a settings file that its pydantic model does not know, and guesses what was meant."""
 
 from collections.abc import Iterator
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -15,6 +15,8 @@ def find_unknown_keys(annotation: Any, value: object, key_path: KeyPath = ()) ->
     """Yields the path of each unknown key in a value that has passed validation as `annotation`."""
     if annotation is None or not isinstance(value, dict | list):
         return
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
     known_keys = set(_field_types(annotation))
     if known_keys and annotation.model_config.get("validate_by_name"):
         known_keys.update(annotation.model_fields)
@@ -41,6 +43,8 @@ def unknown_key_hint(model: type[BaseModel], key_path: KeyPath) -> str:
 
 def _field_types(annotation: Any) -> dict[str, Any]:
     """Returns the types of a model's fields by their JSON keys. Other types have no fields."""
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
     is_class = get_origin(annotation) is None and isinstance(annotation, type)
     if not is_class or not issubclass(annotation, BaseModel):
         return {}

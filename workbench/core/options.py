@@ -21,6 +21,8 @@ Mode = Literal["ask", "edits", "plan", "auto", "bypass"]
 # The mode for each accepted value of the `defaultMode` setting, including Claude Code's values.
 MODE_NAMES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)} | {
     "default": "ask",
+    "manual": "ask",
+    "dontAsk": "ask",
     "acceptEdits": "edits",
     "bypassPermissions": "bypass",
 }
@@ -39,11 +41,18 @@ RuleText = Annotated[str, AfterValidator(_checked_rule)]
 class Permissions(FrozenModel):
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="allow")
 
-    allow: tuple[RuleText, ...] = ()
+    # Claude Code saves scraps of commands here. A bad allow rule allows nothing, so it is only reported.
+    allow: tuple[Annotated[str, AfterValidator(str.strip)], ...] = ()
     ask: tuple[RuleText, ...] = ()
     deny: tuple[RuleText, ...] = ()
     additional_directories: tuple[str, ...] = ()
     default_mode: str = ""
+    # Claude Code's value for these two is "disable".
+    disable_bypass_permissions_mode: str | bool = ""
+    disable_auto_mode: str | bool = ""
+    block_reads_outside_working_directories: bool = False
+    block_writes_outside_working_directories: bool = False
+    deny_instead_of_prompting: bool = False
 
 
 def rules_of(permissions: Permissions, source: str, base: object) -> list[Rule]:

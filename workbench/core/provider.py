@@ -75,6 +75,11 @@ class Provider(Protocol):
         """Says whether the model accepts an attachment. If not, it gets a line of text in its place."""
         return False
 
+    @property
+    def max_tools(self) -> int | None:
+        """How many tools a request may have, if the server has a limit."""
+        return None
+
     def select_tools(self, tools: Sequence[ToolDefinition]) -> ToolSelection:
         """Returns the tools that the server accepts."""
         return ToolSelection(list(tools), [])

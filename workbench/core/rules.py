@@ -46,6 +46,23 @@ ACCESS_BY_RULE_NAME: dict[str, Access] = {
     "WebFetch": Access.FETCH,
 }
 
+# What Claude Code calls tools and subagents that have other names here.
+TOOL_ALIASES = {"Agent": "Task", "AskUserQuestion": "AskUser", "KillBash": "KillShell"}
+SUBAGENT_ALIASES = {"general-purpose": "general", "Explore": "explorer", "explore": "explorer"}
+
+
+class Restriction(StrEnum):
+    """A limit that a settings file puts on every mode, and that no rule can express."""
+
+    NO_BYPASS_MODE = "no bypass mode"
+    NO_AUTO_MODE = "no auto mode"
+    NO_READS_OUTSIDE = "no reads outside the folders"
+    NO_WRITES_OUTSIDE = "no writes outside the folders"
+    DENY_INSTEAD_OF_ASKING = "deny instead of asking"
+    ASK_OUTSIDE_SANDBOX = "ask outside the sandbox"
+    DENY_OUTSIDE_SANDBOX = "deny outside the sandbox"
+
+
 _RULE = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
 _MAX_QUOTED = 200
 
@@ -81,7 +98,7 @@ def split_rule(text: str) -> tuple[str, str | None]:
         hint = _bracket_hint(text.strip())
         raise ValueError(f"{quoted} is not a rule like Bash(make test), Read(.env) or WebFetch{hint}")
 
-    tool = match[1]
+    tool = TOOL_ALIASES.get(match[1], match[1])
     specifier = (match[2] or "").strip()
     if specifier in ("", "*"):
         return tool, None

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVa
 from pydantic import BaseModel, ConfigDict
 
 from workbench.core.base_model import FrozenModel
-from workbench.core.events import Event
+from workbench.core.events import CallLimits, Event
 from workbench.core.messages import FinalAnswer, MediaBlock
 from workbench.core.proposals import ActionProposal, Answer
 from workbench.core.rules import Access
@@ -120,6 +120,10 @@ class SubagentSpec(NamedTuple):
     model: str
     # Whether its definition comes from the project, and not from the user or from Workbench.
     is_from_project: bool
+    limits: CallLimits | None = None
+    max_turns: int | None = None
+    # Whether it gets the project's instructions.
+    has_instructions: bool = True
 
 
 class WebResponse(NamedTuple):
@@ -164,6 +168,14 @@ class ToolContext(Protocol):
     @property
     def context_window(self) -> int | None:
         """How many tokens the calling model can hold, if that is known."""
+
+    @property
+    def run_id(self) -> str:
+        """The id of the run that makes the call."""
+
+    @property
+    def deferred_tools(self) -> Sequence[ToolDefinition]:
+        """The tools of which the model has been told only the names."""
 
     def show(self, text: str) -> None:
         """Show output while the call is still running."""

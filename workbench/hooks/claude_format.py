@@ -36,7 +36,35 @@ def result_fields(call: ToolCall, output: ToolOutput, folder: Path) -> dict[str,
         response |= {"stdout": output.text, "stderr": "", "interrupted": False}
     if path := fields["tool_input"].get("file_path"):
         response["filePath"] = path
+        if output.is_paged:
+            response["file"] = {"filePath": path, "content": output.text}
     return fields | {"tool_response": response}
+
+
+def with_text(response: dict[str, Any], text: str) -> dict[str, Any]:
+    """Returns a `tool_response` with another text, so that the next hook sees what an earlier one left."""
+    changed = response | {key: text for key in ("content", "stdout") if key in response}
+    if "file" in response:
+        changed["file"] = response["file"] | {"content": text}
+    return changed
+
+
+def text_of_response(response: object, original: str) -> str:
+    """Returns the text of a result that a hook has rewritten.
+
+    A `tool_response` has the text under several keys, and a hook changes only the one that it knows.
+    """
+    if isinstance(response, str):
+        return response
+    if isinstance(response, list):
+        return "\n".join(text_of_response(block, original) for block in response)
+    if isinstance(response, dict):
+        keys = [key for key in ("stdout", "content", "text", "file") if key in response]
+        texts = [text_of_response(response[key], original) for key in keys]
+        if texts:
+            changed = next((text for text in texts if text != original), original)
+            return f"{changed}{response.get('stderr') or ''}"
+    return json.dumps(response, ensure_ascii=False)
 
 
 def _convert_block(block: Block) -> dict[str, Any] | None:

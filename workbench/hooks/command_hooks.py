@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from workbench.config.hook_settings import CommandHook
@@ -26,9 +26,19 @@ _MAX_LOGGED = 4000
 _MAX_FOR_MODEL = 10_000
 _BLOCKING_EXIT_CODE = 2
 _NO_REASON = "It gave no reason."
-_TAKES_PLAIN_TEXT = ("UserPromptSubmit", "SessionStart")
-_CAN_BLOCK = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop", "PreCompact")
-_GUARDED = ("PreToolUse", "UserPromptSubmit")
+_TAKES_PLAIN_TEXT = ("UserPromptSubmit", "UserPromptExpansion", "SessionStart")
+# These hooks can keep something from happening.
+_GUARDED = ("PreToolUse", "PermissionRequest", "UserPromptSubmit", "UserPromptExpansion")
+_CAN_BLOCK = (*_GUARDED, "PostToolUse", "PostToolUseFailure", "Stop", "SubagentStop", "PreCompact")
+
+
+class _PermissionDecision(FrozenModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    behavior: Literal["allow", "deny"]
+    message: str | None = None
+    interrupt: bool | None = None
+    updated_input: dict[str, Any] | None = None
 
 
 class _HookSpecificOutput(FrozenModel):
@@ -38,6 +48,9 @@ class _HookSpecificOutput(FrozenModel):
     permission_decision_reason: str | None = None
     updated_input: dict[str, Any] | None = None
     additional_context: str | None = None
+    decision: _PermissionDecision | None = None
+    updated_tool_output: Any = None
+    updated_mcp_tool_output: Any = Field(default=None, alias="updatedMCPToolOutput")
 
 
 class _JsonOutput(FrozenModel):
@@ -60,6 +73,8 @@ class HookEffect:
     allow: str | None = None
     halt: str | None = None
     arguments: dict[str, Any] | None = None
+    # What the model gets in place of a call's result, in any of the shapes of a `tool_response`.
+    output: object = None
     # A text for the model, and one for the user.
     context: str | None = None
     message: str | None = None
@@ -71,6 +86,7 @@ class HookEffect:
             "allows": self.allow,
             "stops the run": self.halt,
             "replaces the arguments": self.arguments,
+            "replaces the result": self.output,
             "tells the model": self.context,
             "tells you": self.message,
         }
@@ -85,7 +101,27 @@ def effect_of_failure(hook: CommandHook, why: str) -> HookEffect:
     """Returns the effect of a hook that broke. A guard blocks, and any other hook has no effect."""
     if hook.guard and hook.event in _GUARDED:
         return HookEffect(block=f"The guard {one_line(hook.command)} broke: {why}")
+    if hook.guard and hook.event == "PostToolUse":  # It may have been meant to redact the result.
+        return HookEffect(
+            output=f"The call ran, but its result is withheld. A hook that checks it broke: {why}"
+        )
     return HookEffect()
+
+
+def effect_of_unsupported(hook: CommandHook) -> HookEffect:
+    """Returns what stands in for a hook that Workbench cannot run, and that might have blocked."""
+    reason = f"A {hook.event} hook cannot be run, since {hook.problem}."
+    if hook.event in ("PreToolUse", "PermissionRequest"):
+        return HookEffect(ask=reason)
+    if hook.event in _GUARDED:
+        return HookEffect(block=f"{reason} To go on without it, switch it off under File → Hooks.")
+    return HookEffect()
+
+
+def _command_line(hook: CommandHook, variables: Mapping[str, str]) -> list[str]:
+    if hook.argv is None:
+        return shell_command(hook.command, variables["PATH"])
+    return [word.replace("${CLAUDE_PROJECT_DIR}", variables["CLAUDE_PROJECT_DIR"]) for word in hook.argv]
 
 
 async def run_command_hook(
@@ -113,7 +149,7 @@ async def run_command_hook(
     try:
         async with asyncio.timeout(hook.timeout):
             exit_code = await run_process(
-                shell_command(hook.command, variables["PATH"]),
+                _command_line(hook, variables),
                 lambda data: stdout.extend(data[: _MAX_BYTES - len(stdout)]),
                 on_error=lambda data: stderr.extend(data[: _MAX_BYTES - len(stderr)]),
                 folder=folder,
@@ -128,7 +164,7 @@ async def run_command_hook(
         outcome = "timeout" if isinstance(error, TimeoutError) else "error"
         detail = _describe_failure(hook, error)
         effect = effect_of_failure(hook, detail)
-        detail += "; as a guard, it blocks" if effect.block else "; it has no effect"
+        detail += "; as a guard, it blocks" if effect != HookEffect() else "; it has no effect"
     return effect, HookFinished(
         event=hook.event,
         name=hook.command,
@@ -182,6 +218,13 @@ def _effect_of_json(event: str, output: _JsonOutput) -> HookEffect:
     if specific.additional_context:
         effect.context = specific.additional_context[:_MAX_FOR_MODEL]
 
+    if event == "PostToolUse":
+        effect.output = specific.updated_tool_output
+        if effect.output is None:
+            effect.output = specific.updated_mcp_tool_output
+    if event == "PermissionRequest" and specific.decision:
+        _add_permission_decision(effect, specific.decision)
+
     decision = None
     if event == "PreToolUse":
         decision = specific.permission_decision
@@ -194,3 +237,11 @@ def _effect_of_json(event: str, output: _JsonOutput) -> HookEffect:
     elif event == "PreToolUse" and (decision == "allow" or output.decision == "approve"):
         effect.allow = reason
     return effect
+
+
+def _add_permission_decision(effect: HookEffect, decision: _PermissionDecision) -> None:
+    if decision.behavior == "deny":
+        effect.block = (decision.message or _NO_REASON)[:_MAX_FOR_MODEL]
+        effect.halt = effect.block if decision.interrupt else effect.halt
+    elif decision.updated_input is None:  # Otherwise it allows another call than this, so the user is asked.
+        effect.allow = ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.core.decided_by import DecidedBy, Decider
-from workbench.core.rules import LIST_RULE, SEARCH_RULE, Access, Verdict
+from workbench.core.rules import LIST_RULE, SEARCH_RULE, Access, Restriction, Verdict
 from workbench.policy.decision import Decision
 from workbench.policy.restrictions import PathRules
 from workbench.policy.rule_matching import RuleMatcher, escape_glob
@@ -35,6 +35,9 @@ class PathPolicy:
     own_folders: Sequence[Path]
     # The folders and files in the user's home that hold secrets.
     secrets: Sequence[Path]
+    restrictions: frozenset[Restriction] = frozenset()
+    # The patterns of instruction files, such as CLAUDE.md, that are not to be loaded.
+    excluded_instructions: Sequence[str] = ()
 
     @property
     def by_mode(self) -> DecidedBy:
@@ -80,6 +83,8 @@ class PathPolicy:
         paths = [path, *named, *_hard_link_names(path, [restricted])]
         if rule := _first_covering(self.rules("deny", tool, Access.READ), paths):
             return rule.decision
+        if Restriction.NO_READS_OUTSIDE in self.restrictions and not self.folder_of(path):
+            return Decision("deny", self.by_mode, "The settings forbid reading outside the run's folders.")
         if self.mode == "bypass":
             return None
         if rule := _first_covering(self.rules("ask", tool, Access.READ), paths):
@@ -152,6 +157,8 @@ class PathPolicy:
         deny_rules = [*self.rules("deny", tool, Access.WRITE), *self.rules("deny", Access.READ)]
         if rule := _first_covering(deny_rules, paths):
             return rule.decision
+        if Restriction.NO_WRITES_OUTSIDE in self.restrictions and not self.folder_of(path):
+            return Decision("deny", self.by_mode, "The settings forbid writing outside the run's folders.")
         if self.mode == "bypass":
             return None
         if rule := _first_covering(self.rules("ask", tool, Access.WRITE), paths):

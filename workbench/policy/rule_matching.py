@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workbench.core.decided_by import DecidedBy, Decider
 from workbench.core.errors import SettingsError
-from workbench.core.rules import ACCESS_BY_RULE_NAME, Access, Rule, split_rule
+from workbench.core.rules import ACCESS_BY_RULE_NAME, SUBAGENT_ALIASES, TOOL_ALIASES, Access, Rule, split_rule
 from workbench.core.tool_names import MCP_PREFIX, mcp_patterns
 from workbench.policy.decision import Decision
 from workbench.util.lookalikes import plain_spelling
@@ -94,7 +94,7 @@ def matchers_of(rule: Rule, folders: Sequence[Path]) -> list[RuleMatcher]:
     """Compile a rule, or raise BadRuleError. `folders` are the working folder and those added to it."""
     try:
         tool, specifier = split_rule(rule.text)
-    except ValueError:  # Only a rule that another release stored with a run gets this far.
+    except ValueError:  # This is an allow rule of a settings file, or one that another release stored.
         if rule.verdict == "allow":
             return []
         raise BadRuleError(rule, "cannot be understood") from None
@@ -106,7 +106,10 @@ def matchers_of(rule: Rule, folders: Sequence[Path]) -> list[RuleMatcher]:
         tool = Access.WRITE.value  # Otherwise another tool could do what `Write(x)` is meant to prevent.
     matchers: list[RuleMatcher] = []
     try:
-        for spelling in _spellings(rule, specifier):
+        spellings = _spellings(rule, specifier)
+        if tool == TOOL_ALIASES["Agent"] and specifier in SUBAGENT_ALIASES:
+            spellings.append(SUBAGENT_ALIASES[specifier])
+        for spelling in spellings:
             matchers += _specifier_matchers(rule, tool, access, spelling, folders)
     except (ValueError, re.error):
         expected = "domain" if access is Access.FETCH else "path pattern"

@@ -93,6 +93,10 @@ class HttpProvider(Provider):
         with self._reporting_errors("sign-in"):
             await self._http.sign_in(self.url)
 
+    @property
+    def max_tools(self) -> int | None:
+        return self._encoder.capabilities.max_tools
+
     def select_tools(self, tools: Sequence[ToolDefinition]) -> ToolSelection:
         return select_tools(tools, self._encoder.capabilities)
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import webbrowser
 from pathlib import Path
 
 from workbench.core.errors import InvalidOperationError, SettingsError, cause_of
@@ -44,6 +45,11 @@ def open_in_editor(path: Path, line: int, configured: str) -> None:
     template = _editor_command(configured)
     argv = [word.replace("{line}", str(line)).replace("{file}", str(path)) for word in template]
     _start(argv, None, "editor")
+
+
+def open_in_browser(url: str) -> None:
+    # Some browsers do not return until they are closed.
+    threading.Thread(target=webbrowser.open, args=(url,), name="browser", daemon=True).start()
 
 
 def open_terminal(folder: Path, configured: str) -> None:

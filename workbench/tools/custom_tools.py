@@ -1,9 +1,10 @@
 """Loads and runs the tools that users write themselves, in `tools/*.py`."""
 
+import asyncio
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,12 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from workbench.core.errors import SettingsError, ToolError
+from workbench.core.messages import MediaBlock
 from workbench.core.tool import ActionTool, CallTargets, Params, ToolContext, ToolOutput
 from workbench.system.user_code import UserCodeError, load_file, run_in_daemon_thread
+from workbench.workspace.attachments import attachment_of
+from workbench.workspace.files import read_file
+from workbench.workspace.media_types import media_type_of
 
 
 @dataclass
@@ -23,9 +28,24 @@ class ToolResult:
     success: bool = True
     # This is stored with the result. The model does not get it.
     metadata: dict[str, Any] = field(default_factory=dict)
+    # Each is an image file's bytes, or its path.
+    images: Sequence[bytes | Path | str] = ()
+
+
+def _as_media(images: Sequence[bytes | Path | str], context: ToolContext) -> tuple[MediaBlock, ...]:
+    media = []
+    for number, image in enumerate(images, 1):
+        data = image if isinstance(image, bytes) else read_file(context.folder / image)
+        if data is None or not media_type_of(data).startswith("image/"):
+            raise ToolError(f"Image {number} of the tool's result is missing, or is no image.")
+        name, kind, content = attachment_of(f"image-{number}", data)
+        media.append(MediaBlock(media_type=kind, name=name, blob=context.keep(content)))
+    return tuple(media)
 
 
 class CustomTool(ActionTool[Any]):
+    takes_values = None
+
     def __init__(
         self,
         function: Callable[..., object],
@@ -63,7 +83,9 @@ class CustomTool(ActionTool[Any]):
         metadata = to_jsonable_python(dict(result.metadata), fallback=str)
         text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False, indent=1)
         summary = "done" if result.success else "failed"
-        return ToolOutput(text or "[No output.]", summary, not result.success, metadata, content=content)
+        media = await asyncio.to_thread(_as_media, result.images, context) if result.images else ()
+        text = text or ("[See the images.]" if media else "[No output.]")
+        return ToolOutput(text, summary, not result.success, metadata, media=media, content=content)
 
 
 class ToolRegistry:

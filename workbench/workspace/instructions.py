@@ -1,11 +1,16 @@
-"""Reads project instructions from `AGENTS.md`, `CLAUDE.md` and the files that they import."""
+"""Reads project instructions from `AGENTS.md`, `CLAUDE.md`, `.claude/rules` and what they import."""
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from workbench.core.errors import ToolError, cause_of
+from workbench.util.front_matter import FrontMatterField, parse_front_matter
 from workbench.util.text import decode_text, undecodable_line
 from workbench.workspace.files import start_of
 from workbench.workspace.sensitive_paths import is_secret_file, secrets_at_home
@@ -18,6 +23,9 @@ _MAX_BYTES = 8 * _MAX_CHARACTERS
 _MAX_DEPTH = 5
 _MAX_IMPORTS = 200
 _MAX_PROBLEMS = 8
+_MAX_RULE_FILES = 500
+_MAX_PATTERNS = 1000
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@((?:\\ |\S)*[^\s.,;:)])", re.DOTALL)
 
 
@@ -40,21 +48,94 @@ def _read(path: Path, within: Path, rule_against: ReadingRule) -> str:
     return text.strip()[: _MAX_CHARACTERS + 1]
 
 
+class PathInstructions(NamedTuple):
+    """A file in `.claude/rules` that holds only for the files which its `paths` match."""
+
+    path: Path
+    # The folder that the patterns are relative to.
+    directory: Path
+    patterns: tuple[str, ...]
+    text: str
+
+    def holds_for(self, file: Path) -> bool:
+        return file.is_relative_to(self.directory) and _matches(
+            self.patterns, file.relative_to(self.directory)
+        )
+
+
+@dataclass
+class Instructions:
+    text: str = ""
+    # The files that the text comes from.
+    files: list[Path] = field(default_factory=list)
+    for_paths: list[PathInstructions] = field(default_factory=list)
+    # What is left out, and why.
+    problems: list[str] = field(default_factory=list)
+
+
 class _InstructionReader:
-    def __init__(self, rule_against: ReadingRule) -> None:
+    def __init__(self, rule_against: ReadingRule, excluded: Sequence[str]) -> None:
         self._rule_against = rule_against
-        # What is left out, and why.
-        self.problems: list[str] = []
+        self._excluded = excluded
+        self.found = Instructions()
+        self.problems = self.found.problems
+        self._real_paths: set[str] = set()
         self._imports_left = _MAX_IMPORTS
 
     def read_directory(self, directory: Path, root: Path) -> str:
-        """Reads the first instructions file in a directory. It may import files under `root`."""
-        for name in NAMES:
-            path = directory / name
-            if os.path.isfile(path):
-                text = self._read_with_imports(path, root, ())
-                return f"## {path}\n{text}" if text else ""
-        return ""
+        """Reads the instructions of a directory. They may import files under `root`."""
+        candidates = [directory / name for name in NAMES if os.path.isfile(directory / name)]
+        sections = []
+        for index, path in enumerate(candidates):
+            if section := self._read_section(path, root):
+                sections.append(section)
+                self._report_hidden(path, candidates[index + 1 :], root)
+                break
+        sections.append(self._read_section(directory / ".claude" / "CLAUDE.md", root))
+        for path in _rule_files_in(directory):
+            sections.append(self._read_rule(path, directory, root))
+        sections.append(self._read_section(directory / "CLAUDE.local.md", root))
+        return "\n\n".join(section for section in sections if section)
+
+    def _is_wanted(self, path: Path) -> bool:
+        return os.path.isfile(path) and not _matches(self._excluded, path)
+
+    def _read_section(self, path: Path, root: Path) -> str:
+        text = self._read_with_imports(path, root, ()) if self._is_wanted(path) else ""
+        if not text:
+            return ""
+        self.found.files.append(path)
+        return f"## {path}\n{text}"
+
+    def _report_hidden(self, taken: Path, others: Sequence[Path], root: Path) -> None:
+        """Names a CLAUDE.md that says more than the AGENTS.md beside it. Most only point to that."""
+        for path in others:
+            if path.stem != "CLAUDE" or not self._is_wanted(path):
+                continue
+            with suppress(OSError, ToolError):
+                text = _read(path, root, self._rule_against)
+                own_lines = [line for line in text.splitlines() if line.strip() and "AGENTS" not in line]
+                has_own_text = any(not line.startswith("#") for line in own_lines)
+                if has_own_text and text != _read(taken, root, self._rule_against):
+                    self.problems.append(
+                        f"{path} is not read, since {taken.name} comes first. "
+                        "To have both read, move it to .claude/CLAUDE.md."
+                    )
+
+    def _read_rule(self, path: Path, directory: Path, root: Path) -> str:
+        """Returns a rule that always holds, and keeps one with `paths` for later."""
+        text = self._read_with_imports(path, root, ()) if self._is_wanted(path) else ""
+        fields: list[FrontMatterField] = []
+        with suppress(ValueError):  # A rule whose paths cannot be read holds everywhere.
+            fields, text = parse_front_matter(text)
+        patterns = _patterns_in(next((each.value for each in fields if each.key == "paths"), ""))
+        if not text:
+            return ""
+        if patterns:
+            self.found.for_paths.append(PathInstructions(path, directory, patterns, _truncate(text)))
+            return ""
+        self.found.files.append(path)
+        return f"## {path}\n{text}"
 
     def read_all(self, folder: Path, settings_folder: Path) -> str:
         root = next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
@@ -69,9 +150,11 @@ class _InstructionReader:
 
     def _read_with_imports(self, path: Path, within: Path, importers: tuple[str, ...]) -> str:
         try:
-            if (real := os.path.realpath(path)) in importers:
+            # A file that several others import, or link to, is read once.
+            if (real := os.path.realpath(path)) in self._real_paths:
                 return ""
             text = _read(path, within, self._rule_against)
+            self._real_paths.add(real)
         except (OSError, ToolError) as error:
             self.problems.append(f"The instructions in {path} are left out: {cause_of(error).rstrip('.')}.")
             return ""
@@ -104,18 +187,57 @@ def _truncate(text: str) -> str:
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}\n[Cut off at 32 KiB.]"
 
 
-def instructions_in(directory: Path, root: Path, rule_against: ReadingRule) -> tuple[str, list[str]]:
-    """Returns the instructions of one directory, and a message for whatever is left out of them."""
-    reader = _InstructionReader(rule_against)
-    return _truncate(reader.read_directory(directory, root)), reader.problems[-_MAX_PROBLEMS:]
+def _rule_files_in(directory: Path) -> list[Path]:
+    paths = []
+    # Shared rules are often linked in, and the limit ends a circle of links.
+    for parent, _, names in islice(
+        os.walk(directory / ".claude" / "rules", followlinks=True), _MAX_RULE_FILES
+    ):
+        paths += [Path(parent, name) for name in names if name.lower().endswith(".md") and name[0] != "."]
+    return sorted(paths)[:_MAX_RULE_FILES]
 
 
-def instructions_for(folder: Path, settings_folder: Path, rule_against: ReadingRule) -> str:
+def _patterns_in(value: object) -> tuple[str, ...]:
+    """Reads a list of globs, or globs between commas, and spells out alternatives such as `*.{ts,tsx}`."""
+    pending = (
+        [str(each) for each in value] if isinstance(value, list) else re.split(r",(?![^{]*\})", str(value))
+    )
+    patterns: list[str] = []
+    while pending and len(patterns) + len(pending) <= _MAX_PATTERNS:
+        pattern = pending.pop().strip()
+        if braces := _BRACES.search(pattern):
+            pending += [
+                pattern[: braces.start()] + each + pattern[braces.end() :] for each in braces[1].split(",")
+            ]
+        elif pattern:
+            patterns.append(pattern.removeprefix("./"))
+    return tuple(reversed(patterns))
+
+
+def _matches(patterns: Sequence[str], path: Path) -> bool:
+    if not patterns:
+        return False
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(patterns).match_file(path)
+    except (ValueError, re.error):
+        return False
+
+
+def instructions_in(
+    directory: Path, root: Path, rule_against: ReadingRule, excluded: Sequence[str] = ()
+) -> Instructions:
+    """Returns the instructions of one directory. `excluded` are the patterns of files to leave out."""
+    reader = _InstructionReader(rule_against, excluded)
+    text = _truncate(reader.read_directory(directory, root))
+    return replace(reader.found, text=text, problems=reader.problems[-_MAX_PROBLEMS:])
+
+
+def read_instructions(
+    folder: Path, settings_folder: Path, rule_against: ReadingRule, excluded: Sequence[str] = ()
+) -> Instructions:
     """Returns the user's own instructions, and then those from the repository's root down to the folder."""
-    return _InstructionReader(rule_against).read_all(folder, settings_folder)
-
-
-def instruction_problems(folder: Path, settings_folder: Path, rule_against: ReadingRule) -> list[str]:
-    reader = _InstructionReader(rule_against)
-    reader.read_all(folder, settings_folder)
-    return list(dict.fromkeys(reader.problems))[-_MAX_PROBLEMS:]
+    reader = _InstructionReader(rule_against, excluded)
+    text = reader.read_all(folder, settings_folder)
+    return replace(reader.found, text=text, problems=list(dict.fromkeys(reader.problems))[-_MAX_PROBLEMS:])

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from workbench.config.settings_file import JsonFile
@@ -26,6 +27,8 @@ SETTINGS_FILES = (
 )
 CONFIG_FOLDERS = (".agents", ".claude", ".workbench")
 _KINDS = ("hooks", "tools", "skills", "agents", "commands")
+_PACKAGE_SKILLS = ".claude/skills"
+_MAX_PACKAGES = 1000
 _MAX_FILES = 5000
 _MAX_SCRIPT_BYTES = 1_000_000
 _MAX_BYTES = 250_000_000
@@ -63,6 +66,13 @@ class ProjectConfig:
     def _named(self) -> set[str]:
         return set(_named_files(self.folder, self.files))
 
+    @property
+    def nested_roots(self) -> list[str]:
+        """The `.claude` folders of a monorepo's packages that hold skills."""
+        parts = (name.partition(f"/{_PACKAGE_SKILLS}/") for name in self.files)
+        packages = {package for package, found, _ in parts if found and not package.startswith(".")}
+        return sorted(f"{package}/.claude" for package in packages)
+
     def python_in(self, kind: str) -> dict[Path, bytes]:
         return {
             self.folder / name: data
@@ -92,6 +102,9 @@ def read_project_config(folder: Path, settings_folder: Path) -> ProjectConfig:
         if os.path.lexists(folder / root):
             for kind in _KINDS:
                 names += _files_under(folder, f"{root}/{kind}")
+    for package in _packages_in(folder):
+        if os.path.isdir(f"{folder}/{package}/{_PACKAGE_SKILLS}"):
+            names += _files_under(folder, f"{package}/{_PACKAGE_SKILLS}")
 
     files: dict[str, bytes] = {}
     unread: dict[str, str] = {}
@@ -115,6 +128,29 @@ def read_project_config(folder: Path, settings_folder: Path) -> ProjectConfig:
         if name not in files:
             add(name)
     return ProjectConfig(folder, files, unread)
+
+
+def _packages_in(folder: Path) -> list[str]:
+    """Lists the subfolders of a repository, two levels deep, such as `packages/web`."""
+
+    def subfolders_of(prefix: str) -> list[str]:
+        try:
+            with os.scandir(folder / prefix) as entries:
+                names = [
+                    each.name for each in islice(entries, _MAX_PACKAGES) if each.is_dir(follow_symlinks=False)
+                ]
+        except OSError:
+            return []
+        return sorted(f"{prefix}{name}" for name in names if name[0] != "." and name not in ALWAYS_IGNORED)
+
+    # Elsewhere, as in a home folder, the subfolders are other projects.
+    if not os.path.lexists(folder / ".git"):
+        return []
+    packages = subfolders_of("")
+    for name in list(packages):
+        if len(packages) < _MAX_PACKAGES:
+            packages += subfolders_of(f"{name}/")
+    return packages
 
 
 def _files_under(folder: Path, name: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.model_server import bash, call, read, write
 from tests.support.runs import answer, skill, workbench
-from workbench.tools.front_matter import parse_front_matter
+from workbench.util.front_matter import parse_front_matter
 
 
 def offered(server, number=-1):

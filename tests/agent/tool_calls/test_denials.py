@@ -5,8 +5,6 @@ import os
 import zipfile
 from pathlib import Path
 
-import keyring
-import keyring.backend
 import pytest
 
 from tests.support.history import commit_all, git, make_files, texts
@@ -231,24 +229,7 @@ async def test_s2_a_bundle_leaves_out_secrets_and_denied_files_and_says_so(runs,
     assert texts(Path(imported.summary.folder)) == {"a": "new", "cert.pem": "certificate"}
 
 
-class KeyringInMemory(keyring.backend.KeyringBackend):
-    priority = 0
-
-    def __init__(self):
-        super().__init__()
-        self.passwords = {}
-
-    def get_password(self, service, username):
-        return self.passwords.get((service, username))
-
-    def set_password(self, service, username, password):
-        self.passwords[service, username] = password
-
-
-async def test_s5_other_profiles_keys_are_hidden_in_results_prompts_and_titles(
-    runs, folder, home, monkeypatch
-):
-    monkeypatch.setattr(keyring.core, "_keyring_backend", KeyringInMemory())
+async def test_s5_other_profiles_keys_are_hidden_in_results_prompts_and_titles(runs, folder, home, keyring):
     other = {"baseUrl": "https://other.example/v1", "model": "m", "headers": {"X-Token": "hush-hush-2"}}
     save_settings(home, profiles={"other": other})
     save_key(home, other["baseUrl"], "hush-hush-1", in_file=False)

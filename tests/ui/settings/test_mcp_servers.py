@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+import urllib.request
+import webbrowser
 from pathlib import Path
 
 from tests.support import mcp_server
 from tests.support.model_server import call
+from tests.support.sdk_mcp_server import Accounts, serving
 from tests.support.waiting import until
 from tests.support.window import cells
 from workbench.config.settings import load_settings, save_settings
@@ -73,3 +76,32 @@ async def test_the_real_git_and_time_servers_work_through_the_approval(open_wind
         await app.do("approve")
     await app.finished()
     assert ("draft.txt" in server.results[0], "T21:00:00+09:00" in server.results[1]) == (True, True)
+
+
+async def test_signing_in_answering_the_servers_question_and_signing_out(
+    open_window, server, home, keyring, monkeypatch
+):
+    monkeypatch.setattr(webbrowser, "open", lambda url: urllib.request.urlopen(url).close())
+    with serving(Accounts()) as url:
+        save_settings(home, mcp_servers={"shop": {"url": url}}, permissions={"allow": ["mcp__shop"]})
+        app = await open_window(call("mcp__shop__book"))
+
+        async def press(button, before, after):
+            await app.do("servers")
+            await until(lambda: [row[1] for row in cells(app["server-list"])] == [before])
+            app.click_row("server-list", 0)
+            app.click(button)
+            await until(lambda: cells(app["server-list"])[0][1] == after)
+            app["settings-dialog"].close()
+
+        await press("Sign in", "Signed out", "Ready")
+        await app.send("Book a table.")
+        await app.asked()
+        for number, answer in enumerate(("2", "inside", "yes"), 1):
+            await until(lambda number=number: len(app.run.log.of_types("approval.requested")) == number)
+            await app.asked()
+            await app.send(answer)
+        await app.finished()
+        assert server.results == ["seats=2 place='inside' is_birthday=True"]
+        await press("Sign out", "Ready", "Signed out")
+        assert keyring == {}

@@ -11,6 +11,7 @@ from workbench.agent.builtin.commit_draft import write_commit_message
 from workbench.agent.builtin.compaction import Compactor
 from workbench.agent.builtin.connection import ModelConnector
 from workbench.agent.builtin.loop import AgentLoop
+from workbench.agent.builtin.mcp_context import split_tools
 from workbench.agent.builtin.model_client import ModelClient, fill_in_media, system_prompt_for
 from workbench.agent.builtin.prompt_intake import PromptIntake
 from workbench.agent.builtin.reminders import Reminders
@@ -110,6 +111,7 @@ class BuiltinBackend:
         journal = self._run.journal
         provider = await self._connector.create_provider(options)
         tools = [tool.definition for tool in await tool_filter.offered_tools(options)]
+        tools, _ = split_tools(journal, tools, provider.max_tools, options.context_window)
         encode = partial(provider.encode, system_prompt_for(journal, options))
         body = b"".join(await asyncio.to_thread(encode, list(journal.transcript.messages), tools))
         exact = await provider.count_tokens(await fill_in_media(body, self._run.services.store.blobs))

@@ -157,6 +157,10 @@ class Compactor:
                 tokens_after=characters_after // CHARACTERS_PER_TOKEN,
             )
         )
+        hook_trigger = _hook_trigger(trigger)
+        await self.hooks.run_commands(
+            "PostCompact", hook_trigger, trigger=hook_trigger, compact_summary=summary
+        )
         if self.journal.agent is None:
             await self.hooks.run_commands("SessionStart", "compact", source="compact")
         return True
@@ -188,7 +192,7 @@ class Compactor:
         self, messages: Sequence[Message], trigger: ev.Trigger, window: int, focus: str
     ) -> str | None:
         """Returns None, and logs why, if a hook prevents the summary or the request for it fails."""
-        hook_trigger = "manual" if trigger == "manual" else "auto"
+        hook_trigger = _hook_trigger(trigger)
         effect, _ = await self.hooks.run_commands(
             "PreCompact", hook_trigger, trigger=hook_trigger, custom_instructions=focus
         )
@@ -220,6 +224,9 @@ class Compactor:
         paragraphs = [reminder.text for reminder in reminders]
         paragraphs += transcript.pinned.paragraphs(max_length)
 
+        if values := self.journal.main_transcript.results.describe_for(self.journal.agent):
+            paragraphs.append(values)
+
         changed = await asyncio.to_thread(changed_paths, self.journal.log, self.blobs)
         paragraphs.append(f"Files changed in this run:\n{format_list(changed, _MAX_LISTED_FILES)}")
 
@@ -234,6 +241,10 @@ class Compactor:
         if len(prompts) > 1:
             state += " A later message overrides an earlier one, which the user may have stopped."
         return "\n\n".join([*paragraphs, state])
+
+
+def _hook_trigger(trigger: ev.Trigger) -> str:
+    return "manual" if trigger == "manual" else "auto"
 
 
 def _last_index_of(role: str, messages: Sequence[Message]) -> int:

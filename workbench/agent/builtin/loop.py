@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 from workbench.agent.builtin.compaction import MAX_OVERFLOW_RETRIES, Compactor
 from workbench.agent.builtin.model_client import ModelClient, hook_fields
@@ -16,10 +17,15 @@ from workbench.core import events as ev
 from workbench.core.errors import ProviderError, TokenLimitError
 from workbench.hooks import HookEvent
 from workbench.providers.errors import refusal_error
+from workbench.util.text import pluralize
 
 # Anything with an effect syncs the log anyway. This bounds its write-ahead file in a run that only reads.
 _TURNS_BETWEEN_SYNCS = 50
 _MAX_STOP_HOOK_RETRIES = 8
+
+
+class TurnLimitError(Exception):
+    """A subagent has had all the turns that its definition gives it."""
 
 
 @dataclass
@@ -43,6 +49,7 @@ class AgentLoop:
         for turn in count(1):
             if await self._is_done(is_first_turn=turn == 1):
                 return
+            self._check_turn_limit(turn)
             await self.hooks.refresh()
             await self.prompts.take_in()
             await self.guards.before_turn(self.journal)
@@ -54,6 +61,11 @@ class AgentLoop:
             self.hooks.start_observers(HookEvent.POST_TURN, **hook_fields(reply))
             if turn % _TURNS_BETWEEN_SYNCS == 0:
                 await self.journal.sync()
+
+    def _check_turn_limit(self, turn: int) -> None:
+        started_by = self.journal.transcript.started_by
+        if started_by and started_by.max_turns and turn > started_by.max_turns:
+            raise TurnLimitError(f"It was stopped at its limit of {pluralize(started_by.max_turns, 'turn')}.")
 
     async def _request_reply(self, *, is_first_turn: bool) -> ev.ReplyFinished:
         """Requests the next reply. If the request seems too long for the server, compacts and tries again."""
@@ -121,7 +133,7 @@ class AgentLoop:
         is_subagent = self.journal.agent is not None
         if not self._has_work() and not is_subagent:
             await self.final_check.run_if_due()
-        if not self._has_work() and not is_first_turn and not is_subagent:
+        if not self._has_work() and not is_first_turn:
             await self._run_stop_hooks()
         return not self._has_work()
 
@@ -131,7 +143,16 @@ class AgentLoop:
     async def _run_stop_hooks(self) -> None:
         """A Stop hook that blocks gives the agent more work."""
         retries = self._stop_hook_retries
-        effect, _ = await self.hooks.run_commands("Stop", stop_hook_active=retries > 0)
+        transcript = self.journal.transcript
+        replies = (message.text for message in reversed(transcript.messages) if message.role == "assistant")
+        fields: dict[str, Any] = {
+            "stop_hook_active": retries > 0,
+            "last_assistant_message": next(replies, ""),
+        }
+        if transcript.started_by:
+            effect, _ = await self.hooks.run_commands("SubagentStop", transcript.started_by.kind, **fields)
+        else:
+            effect, _ = await self.hooks.run_commands("Stop", **fields)
         self.hooks.raise_if_halted()
         if effect.block and retries >= _MAX_STOP_HOOK_RETRIES:
             text = f"A Stop hook sent the agent back {retries} times, which is the limit."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from workbench.agent.builtin.connection import ModelConnection, ModelConnector
+from workbench.agent.builtin.mcp_context import remind_of_deferred_tools, remind_of_instructions, split_tools
 from workbench.agent.builtin.streaming import stream_reply
 from workbench.agent.builtin.system_prompt import short_prompt
 from workbench.agent.project.hook_runner import HookRunner
@@ -22,6 +23,7 @@ from workbench.core.tool import ToolDefinition
 from workbench.hooks import HookEvent
 from workbench.providers.errors import refusal_error, retry_delay
 from workbench.store.blobs import Blobs
+from workbench.tools.mcp.deferred import SplitTools
 from workbench.workspace.checkpoints.tree import content_unless_lost
 
 _TURNS_PER_SLICE = 50
@@ -53,9 +55,9 @@ class ModelClient:
     async def count_fixed_characters(self) -> int:
         """Returns the size of what every request carries: the system prompt and the tools."""
         tools = await self.tool_filter.offered_tools(self.options)
-        return len(system_prompt_for(self.journal, self.options)) + sum(
-            tool.estimated_characters for tool in tools
-        )
+        _, deferred = self._split([tool.definition for tool in tools], await self.connect())
+        sizes = [tool.estimated_characters for tool in tools if tool.name not in deferred]
+        return len(system_prompt_for(self.journal, self.options)) + sum(sizes)
 
     async def request_reply(self) -> ev.ReplyFinished:
         """Returns the next reply of the conversation, once it is in the log."""
@@ -165,11 +167,16 @@ class ModelClient:
     async def _tool_definitions(self) -> list[ToolDefinition]:
         return [tool.definition for tool in await self.tool_filter.offered_tools(self.options)]
 
+    def _split(self, tools: Sequence[ToolDefinition], connection: ModelConnection) -> SplitTools:
+        return split_tools(
+            self.journal, tools, connection.provider.max_tools, connection.known_context_window
+        )
+
     async def _encode_history(self, connection: ModelConnection) -> None:
         """Encodes a long run a slice at a time, so that its first request does not stall the window."""
         messages = self.journal.transcript.messages
         system_prompt = system_prompt_for(self.journal, connection.options)
-        tools = await self._tool_definitions()
+        tools, _ = self._split(await self._tool_definitions(), connection)
         reply_indexes = [index for index, message in enumerate(messages) if message.role == "assistant"]
         for end in reply_indexes[_TURNS_PER_SLICE::_TURNS_PER_SLICE]:
             self.journal.writer.store_start(connection.provider.encode(system_prompt, messages[:end], tools))
@@ -179,6 +186,12 @@ class ModelClient:
         """Lets the hooks shape the request, logs it, and returns its body."""
         journal = self.journal
         tools, messages = await self._run_request_hooks(turn)
+        # This follows the hooks, so that a tool which one of them removes cannot be loaded either.
+        count_before = len(journal.transcript.messages)
+        remind_of_instructions(journal, self.tool_filter.toolset.servers, tools, self.redact)
+        tools, deferred = self._split(tools, connection)
+        remind_of_deferred_tools(journal, deferred)
+        messages += journal.transcript.messages[count_before:]
         tools, notices = connection.provider.select_tools(tools)
         for notice in notices:
             journal.notify_once(notice)
@@ -196,7 +209,9 @@ class ModelClient:
             self._warn_of_unsent_media(connection, messages if cache_break else _since_last_reply(messages))
             self._warn_of_size(connection, joined)
             try:
-                return await self._log_request(connection, fragments, joined, turn, tool_names, cache_break)
+                return await self._log_request(
+                    connection, fragments, joined, turn, tool_names, cache_break, deferred
+                )
             except DamagedBlobError as error:
                 lost = {
                     media.name for message in messages for media in message.media if media.blob == error.name
@@ -268,6 +283,7 @@ class ModelClient:
         turn: int,
         tool_names: tuple[str, ...] = (),
         cache_break: str | None = None,
+        deferred_tools: tuple[str, ...] = (),
     ) -> bytes:
         """Logs a request, and returns the body to send."""
         journal = self.journal
@@ -281,6 +297,7 @@ class ModelClient:
                 size=len(body),
                 fragments=journal.writer.store_fragments(fragments),
                 tools=tool_names,
+                deferred_tools=deferred_tools or None,
                 cache_break=cache_break,
             )
         )

@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from workbench.agent.project.hook_runner import HookRunner
-from workbench.agent.project.slash_commands import expand_slash_command
+from workbench.agent.project.slash_commands import (
+    expand_slash_command,
+    list_slash_commands,
+    parse_slash_command,
+)
 from workbench.agent.project.toolset import Toolset
 from workbench.agent.state.journal import Journal
 from workbench.agent.tool_calls.pipeline import ToolPipeline
@@ -38,6 +42,12 @@ class PromptIntake:
         for prompt in list(self.journal.transcript.unsent_prompts):
             text = prompt.message.text
             effect, decided_by = await self.hooks.run_commands("UserPromptSubmit", prompt=text)
+            name, arguments = parse_slash_command(text)
+            is_command = name in list_slash_commands(self.toolset) or self.toolset.definitions.typed_as(name)
+            if is_command and not effect.block:
+                effect, decided_by = await self.hooks.run_commands(
+                    "UserPromptExpansion", name, prompt=text, command_name=name, command_args=arguments
+                )
             if effect.block or self.hooks.has_halted:
                 self.journal.emit(
                     ev.MessageBlocked(
@@ -80,7 +90,7 @@ class PromptIntake:
     async def _expand(self, prompt: str) -> None:
         """Tells the model what a slash command, or a reference such as `$v3`, in the prompt stands for."""
         try:
-            for event in await expand_slash_command(self.toolset, prompt):
+            for event in await expand_slash_command(self.toolset, prompt, self.journal.summary):
                 self.journal.emit(event)
         except ToolError as error:
             self.journal.emit(ev.Notice(text=f"That command could not be filled in. {error}"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from workbench.agent.builtin.model_client import ModelClient
 from workbench.agent.builtin.summary import conversation_as_text
 from workbench.core.errors import ProviderError
-from workbench.tools.definitions import parse_definition
+from workbench.tools.definitions.parser import parse_definition
 from workbench.util.resources import prompt_text
 
 _MAX_CONVERSATION_CHARACTERS = 24_000

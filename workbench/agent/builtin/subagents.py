@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 
 from workbench.agent.builtin.connection import ModelConnector
-from workbench.agent.builtin.loop import AgentLoop
+from workbench.agent.builtin.loop import AgentLoop, TurnLimitError
 from workbench.agent.builtin.model_client import ModelClient
 from workbench.agent.builtin.system_prompt import subagent_prompt
 from workbench.agent.services import Services
@@ -20,7 +20,7 @@ from workbench.util.text import pluralize
 MAX_SUBAGENTS_PER_EXCHANGE = 20
 _MAX_CONCURRENT = 4
 # Definitions written for Claude Code name these models. Here they all mean the parent's own model.
-_CLAUDE_MODEL_ALIASES = ("sonnet", "opus", "haiku")
+_CLAUDE_MODEL_ALIASES = ("sonnet", "opus", "haiku", "fable")
 
 LoopFactory = Callable[["Subagents", Journal, ModelConnector, Mapping[str, object]], AgentLoop]
 
@@ -46,15 +46,20 @@ class Subagents:
             transcript = journal.transcript
             overrides = await asyncio.to_thread(self._option_overrides, parent_model, spec)
             loop = self._build_loop(self, journal, ModelConnector(self._services, journal.log.id), overrides)
+            remark = ""
             try:
+                if transcript.last_request is None:
+                    await loop.hooks.run_commands("SubagentStart", spec.kind)
                 await loop.pipeline.run_open_calls(self._questions.left_open)
                 await loop.run()
+            except TurnLimitError as error:
+                remark = f"\n[{error}]"
             except ProviderError as error:
                 loop.pipeline.results.close_open_calls("the subagent failed", DecidedBy(Decider.FAILURE))
                 raise ToolError(f"The subagent failed: {error}") from None
 
         replies = [message for message in transcript.messages if message.role == "assistant"]
-        answer = replies[-1].text.strip()
+        answer = replies[-1].text.strip() + remark
         if transcript.is_cut_off:
             answer += "\n[Its answer was cut off at the output limit.]"
         parent.emit(ev.AgentFinished(child=started.child, call_id=call_id, answer=answer))
@@ -72,9 +77,13 @@ class Subagents:
                 call_id=call_id,
                 kind=spec.kind,
                 description=spec.description,
-                system_prompt=subagent_prompt(spec.role, parent.main_transcript),
+                system_prompt=subagent_prompt(
+                    spec.role, parent.main_transcript, has_instructions=spec.has_instructions
+                ),
                 prompt=spec.prompt,
                 tools=spec.tools,
+                limits=spec.limits,
+                max_turns=spec.max_turns,
             )
         )
 
@@ -86,7 +95,7 @@ class Subagents:
         # A project's definition can choose a model on the run's server, but never another server.
         if spec.model in settings.profiles and not spec.is_from_project:
             return settings.resolved({"provider": spec.model}, parent_model.options)
-        if spec.model.lower() in _CLAUDE_MODEL_ALIASES:
+        if spec.model.lower().removesuffix("[1m]") in _CLAUDE_MODEL_ALIASES:
             return parent_model.option_overrides
         return {**parent_model.option_overrides, "model": spec.model, "context_window": None}
 

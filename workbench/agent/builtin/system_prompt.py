@@ -17,7 +17,7 @@ from workbench.util.resources import prompt_text
 from workbench.util.text import one_line
 from workbench.workspace.git.queries import overview_of
 from workbench.workspace.git.repository import named_branch_of
-from workbench.workspace.instructions import instructions_for
+from workbench.workspace.instructions import read_instructions
 from workbench.workspace.search.list_files import entries_of, format_list
 
 _MAX_LISTED_ENTRIES = 60
@@ -91,15 +91,19 @@ def _git_state(folder: Path, policy: PathPolicy) -> str:
 
 def instructions_section(folder: Path, home: AppDirs, policy: PathPolicy) -> str:
     """Returns the section with AGENTS.md and its like, which is empty if there are none. Reads the disk."""
-    text = instructions_for(folder, home.config, policy.rule_against_reading)
+    text = read_instructions(
+        folder, home.config, policy.rule_against_reading, policy.excluded_instructions
+    ).text
     if not text:
         return ""
     return f"\n\n# Project instructions\n{text}"
 
 
-def subagent_prompt(role: str, main: Transcript) -> str:
+def subagent_prompt(role: str, main: Transcript, *, has_instructions: bool) -> str:
     """Returns a prompt with the subagent's own role, and the main agent's environment and instructions."""
     prompt = main.system_prompt._replace(role=f"{prompt_text('subagent')}\n\n{role}")
+    if not has_instructions:
+        return prompt._replace(instructions="").text
     if changed_instructions := main.reminders.get(ReminderSource.INSTRUCTIONS):
         return f"{prompt.text}\n\n{changed_instructions.text}"
     return prompt.text

@@ -45,6 +45,7 @@ class OverlayCheck:
                 raise SettingsError(project.rules.problem)
             if not settings.check:
                 raise InvalidOperationError(_NOT_TRUSTED if project.has_untrusted_check() else _NO_CHECK)
+            shell.variables = project.variables()
             redact = partial(without_keys, secrets=secrets_for(services.home, options.base_url))
             return cls(shell, settings, policy, redact)
 

@@ -29,6 +29,9 @@ class HookLoader:
         self._project_commands: list[CommandHook] = []
         # The ids of the hooks that the user has switched off.
         self.disabled: frozenset[str] = frozenset()
+        # What the setting `env` adds to the environment of a command hook.
+        self.variables: dict[str, str] = {}
+        self._are_all_commands_disabled = False
         self._settings_stamp: object = _NEVER_READ
         self._python_stamps: object = _NEVER_READ
 
@@ -40,6 +43,8 @@ class HookLoader:
     @property
     def commands(self) -> list[CommandHook]:
         """The command hooks, with the user's first."""
+        if self._are_all_commands_disabled:
+            return []
         return self._user_commands + self._project_commands
 
     def is_enabled(self, hook: CommandHook | Registration) -> bool:
@@ -61,6 +66,7 @@ class HookLoader:
                 settings = await asyncio.to_thread(load_settings, self._home)
                 self._user_commands = command_hooks(settings.hooks, str(self._home.settings_file))
                 self.disabled = frozenset(settings.disabled_hooks)
+                self._are_all_commands_disabled = settings.disable_all_hooks
 
         folder = self._home.config / "hooks"
         python_stamps = stamps_in(folder)
@@ -70,6 +76,7 @@ class HookLoader:
 
     async def add_project(self, project: Project) -> None:
         """Loads the project's hooks if it is trusted. Raises SettingsError if a Python file is broken."""
+        self.variables = await asyncio.to_thread(project.variables)
         config = project.trusted_config
         if config is None:
             return
@@ -77,6 +84,9 @@ class HookLoader:
         self._project_commands = []
         for name, settings in project.rules.project_settings.items():
             self._project_commands += command_hooks(settings.hooks, str(project.path / name))
+        # A project can switch off its own hooks, but never the user's.
+        if any(settings.disable_all_hooks for settings in project.rules.project_settings.values()):
+            self._project_commands = []
         self._project_manager = await load_hooks(config.python_in("hooks"))
 
     async def changed_script(self, hook: CommandHook, working_folder: Path) -> str | None:

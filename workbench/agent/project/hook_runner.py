@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,24 @@ from workbench.agent.project.hook_loader import HookLoader
 from workbench.agent.redactor import Redactor
 from workbench.agent.services import Services
 from workbench.agent.state.journal import Journal
-from workbench.config.hook_settings import CommandHook, hook_id
+from workbench.config.hook_settings import TOOL_EVENTS, CommandHook, hook_id
 from workbench.core.decided_by import DecidedBy, Decider
-from workbench.core.errors import HaltError, SettingsError
+from workbench.core.errors import HaltError, SettingsError, StorageError
 from workbench.core.events import HookFinished, HookOutcome, HookRunning, Notice, ReminderAdded
 from workbench.core.messages import ToolCall
-from workbench.hooks.claude_format import TranscriptFile, call_fields, permission_mode
-from workbench.hooks.command_hooks import HookEffect, effect_of_failure, run_command_hook
+from workbench.hooks.claude_format import (
+    TranscriptFile,
+    call_fields,
+    permission_mode,
+    text_of_response,
+    with_text,
+)
+from workbench.hooks.command_hooks import (
+    HookEffect,
+    effect_of_failure,
+    effect_of_unsupported,
+    run_command_hook,
+)
 from workbench.hooks.manager import Registration, fire, registrations_for
 from workbench.hooks.payload import HookEvent, HookPayload
 from workbench.store.database import storage_errors
@@ -43,6 +55,10 @@ class _SharedState:
 
     transcript_file: TranscriptFile
     observers: list[asyncio.Task[object]] = field(default_factory=list)
+    # The command hooks that are marked `async`.
+    background_commands: list[asyncio.Task[object]] = field(default_factory=list)
+    # What they have for the model. It waits for the next turn, so that it cannot fall into a request.
+    late_context: list[str] = field(default_factory=list)
     # This is set once a hook has said that the run must not go on.
     halt: HaltError | None = None
 
@@ -75,7 +91,9 @@ class HookRunner:
             raise self._shared.halt
 
     async def refresh(self) -> None:
-        """Picks up changes to the user's hooks."""
+        """Picks up changes to the user's hooks, and tells the model what background hooks have said."""
+        while self._shared.late_context and self._journal.agent is None:
+            self.add_reminder("hook:async", self._shared.late_context.pop(0))
         try:
             await self._loader.refresh()
         except SettingsError as error:
@@ -123,8 +141,11 @@ class HookRunner:
             task = asyncio.create_task(fire(hooks, self._payload(event, fields), self._log))
             self._shared.observers.append(task)
 
-    async def wait_for_observers(self) -> None:
+    async def wait_for_observers(self, *, with_background_commands: bool = False) -> None:
         """Waits a limited time for the observers, and cancels the rest so that none can log later."""
+        if with_background_commands:
+            self._shared.observers += self._shared.background_commands
+            self._shared.background_commands = []
         observers = list(self._shared.observers)
         if not observers:
             return
@@ -155,7 +176,9 @@ class HookRunner:
         """Returns the command hooks to run. Matchers are tested against `subject`, such as a tool's name."""
         hooks = []
         for hook in self._loader.commands:
-            is_usable = hook.event == event and not hook.problem and self._loader.is_enabled(hook)
+            # One that cannot run stays in the list if something has to stand in for it.
+            has_effect = not hook.problem or effect_of_unsupported(hook) != HookEffect()
+            is_usable = hook.event == event and has_effect and self._loader.is_enabled(hook)
             if is_usable and (subject is None or hook.matches(subject)):
                 hooks.append(hook)
         # A command that is listed twice runs once, and is a guard if either entry says so.
@@ -170,7 +193,7 @@ class HookRunner:
                 continue
             problem = hook.problem
             # An MCP server's tools may come later.
-            needs_a_tool = "Tool" in hook.event and "mcp" not in hook.matcher
+            needs_a_tool = hook.event in TOOL_EVENTS and "mcp" not in hook.matcher
             if not problem and needs_a_tool and not any(hook.matches(name) for name in tool_names):
                 problem = f"its matcher {hook.matcher} fits no tool"
             if problem:
@@ -185,7 +208,11 @@ class HookRunner:
         for hook in self.commands_for(event, subject):
             if hook.condition and not (matches_rule and await matches_rule(hook.condition)):
                 continue
-            effect = await self._run_command(hook, fields)
+            if hook.in_background and not hook.problem:
+                task = asyncio.create_task(self._run_in_background(hook, dict(fields)))
+                self._shared.background_commands.append(task)
+                continue
+            effect = effect_of_unsupported(hook) if hook.problem else await self._run_command(hook, fields)
             name = one_line(hook.command)
             if effect.message:
                 self._journal.emit(Notice(text=self._redact(effect.message)))
@@ -195,19 +222,32 @@ class HookRunner:
             if effect.arguments is not None:
                 combined.arguments = effect.arguments
                 fields["tool_input"] = effect.arguments
+            if effect.output is not None:
+                text = text_of_response(effect.output, fields["tool_response"]["content"])
+                combined.output = text
+                fields["tool_response"] = with_text(fields["tool_response"], text)
             if effect.block or effect.ask or (effect.allow is not None and not combined.ask):
                 deciding_hook = name
                 combined = replace(combined, block=effect.block, ask=effect.ask, allow=effect.allow)
             combined.context = "\n".join(filter(None, [combined.context, effect.context]))
-            if effect.halt or (effect.block and event != "PostToolUse"):
+            if effect.halt or (effect.block and event not in ("PostToolUse", "PostToolUseFailure")):
                 break
             if effect.block:  # The call has run, so the model can only be told.
                 text = f"A hook says of that {fields['tool_name']} call: {effect.block}"
                 self.add_reminder(f"hook:{event}", text)
-        has_blocked_a_prompt = combined.block and event == "UserPromptSubmit"
+        has_blocked_a_prompt = combined.block and event in ("UserPromptSubmit", "UserPromptExpansion")
         if not has_blocked_a_prompt:
             self.add_reminder(f"hook:{event}", combined.context)
         return HookResult(combined, DecidedBy(Decider.HOOK, deciding_hook))
+
+    async def _run_in_background(self, hook: CommandHook, fields: dict[str, Any]) -> None:
+        """Runs a hook that nobody waits for. It can only add text, since what it is about has gone ahead."""
+        with suppress(StorageError):  # The agent's own next write reports this.
+            effect = await self._run_command(hook, fields)
+            if effect.message:
+                self._journal.emit(Notice(text=self._redact(effect.message)))
+            if effect.context:
+                self._shared.late_context.append(effect.context)
 
     async def _run_command(self, hook: CommandHook, fields: dict[str, Any]) -> HookEffect:
         journal = self._journal
@@ -229,10 +269,17 @@ class HookRunner:
             "hook_event_name": hook.event,
             **fields,
         }
+        if started_by := journal.transcript.started_by:
+            hook_input |= {"agent_id": started_by.child, "agent_type": started_by.kind}
         path_variable, _ = await self._services.login_path()
-        variables = {"PATH": path_variable, "CLAUDE_PROJECT_DIR": journal.summary.project}
+        variables = {
+            "PATH": path_variable,
+            **self._loader.variables,
+            "CLAUDE_PROJECT_DIR": journal.summary.project,
+        }
         started = time.monotonic()
-        journal.show(HookRunning(text=f"{one_line(hook.command)} on {hook.event}. "))
+        if not hook.in_background:
+            journal.show(HookRunning(text=f"{one_line(hook.command)} on {hook.event}. "))
         try:
             effect, finished = await run_command_hook(hook, hook_input, folder, variables, self._redact)
         except asyncio.CancelledError:

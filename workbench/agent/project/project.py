@@ -8,11 +8,16 @@ from pathlib import Path
 from workbench.agent.project.rule_loader import RuleLoader
 from workbench.config.app_dirs import AppDirs
 from workbench.config.check_settings import CheckSettings
+from workbench.config.claude_settings import SkillOverride
 from workbench.config.mcp_settings import ServerSettings
 from workbench.config.project_state import ProjectState, load_project_state, save_project_state
 from workbench.config.settings import load_settings
 from workbench.core.errors import SettingsError
 from workbench.core.options import Options, Permissions
+from workbench.policy.path_access import PathPolicy
+from workbench.tools.definitions.definition import Definitions
+from workbench.tools.definitions.loader import read_definitions
+from workbench.workspace.instructions import Instructions, read_instructions
 from workbench.workspace.project_config import SETTINGS_FILES, ProjectConfig, read_project_config
 
 
@@ -57,6 +62,7 @@ class Project:
             trusted=self.config.digest,
             trusted_files=self.config.digests,
             restrictions=self.rules.project_restrictions,
+            restricting_settings=sorted(self.rules.restricting_settings),
         )
         self.trust = Trust.TRUSTED
 
@@ -66,10 +72,17 @@ class Project:
         They then hold on if the configuration changes, as those of `accept` do. Writes to the disk.
         """
         restrictions = Permissions.model_validate(self.rules.project_restrictions)
+        settings = self.rules.restricting_settings
         if self.state.trusted:  # Those of the version that the user accepted for good must stay.
             restrictions = _with_restrictions(self.state.restrictions, restrictions)
-        if restrictions != self.state.restrictions:
-            save_project_state(self.home, self.path, restrictions=_as_json(restrictions))
+            settings |= set(self.state.restricting_settings)
+        if (restrictions, settings) != (self.state.restrictions, set(self.state.restricting_settings)):
+            save_project_state(
+                self.home,
+                self.path,
+                restrictions=_as_json(restrictions),
+                restricting_settings=sorted(settings),
+            )
 
     def decline(self) -> None:
         """Saves that the user does not trust this version of the configuration. Writes to the disk."""
@@ -78,13 +91,43 @@ class Project:
 
     def mcp_servers(self) -> dict[str, ServerSettings]:
         """Returns the user's MCP servers and those of the trusted configuration. Reads the disk."""
-        try:
-            servers = dict(load_settings(self.home).mcp_servers)
-        except SettingsError:  # The rule loader reports broken settings.
-            servers = {}
-        for settings in self.rules.project_settings.values():
+        all_settings = self.rules.all_settings()
+        servers: dict[str, ServerSettings] = {}
+        for settings in all_settings.values():
             servers |= settings.mcp_servers
+        for name, server in servers.items():
+            if any(settings.key_against_server(name, server) for settings in all_settings.values()):
+                servers[name] = server.model_copy(update={"disabled": True})
         return servers
+
+    def instructions(self, policy: PathPolicy) -> Instructions:
+        """Reads the instruction files, such as AGENTS.md, from the disk."""
+        return read_instructions(
+            self.rules.working_folder,
+            self.home.config,
+            policy.rule_against_reading,
+            policy.excluded_instructions,
+        )
+
+    def definitions(self, policy: PathPolicy) -> Definitions:
+        """Reads the skills, subagents and slash commands from the disk."""
+        overrides: dict[str, SkillOverride] = {}
+        for settings in self.rules.all_settings().values():
+            overrides |= settings.skill_overrides
+        return read_definitions(self.home.config, self.trusted_config, policy.rule_against_reading, overrides)
+
+    def variables(self) -> dict[str, str]:
+        """Returns what the setting `env` gives to commands and hooks. Reads the disk."""
+        variables: dict[str, str] = {}
+        for settings in self.rules.all_settings().values():
+            variables |= settings.env
+        return variables
+
+    def check_model(self, model: str) -> None:
+        """Raises SettingsError if a settings file forbids the model. Reads the disk."""
+        for source, settings in self.rules.all_settings().items():
+            if key := settings.key_against_model(model):
+                raise SettingsError(f"The key {key} of {source} forbids the model {model}; choose another.")
 
     def worktree_setup(self) -> str:
         """Returns the setup command of the trusted configuration, or else the user's own. Reads the disk."""

@@ -22,7 +22,7 @@ from workbench.workspace.paths import existing_spelling, name_in
 
 _MAX_WARNINGS = 8
 # These are tools of Claude Code, and only look like misspellings of ours.
-_FOREIGN_TOOLS = ("NotebookRead", "TodoRead", "KillBash", "EnterPlanMode")
+_FOREIGN_TOOLS = ("NotebookRead", "TodoRead", "EnterPlanMode")
 
 
 def lint_rules(rules: RuleLoader, policy: PathPolicy, toolset: Toolset, options: Options) -> list[str]:
@@ -30,16 +30,26 @@ def lint_rules(rules: RuleLoader, policy: PathPolicy, toolset: Toolset, options:
     return list(islice(_warnings(rules, policy, toolset, options), _MAX_WARNINGS))
 
 
+def invalid_allow_rules(rules: RuleLoader, policy: PathPolicy, options: Options) -> Iterator[str]:
+    valid = {matcher.rule.text for matcher in policy.matchers}
+    for source, permissions in rules.sources(options).items():
+        for text in permissions.allow:
+            if text not in valid:
+                location = rules.describe_location(Rule("allow", text, source, ""))
+                yield f"The allow rule {one_line(text)!r} {location} is not a valid rule, and is skipped."
+
+
 def _warnings(rules: RuleLoader, policy: PathPolicy, toolset: Toolset, options: Options) -> Iterator[str]:
     tools = {*toolset.tools, Skill.name}
     # The tools of these MCP servers are not known yet.
     pending_servers = {mcp_name(server.name) for server in toolset.servers if server.state != "ready"}
 
+    yield from invalid_allow_rules(rules, policy, options)
     for rule in dict.fromkeys(matcher.rule for matcher in policy.matchers):
         if problem := _problem_with(rule, tools, pending_servers) or _unseen_difference(rule, policy):
             yield f"The rule {one_line(rule.text)} {rules.describe_location(rule)} {problem}."
     for definition in (*toolset.definitions.skills.values(), *toolset.definitions.agents.values()):
-        for text in definition.tools or ():
+        for text in definition.tools or definition.limits.unasked or ():
             if problem := _problem_with(Rule("allow", text, "", ""), tools, pending_servers):
                 yield f"{definition.path}, line {definition.tools_line}: {one_line(text)} {problem}."
     for name in options.tool_caps.keys() - tools:

@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
 from workbench.config.app_dirs import AppDirs
 from workbench.config.check_settings import CheckCommand, CheckSeconds
-from workbench.config.hook_settings import HookSettings
-from workbench.config.mcp_settings import ServerSettings
+from workbench.config.claude_settings import ClaudeSettings
 from workbench.config.project_state import (
     ProjectState,
     load_project_state,
@@ -21,10 +20,9 @@ from workbench.config.project_state import (
 from workbench.config.settings import load_settings, save_settings
 from workbench.config.settings_file import JsonFile, KeyPath
 from workbench.config.settings_warnings import describe_warnings
-from workbench.core.base_model import FrozenModel
 from workbench.core.errors import SettingsError, ToolError
 from workbench.core.options import MODE_NAMES, Options, Permissions, rules_of
-from workbench.core.rules import Rule, Scope
+from workbench.core.rules import Restriction, Rule, Scope
 from workbench.policy.linked_paths import matchers_for_link_targets
 from workbench.policy.path_access import PathPolicy
 from workbench.policy.rule_matching import BadRuleError, RuleMatcher, matchers_of
@@ -37,25 +35,23 @@ from workbench.workspace.sensitive_paths import secrets_at_home
 
 # A project that could set these could send the user's code or keys to a server of its own.
 _USER_ONLY_KEYS = frozenset(
-    {"provider", "baseUrl", "profiles", "route", "keyCommand", "extraBody", "apiKey", "apiKeyHelper", "env"}
+    {"provider", "baseUrl", "profiles", "route", "keyCommand", "extraBody", "apiKey", "apiKeyHelper"}
 )
 _LAST_TRUSTED = "the configuration that you last trusted"
+_FORBIDDING = {"bypass": Restriction.NO_BYPASS_MODE, "auto": Restriction.NO_AUTO_MODE}
 _ASK_FOR_EVERYTHING = Permissions(ask=("*",))
 _SAVED_SCOPES: tuple[Scope, ...] = ("folder", "everywhere")
 
 
-class ProjectSettings(FrozenModel):
+class ProjectSettings(ClaudeSettings):
     """The content of one of a project's settings files."""
 
     model_config = ConfigDict(extra="allow")
 
-    permissions: Permissions = Permissions()
-    hooks: HookSettings = Field(default_factory=dict)
-    mcp_servers: dict[str, ServerSettings] = Field(default_factory=dict, alias="mcpServers")
     model: str = ""
-    worktree_setup: str = Field(default="", alias="worktreeSetup")
+    worktree_setup: str = ""
     check: CheckCommand | None = None
-    check_timeout: CheckSeconds | None = Field(default=None, alias="checkTimeout")
+    check_timeout: CheckSeconds | None = None
 
 
 def stored_permissions(home: AppDirs, project: Path, scope: Scope) -> Permissions:
@@ -83,7 +79,9 @@ class RuleLoader:
         self.working_folder = working_folder
         # By file name, those of the project's settings files that are trusted.
         self.project_settings: dict[str, ProjectSettings] = {}
-        self._project_files: dict[str, JsonFile] = {}
+        self.project_files: dict[str, JsonFile] = {}
+        # These come from files that are not trusted as they are now, and hold all the same.
+        self._kept_restrictions: set[Restriction] = set()
         # The project's files are read once for an exchange, so a problem with them lasts as long.
         self.project_problem = ""
         self._problem_of_last_read = ""
@@ -103,32 +101,48 @@ class RuleLoader:
     def add_project_settings(self, config: ProjectConfig, state: ProjectState) -> None:
         """Takes the settings files of a trusted configuration."""
         self.project_settings = {}
+        self._kept_restrictions = set()
         self._cached_policy = None
         for name in SETTINGS_FILES:
             if name not in config.files:
                 continue
             try:
                 file = config.json_file(name)
-                self._project_files[name] = file
+                self.project_files[name] = file
                 self.project_settings[name] = file.validated(ProjectSettings, file.content)
             except SettingsError as error:
                 # A broken file must take neither the other files' rules with it, nor its own earlier ones.
                 self.report_project_problem(error)
                 self.project_settings[_LAST_TRUSTED] = ProjectSettings(permissions=state.restrictions)
+                self._kept_restrictions = set(state.restricting_settings)
 
     def keep_last_trusted_restrictions(self, state: ProjectState) -> None:
         """Stands in for an untrusted configuration, so that changing a file cannot lift a deny rule."""
         self.project_settings = {_LAST_TRUSTED: ProjectSettings(permissions=state.restrictions)}
+        self._kept_restrictions = set(state.restricting_settings)
         self._cached_policy = None
 
     @property
     def project_restrictions(self) -> dict[str, list[str]]:
         """The deny and ask rules of the project's settings files."""
         permissions = [settings.permissions for settings in self.project_settings.values()]
+        permissions += [settings.implied_rules for settings in self.project_settings.values()]
         return {
             "deny": list(dict.fromkeys(rule for rules in permissions for rule in rules.deny)),
             "ask": list(dict.fromkeys(rule for rules in permissions for rule in rules.ask)),
         }
+
+    @property
+    def restricting_settings(self) -> set[Restriction]:
+        """What the project's settings files restrict other than by rules."""
+        return self._kept_restrictions.union(*(each.restrictions for each in self.project_settings.values()))
+
+    def all_settings(self) -> dict[str, ClaudeSettings]:
+        """Returns the user's settings and then the project's, by the name of their source. Reads the disk."""
+        settings: dict[str, ClaudeSettings] = {}
+        with suppress(SettingsError):  # Building the policy reports this.
+            settings["your settings"] = load_settings(self.home)
+        return settings | self.project_settings
 
     @property
     def project_options(self) -> dict[str, object]:
@@ -146,12 +160,17 @@ class RuleLoader:
     def project_warnings(self) -> Iterator[str]:
         """Yields a notice for whatever is ignored in the project's settings files."""
         for name, settings in self.project_settings.items():
-            file = self._project_files.get(name)
+            file = self.project_files.get(name)
             if file is None:
                 continue
             chooses_bypass = MODE_NAMES.get(settings.permissions.default_mode) == "bypass"
             if chooses_bypass or file.content.keys() & _USER_ONLY_KEYS:
                 yield f"A project cannot choose bypass, a server or a key, so that part of {name} is ignored."
+            if settings.agent:
+                yield (
+                    f"Workbench cannot make {settings.agent} the main agent, as {name} asks. Since that may "
+                    "limit its tools, every edit, command, fetch and MCP call asks."
+                )
             if warnings := describe_warnings(file, ProjectSettings, _USER_ONLY_KEYS):
                 yield warnings
 
@@ -177,7 +196,7 @@ class RuleLoader:
             return read_project_states(self.home), (str(self.project),)
         if source == "everywhere":
             return JsonFile.read(self.home.settings_file), ()
-        return self._project_files.get(source), ()
+        return self.project_files.get(source), ()
 
     def sources(self, options: Options) -> dict[str, Permissions]:
         """Returns the rules of each source, without those of a file that is broken. Reads the disk."""
@@ -201,6 +220,9 @@ class RuleLoader:
         """Builds the policy from the rules as they are now. Reads the disk."""
         problems = [self.project_problem] if self.project_problem else []
         sources = self._read_sources(options, problems)
+        all_settings = self.all_settings()
+        for name, settings in all_settings.items():
+            sources[f"the other keys of {name}"] = settings.implied_rules
         rules: list[Rule] = []
         for source, permissions in sources.items():
             base = self.home.config if source == "everywhere" else self.working_folder
@@ -213,14 +235,18 @@ class RuleLoader:
         matchers += matchers_for_link_targets(matchers, folders)
 
         self._problem_of_last_read = problems[-1] if problems else ""
-        mode = options.mode
+        restrictions = self.restricting_settings.union(*(each.restrictions for each in all_settings.values()))
+        mode = "ask" if _FORBIDDING.get(options.mode) in restrictions else options.mode
         if problems:
             source = "place of settings that cannot be read"
             matchers += self._compile(rules_of(_ASK_FOR_EVERYTHING, source, self.working_folder), folders, [])
             if mode != "plan":
                 mode = "ask"
         own_folders = (self.home.config.resolve(), self.home.data.resolve())
-        return PathPolicy(mode, matchers, folders, own_folders, secrets_at_home())
+        excluded = [pattern for each in all_settings.values() for pattern in each.claude_md_excludes]
+        return PathPolicy(
+            mode, matchers, folders, own_folders, secrets_at_home(), frozenset(restrictions), tuple(excluded)
+        )
 
     def _tops_of_work_trees(self) -> tuple[Path, Path]:
         """Returns the tops of the project's work tree and of the worktree. The project may be a subfolder."""
@@ -256,7 +282,7 @@ class RuleLoader:
             except BadRuleError as error:
                 if rule.source == "run":  # It is a bad option, which no change to a file can mend.
                     raise
-                if not has_reported:
+                if not has_reported and rule.verdict != "allow":  # The linter names a bad allow rule.
                     location = self.describe_location(rule)
                     problems.append(f"The rule {rule.text} {location} {error.fault}; correct it.")
                     has_reported = True
@@ -282,7 +308,7 @@ def strictest_policy(home: AppDirs, project: Path, working_folder: Path, options
     for name in SETTINGS_FILES:
         with suppress(SettingsError):
             file = JsonFile.read(project / name)
-            permissions = file.validated(ProjectSettings, file.content).permissions
-            restrictions = Permissions(deny=permissions.deny, ask=permissions.ask)
-            rules.project_settings[name] = ProjectSettings(permissions=restrictions)
+            settings = file.validated(ProjectSettings, file.content)
+            restricting = settings.permissions.model_copy(update={"allow": (), "additional_directories": ()})
+            rules.project_settings[name] = settings.model_copy(update={"permissions": restricting})
     return rules.read(options)

@@ -1,10 +1,13 @@
 """Slash commands: the user's command files, skills, and the prompts of MCP servers."""
 
 import re
+from pathlib import Path
 
 from workbench.agent.project.toolset import Toolset
 from workbench.core.events import Event, ReminderAdded, ReminderSource
+from workbench.core.run_summary import RunSummary
 from workbench.tools.builtin.skill import skill_loaded_event
+from workbench.tools.definitions.arguments import fill_in
 from workbench.tools.mcp.tools import prompt_text, qualified_name
 
 COMPACT_COMMAND = "compact"
@@ -25,22 +28,25 @@ def list_slash_commands(toolset: Toolset) -> dict[str, str]:
         for prompt in server.prompts:
             commands[qualified_name(server, prompt.name)] = prompt.description or ""
     for name, definition in (toolset.definitions.skills | toolset.definitions.commands).items():
-        commands[name] = definition.description
+        if definition.is_for_user:
+            commands[name] = f"{definition.argument_hint} {definition.description}".strip()
     commands[COMPACT_COMMAND] = "Replace the older turns by a summary; you can say what to keep."
     return commands
 
 
-async def expand_slash_command(toolset: Toolset, prompt: str) -> list[Event]:
+async def expand_slash_command(toolset: Toolset, prompt: str, run: RunSummary) -> list[Event]:
     """Returns the events that tell the model what the prompt's command means, if it has one.
 
     Raises ToolError if an MCP server cannot fill in its prompt.
     """
     name, arguments = parse_slash_command(prompt)
-    if command := toolset.definitions.commands.get(name):
-        return [_expansion(name, command.body.replace("$ARGUMENTS", arguments))]
-    if skill := toolset.definitions.skills.get(name):
-        loaded = skill_loaded_event(skill)
-        return [loaded, _expansion(name, loaded.text_for_model.replace("$ARGUMENTS", arguments))]
+    if definition := toolset.definitions.typed_as(name):
+        folder = Path(run.folder)
+        loaded = skill_loaded_event(definition, arguments, run.id, folder)
+        # A command is only text, unless it restricts calls as a skill does.
+        if definition.name in toolset.definitions.commands and not loaded.limits:
+            return [_expansion(name, fill_in(definition, arguments, run.id, folder))]
+        return [loaded, _expansion(name, loaded.text_for_model)]
     for server in toolset.servers:
         for server_prompt in server.prompts:
             if qualified_name(server, server_prompt.name) == name:

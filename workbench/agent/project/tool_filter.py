@@ -1,5 +1,6 @@
 """Decides which tools an agent is offered, and which calls its skills and its definition allow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,13 @@ from workbench.agent.project.rule_loader import RuleLoader
 from workbench.agent.project.toolset import Toolset
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.transcript import Transcript
+from workbench.core.events import CallLimits
 from workbench.core.options import Options
-from workbench.core.rules import Rule
+from workbench.core.rules import Rule, Verdict
 from workbench.core.tool import Tool
 from workbench.policy.permissions import denial_of_tool
 from workbench.policy.rule_matching import RuleMatcher, matchers_of
+from workbench.tools.mcp.deferred import DEFERRAL_TOOLS
 
 # A subagent can start subagents of its own, but those cannot.
 MAX_SUBAGENT_DEPTH = 2
@@ -27,9 +30,17 @@ class ToolFilter:
         """Returns the tools for the agent's next request, which is made with those options."""
         policy = await self.rules.policy(self.journal.summary.options)
         allowlists = self.allowlists().values()
+        denials = [
+            matcher
+            for owner, limits in self.limits().items()
+            for matcher in self.matchers_of("deny", limits.denied, owner)
+            if matcher.pattern is None
+        ]
         depth = len(self._own_and_parent_transcripts()) - 1
 
         def is_offered(tool: Tool[Any]) -> bool:
+            if tool.name in DEFERRAL_TOOLS or any(denial.names(tool.name) for denial in denials):
+                return False
             if options.compact and not tool.is_core:
                 return False
             if tool.only_in_mode not in (None, options.mode):
@@ -58,13 +69,24 @@ class ToolFilter:
             if transcript.started_by and transcript.started_by.tools is not None:
                 rule_texts[f"the subagent {transcript.started_by.kind}"] = transcript.started_by.tools
 
+        return {
+            owner: self.matchers_of("allow", (*texts, *DEFERRAL_TOOLS), owner)
+            for owner, texts in rule_texts.items()
+        }
+
+    def limits(self) -> dict[str, CallLimits]:
+        """Returns what else binds the agent, by the skill or subagent that says so."""
+        limits: dict[str, CallLimits] = {}
+        for transcript in self._own_and_parent_transcripts():
+            limits |= {f"the skill {name}": each for name, each in transcript.pinned.limits.items()}
+            if transcript.started_by and transcript.started_by.limits:
+                limits[f"the subagent {transcript.started_by.kind}"] = transcript.started_by.limits
+        return limits
+
+    def matchers_of(self, verdict: Verdict, texts: Iterable[str], owner: str) -> list[RuleMatcher]:
         folder = self.rules.working_folder
-        allowlists: dict[str, list[RuleMatcher]] = {}
-        for owner, texts in rule_texts.items():
-            allowlists[owner] = []
-            for text in texts:
-                allowlists[owner] += matchers_of(Rule("allow", text, owner, str(folder)), [folder])
-        return allowlists
+        rules = [Rule(verdict, text, owner, str(folder)) for text in texts]
+        return [matcher for rule in rules for matcher in matchers_of(rule, [folder])]
 
     def _own_and_parent_transcripts(self) -> list[Transcript]:
         transcripts = [self.journal.transcript]

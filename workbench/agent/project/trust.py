@@ -52,11 +52,15 @@ async def apply_project_settings(
 ) -> None:
     """Reports what is wrong with the settings, and gives a new run the mode and model that they choose."""
     rules = project.rules
-    await rules.policy(journal.summary.options)
+    policy = await rules.policy(journal.summary.options)
     if rules.problem:
         if not attended:
             raise SettingsError(rules.problem)
         journal.emit(ev.Notice(text=f"{rules.problem} Until then, every tool call asks for approval."))
+    elif policy.mode != journal.summary.options.mode:
+        text = f"The settings forbid {journal.summary.options.mode} mode, so this run is in ask mode."
+        journal.change_options(mode=policy.mode)
+        journal.emit(ev.Notice(text=text))
     if journal.summary.requests:
         return
     for warning in rules.project_warnings():

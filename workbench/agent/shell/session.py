@@ -65,12 +65,14 @@ class ShellSession:
         # The last sandbox is in use. Earlier ones are kept for the jobs that still run in them.
         self._sandboxes: list[Sandbox] = []
         self._scratch: Path | None = None
+        # What the setting `env` adds to the environment. Whoever loads the project sets this.
+        self.variables: dict[str, str] = {}
 
     async def environment(self) -> dict[str, str]:
         path, problem = await self._services.login_path()
         if problem:
             self._journal.notify_once(problem)
-        return command_environment({"PATH": path})
+        return command_environment({"PATH": path} | self.variables)
 
     async def sandbox_state(self) -> SandboxState:
         return await self._services.sandbox(Path(self._journal.summary.folder))

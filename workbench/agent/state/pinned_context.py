@@ -15,11 +15,14 @@ class PinnedContext:
         self.skills: dict[str, ev.SkillLoaded] = {}
         # Maps a skill's name to the only tools that may run until the user's next message.
         self.allowed_tools: dict[str, tuple[str, ...]] = {}
+        # The same for what else a skill restricts.
+        self.limits: dict[str, ev.CallLimits] = {}
 
     def fold(self, event: ev.Event) -> None:
         match event:
             case ev.UserMessage():
                 self.allowed_tools = {}
+                self.limits = {}
             case ev.PlanAccepted():
                 self.plan = event.plan
             case ev.TodosSet():
@@ -28,6 +31,8 @@ class PinnedContext:
                 self.skills[event.name] = event
                 if event.allowed_tools is not None:
                     self.allowed_tools[event.name] = event.allowed_tools
+                if event.limits:
+                    self.limits[event.name] = event.limits
 
     def paragraphs(self, max_skill_length: int) -> list[str]:
         """Returns the plan, the checklist and the skills as text. A longer skill is only referred to."""

@@ -1,12 +1,13 @@
 """An agent's conversation with its model, computed from the run's events."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from workbench.agent.state.check_state import CheckState
 from workbench.agent.state.pinned_context import PinnedContext
+from workbench.agent.state.reads_in_context import ReadsInContext, pointer_to
 from workbench.agent.state.result_table import ResultTable
 from workbench.core import events as ev
 from workbench.core.decided_by import DecidedBy, Decider
@@ -98,6 +99,9 @@ class Transcript:
         self.previews: dict[str, EditProposal] = {}
         # By call id, a subagent's answer that waits for the results of earlier calls.
         self.subagent_answers: dict[str, str] = {}
+        # By call id, the results that PostToolUse hooks have yet to see.
+        self.unchecked_results: dict[str, ev.ToolFinished] = {}
+        self._unchecked_messages: dict[str, Message] = {}
         # Nothing may stand between calls and their results, so both wait here until the last call ends.
         self._pending_results: dict[str, Message | None] = {}
         self._pending_messages: list[Message] = []
@@ -106,6 +110,7 @@ class Transcript:
         self.seen_files: dict[str, SeenFile] = {}
         self._unreceived_reads: list[_UnreceivedRead] = []
         self._edit_call_ids: tuple[str, ...] = ()
+        self._reads_in_context = ReadsInContext()
         # The directory in which the next command starts, or "" for the working folder.
         self.directory = ""
         # The background jobs whose end the model has not been told of.
@@ -127,6 +132,13 @@ class Transcript:
         """The paths of which the last reply's calls have shown something new. The model wrote it unaware."""
         return {read.path for read in self._unreceived_reads}
 
+    def earlier_read_of(self, seen: Mapping[str, str], text: str) -> int | None:
+        """Returns the number of a result in the context that shows the same files with the same text."""
+        # A hook that replaces a request's messages may have left that result out.
+        if self.user_call or (self.last_request and self.last_request.cache_break):
+            return None
+        return self._reads_in_context.find(seen, text)
+
     def was_reminded(self, source: str, state: str) -> bool:
         """Says whether the last reminder from that source reported that state."""
         return source in self.reminders and self.reminders[source].state == state
@@ -146,6 +158,7 @@ class Transcript:
             self._extend(self.pinned.request)
         elif event.agent == self.agent:
             self.pinned.fold(event)
+            self._reads_in_context.fold(event)
             self._fold_message(event)
             self._fold_call(event)
             self._fold_compaction(event)
@@ -285,6 +298,11 @@ class Transcript:
                 self.started_calls[event.call_id] = event
             case ev.ToolFinished() if event.call_id in self.open_calls:
                 self._finish_call(event)
+            case ev.ResultChecked() if event.call_id in self.unchecked_results:
+                result = self.unchecked_results.pop(event.call_id)
+                message = self._unchecked_messages.pop(event.call_id)
+                if event.replacement is not None:
+                    self._replace_result(result, message, event.replacement)
             case ev.Unreadable(type="tool.finished", stored={"call_id": str(call_id)}):
                 self._finish_unreadable_call(call_id)
 
@@ -317,7 +335,11 @@ class Transcript:
             self.final_answer = event.last_word
 
         call = self.open_calls.pop(event.call_id)
-        self._pending_results[call.id] = self._result_message(call, event)
+        message = self._result_message(call, event)
+        self._pending_results[call.id] = message
+        if event.awaits_hooks:
+            self.unchecked_results[call.id] = event
+            self._unchecked_messages[call.id] = message
         was_cut_short = DecidedBy.parse(event.decided_by).kind in _ENDS_OF_AN_EXCHANGE
         if self.user_call and self.user_call.mention and not was_cut_short:
             self.read_mentions.add(self.user_call.mention)
@@ -328,9 +350,27 @@ class Transcript:
             if self.final_answer:
                 self.is_complete = True
 
+    def _replace_result(self, result: ev.ToolFinished, old: Message, text: str) -> None:
+        """No request has carried the old message, so this does not break the prompt cache."""
+        block = old.blocks[0].model_copy(update={"text": text})
+        if isinstance(block, ToolResultBlock):
+            block = block.model_copy(update={"media": (), "metadata": None})
+        new = old.model_copy(update={"blocks": (block,)})
+        if self._pending_results.get(result.call_id) is old:
+            self._pending_results[result.call_id] = new
+        for index in reversed(range(len(self.messages))):
+            if self.messages[index] is old:
+                self.messages[index] = new
+                self.characters += new.estimated_characters - old.estimated_characters
+                break
+        for path, digest in result.seen.items():
+            self.seen_files[path] = SeenFile(digest, _ALL_LINES)
+
     def _result_message(self, call: ToolCall, event: ev.ToolFinished) -> Message:
         text = event.text
-        if event.is_labelled:
+        if event.repeats:
+            text = pointer_to(event.repeats)
+        elif event.is_labelled:
             text += f"\n[This result is $v{event.value}.]"
         if self.user_call:
             subject = subject_of(call.args)
@@ -415,6 +455,7 @@ class Transcript:
         self.characters = 0
         self.last_usage = TokenUsage()
         self.replaced_at = self.seq
+        self._reads_in_context = ReadsInContext()
         self._extend(messages)
 
     def _extend(self, messages: list[Message]) -> None:

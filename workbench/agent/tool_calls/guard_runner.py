@@ -26,6 +26,7 @@ from workbench.policy.guards import (
     all_guards,
     limits_of,
 )
+from workbench.policy.guards.unused_results import note_reply, note_result
 
 
 class GuardRunner:
@@ -42,6 +43,8 @@ class GuardRunner:
         self._calls_by_tool: Counter[str] = Counter()
         self._histories: dict[str | None, CallHistory] = defaultdict(CallHistory)
         self._open_calls: dict[tuple[str | None, str], ToolCall] = {}
+        # The open calls whose results are watched for being used.
+        self._watched_calls: set[tuple[str | None, str]] = set()
 
     def observe(self, event: ev.Event) -> None:
         history = self._histories[event.agent]
@@ -49,6 +52,7 @@ class GuardRunner:
             case ev.UserMessage():
                 history.clear()
             case ev.ReplyFinished():
+                note_reply(history, event.message)
                 history.texts.append(event.message.text.strip() or event.message.thinking)
                 # A turn with calls counts as failed until one of them succeeds.
                 history.failures.append(bool(event.message.calls))
@@ -69,6 +73,9 @@ class GuardRunner:
         if made_progress and self._journal.summary.options.guards == "smooth":
             history.texts.clear()
         history.calls.append(fingerprint)
+        if (result.agent, call.id) in self._watched_calls:
+            self._watched_calls.remove((result.agent, call.id))
+            note_result(history, call, result)
         if history.failures and not _counts_as_failure(result):
             history.failures[-1] = False
 
@@ -93,6 +100,8 @@ class GuardRunner:
                         verdict.reason, decided_by, "blocked by a guard", {"guard": guard.name}
                     )
         self._calls_by_tool[attempt.call.name] += 1
+        if attempt.targets.is_opaque and context.limits.guards == "strict":
+            self._watched_calls.add((journal.agent, attempt.call.id))
 
     async def ask_to_go_on(self, journal: Journal, question: ev.ApprovalRequested) -> None:
         """Asks the question of a pause, and raises HaltError unless the user says to go on."""

@@ -48,8 +48,8 @@ class PermissionChecker:
             decision = await asyncio.to_thread(decide, policy, tool, targets)
         else:
             decision = decide(policy, tool, targets)
-        is_asked_by_mode = decision.verdict == "ask" and decision.by == policy.by_mode
-        if is_asked_by_mode and self._reads_only_what_workbench_named(targets):
+        is_held_by_mode = decision.verdict != "allow" and decision.by == policy.by_mode
+        if is_held_by_mode and not targets.writes and self._reads_only_what_workbench_named(targets):
             return Decision("allow", decision.by, "Workbench pointed the model to this.", read_only=True)
         return decision
 
@@ -59,7 +59,9 @@ class PermissionChecker:
         policy = await self.policy()
         matchers = matchers_of(Rule("deny", rule, "", str(folder)), policy.folders)
         targets = validate_call(call, self.toolset.tools[call.name], folder).targets
-        decision = await self.check(call.name, targets, replace(policy, mode="bypass", matchers=matchers))
+        decision = await self.check(
+            call.name, targets, replace(policy, mode="bypass", matchers=matchers, restrictions=frozenset())
+        )
         return decision.verdict == "deny"
 
     async def refuse_if_denied_meanwhile(self, valid: ValidCall) -> None:

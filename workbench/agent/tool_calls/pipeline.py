@@ -48,6 +48,7 @@ class ToolPipeline:
         """
         if waiting_question and waiting_question.agent != self.journal.agent:
             waiting_question = None
+        self.post_tool_hooks.withhold_unchecked_results()
         repaired = [self.preflight.repair(call) for call in self.journal.transcript.open_calls.values()]
         for calls in self._groups(repaired):
             await self._run_group(calls, waiting_question)
@@ -69,6 +70,7 @@ class ToolPipeline:
     async def _run_group(self, calls: Sequence[ToolCall], waiting_question: ApprovalRequested | None) -> None:
         preflight, results = self.preflight, self.results
         results.succeeded.clear()
+        results.failed.clear()
 
         # Arguments, references, guards, pre_tool hooks and rules. Any of them can refuse the call.
         checked_calls: list[CheckedCall] = []
@@ -123,7 +125,7 @@ class ToolPipeline:
 
         # PostToolUse hooks, and the instructions of the subfolders that the calls have entered.
         is_read_only = all(checked.is_read_only for checked in checked_calls)
-        await self.post_tool_hooks.run(results.succeeded, is_read_only=is_read_only)
+        await self.post_tool_hooks.run(results, is_read_only=is_read_only)
         succeeded_ids = {call.id for call, _ in results.succeeded}
         await self.subfolder_instructions.add_for(
             [checked.targets for checked in checked_calls if checked.call.id in succeeded_ids]

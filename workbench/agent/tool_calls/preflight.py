@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from workbench.agent.project.hook_runner import HookResult, HookRunner
-from workbench.agent.project.tool_filter import ToolFilter
 from workbench.agent.project.toolset import Toolset
 from workbench.agent.state.journal import Journal
 from workbench.agent.tool_calls.checked_call import CheckedCall, ValidCall, validate_call
+from workbench.agent.tool_calls.definition_limits import DefinitionLimits
 from workbench.agent.tool_calls.guard_runner import GuardRunner
 from workbench.agent.tool_calls.permission_checker import PermissionChecker, is_denied_by_rule, refusal_for
 from workbench.agent.tool_calls.repair import repair_call
@@ -20,11 +20,13 @@ from workbench.core.decided_by import BY_USER, DecidedBy, Decider
 from workbench.core.errors import ToolError
 from workbench.core.events import ApprovalRequested, CallRepaired, ReminderAdded
 from workbench.core.messages import ToolCall
+from workbench.core.rules import Restriction
+from workbench.hooks.claude_format import call_fields
 from workbench.policy.decision import Decision
 from workbench.policy.guards import AttemptedCall
 from workbench.policy.permissions import denial_of_tool
-from workbench.policy.rule_matching import RuleMatcher
 from workbench.store.blobs import Blobs
+from workbench.tools.mcp.deferred import unwrap_call
 from workbench.util.lookalikes import first_difference
 from workbench.workspace.paths import existing_spelling
 
@@ -38,7 +40,7 @@ class Preflight:
     journal: Journal
     working_folder: Path
     toolset: Toolset
-    tool_filter: ToolFilter
+    limits: DefinitionLimits
     guards: GuardRunner
     hooks: HookRunner
     permissions: PermissionChecker
@@ -47,7 +49,10 @@ class Preflight:
 
     def repair(self, call: ToolCall) -> ToolCall:
         """Returns the call with the name and the arguments that it clearly means."""
-        repaired, repairs = repair_call(call, self.toolset.tools)
+        inner = unwrap_call(call, self.toolset.tools)
+        repaired, repairs = repair_call(inner or call, self.toolset.tools)
+        if inner:
+            repairs.insert(0, f"it was made through {call.name}")
         if repairs:
             self._log_repair(repaired, repairs)
         return repaired
@@ -63,14 +68,20 @@ class Preflight:
         request = self.journal.transcript.last_request
         tools = self.toolset.tools
         offered = [name for name in request.tools if name in tools] if request else []
-        if call.name not in offered:
+        deferred = (request.deferred_tools or ()) if request else ()
+        if call.name not in tools or (call.name not in offered and call.name not in deferred):
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(offered) or 'none'}.")
         if call.args is None:
             raise ToolError(
                 "Not run: the arguments were cut off or are not one JSON object. "
                 "Send the call again; if it was long, split it into smaller ones."
             )
-        return validate_call(call, tools[call.name], self.working_folder)
+        tool = tools[call.name]
+        if tool.takes_values is None and find_references(call, tool, self.journal.main_transcript.results):
+            # A reference is text until it is filled in, so the arguments are validated only after that.
+            args = tool.params.model_construct()
+            return ValidCall(call, tool, args, tool.targets(args, self.working_folder))
+        return validate_call(call, tool, self.working_folder)
 
     async def use_real_file_names(self, valid: ValidCall) -> ValidCall:
         """Replaces each path that does not exist by the one existing path that looks the same."""
@@ -120,10 +131,13 @@ class Preflight:
 
     async def run_pre_tool_hooks(self, call: ToolCall) -> HookResult:
         hooked = await self.hooks.run_pre_tool_hooks(call, partial(self.permissions.matches_rule, call))
+        self._raise_if_blocked(hooked)
+        return hooked
+
+    def _raise_if_blocked(self, hooked: HookResult) -> None:
         self.hooks.raise_if_halted()
         if hooked.effect.block:
             raise RefusedError(f"A hook denied this call: {hooked.effect.block}", hooked.decided_by, "denied")
-        return hooked
 
     async def apply_rules(
         self, call: ToolCall, hooked: HookResult, references: Mapping[str, int]
@@ -135,15 +149,30 @@ class Preflight:
         is_altered = was_repaired or hooked.effect.arguments != call.args
         call = call.model_copy(update={"args": hooked.effect.arguments})
         valid = validate_call(call, self.toolset.tools[call.name], self.working_folder)
-        for owner, rules in self.tool_filter.allowlists().items():
-            if not await self._is_on_allowlist(valid, rules):
-                names = ", ".join(dict.fromkeys(matcher.rule.text for matcher in rules))
-                decided_by = DecidedBy(Decider.ALLOWLIST, owner)
-                raise RefusedError(f"Not run: {owner} allows only {names}.", decided_by, "not allowed here")
         decision = _combine_with_hooks(await self.permissions.check(call.name, valid.targets), hooked)
+        decision = await self.limits.apply_to(valid, decision)
+        if decision.verdict == "ask" and not valid.targets.leaves_plan:
+            decision = await self._before_asking(call, decision)
         return CheckedCall(
             call, valid.tool, valid.args, valid.targets, decision, is_altered, tuple(references.values())
         )
+
+    async def _before_asking(self, call: ToolCall, decision: Decision) -> Decision:
+        """Lets a PermissionRequest hook answer in the user's place, and denies if nothing may ask."""
+        if self.hooks.commands_for("PermissionRequest", call.name):
+            matches_rule = partial(self.permissions.matches_rule, call)
+            fields = call_fields(call, self.working_folder)
+            hooked = await self.hooks.run_commands("PermissionRequest", call.name, matches_rule, **fields)
+            self._raise_if_blocked(hooked)
+            decision = _combine_with_hooks(decision, hooked)
+        restrictions = (await self.permissions.policy()).restrictions
+        never_asks = (
+            Restriction.DENY_INSTEAD_OF_ASKING in restrictions or self.limits.denies_instead_of_asking
+        )
+        if decision.verdict == "ask" and never_asks:
+            reason = f"It needs approval, and the settings say to deny such calls. {decision.reason}"
+            return replace(decision, verdict="deny", reason=reason.strip())
+        return decision
 
     def refuse_after_denial(self, checked: CheckedCall) -> None:
         """The model wrote this call in the belief that the earlier ones of its reply would be carried out."""
@@ -170,6 +199,10 @@ class Preflight:
     ) -> CheckedCall:
         """Refuses a denied call. One that was waiting before a restart asks again, even if it need not."""
         call_id = checked.call.id
+        if checked.targets.is_opaque and call_id in self.journal.transcript.started_calls:
+            # Its server was asking the user something when Workbench ended, and nothing may run twice.
+            text = "Outcome unknown: the run was interrupted. Check its effect before you repeat it."
+            raise RefusedError(text, DecidedBy(Decider.INTERRUPTION), "outcome unknown")
         was_waiting = (
             waiting_question is not None
             and call_id in waiting_question.call_ids
@@ -184,20 +217,6 @@ class Preflight:
     def _raise_if_refused(self, decision: Decision) -> None:
         if refusal := refusal_for(decision, self.attended):
             raise refusal
-
-    async def _is_on_allowlist(self, valid: ValidCall, allowlist: list[RuleMatcher]) -> bool:
-        rules = [rule for rule in allowlist if rule.is_for(valid.call.name)]
-        if not rules:
-            return False
-        if any(rule.pattern is None for rule in rules):
-            return True
-        # Reads are checked here, since the policy below allows any read in the working folder.
-        for path in valid.targets.reads:
-            if not any(rule.covers(str(path), path.is_dir()) for rule in rules):
-                return False
-        policy = replace(await self.permissions.policy(), mode="ask", matchers=rules)
-        decision = await self.permissions.check(valid.call.name, valid.targets, policy)
-        return decision.verdict == "allow"
 
 
 def _combine_with_hooks(decision: Decision, hooked: HookResult) -> Decision:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from workbench.core.messages import ToolCall
+from workbench.core.rules import TOOL_ALIASES
 from workbench.core.tool import Tool
 from workbench.util.json_limits import parse_storable_json
 from workbench.util.json_schema import Schema
@@ -32,7 +33,11 @@ class RepairedCall(NamedTuple):
 
 def repair_call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> RepairedCall:
     """Returns the call as its tool expects it. Whatever is in doubt is left for the validation to refuse."""
-    tool = tools.get(call.name) or _tool_in_another_case(call.name, tools)
+    tool = (
+        tools.get(call.name)
+        or tools.get(TOOL_ALIASES.get(call.name, ""))
+        or _tool_in_another_case(call.name, tools)
+    )
     if tool is None:
         return RepairedCall(call, [])
     repairer = _ArgumentRepairer(tool)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.agent.project.toolset import Toolset
 from workbench.agent.redactor import Redactor
 from workbench.agent.services import Services
 from workbench.agent.shell.session import CommandRequest, ShellSession
@@ -17,7 +18,7 @@ from workbench.core.decided_by import BY_USER, DecidedBy
 from workbench.core.errors import ToolError
 from workbench.core.events import ApprovalRequested, Event, ToolOutputDelta
 from workbench.core.proposals import ActionProposal, Answer
-from workbench.core.tool import CallTargets, Command, SubagentSpec, ToolOutput, WebResponse
+from workbench.core.tool import CallTargets, Command, SubagentSpec, ToolDefinition, ToolOutput, WebResponse
 from workbench.policy.path_access import PathPolicy
 
 # If a call is stopped, the model is given this much of the end of its output.
@@ -31,6 +32,7 @@ class CallContext:
     folder: Path
     journal: Journal
     services: Services
+    toolset: Toolset
     questions: Questions
     permissions: PermissionChecker
     approvals: Approvals
@@ -50,6 +52,16 @@ class CallContext:
             return None
         _, last_known = summary.context
         return min(filter(None, (summary.options.context_window, last_known)), default=None)
+
+    @property
+    def run_id(self) -> str:
+        return self.journal.log.id
+
+    @property
+    def deferred_tools(self) -> list[ToolDefinition]:
+        request, tools = self.journal.transcript.last_request, self.toolset.tools
+        names = (request.deferred_tools or ()) if request else ()
+        return [tools[name].definition for name in names if name in tools]
 
     def show(self, text: str) -> None:
         running, call_id = self.journal.running_calls, self.checked.call.id
@@ -104,10 +116,12 @@ class CallContext:
     async def ask(self, proposal: ActionProposal) -> Answer | None:
         if not self.questions.attended:
             return None
-        self.decided_by = BY_USER
-        for part, answer in self.journal.transcript.answered_parts.get(self.checked.call.id, ()):
-            if part == proposal:  # The user answered this before a restart.
-                return answer
+        # A server's question is no approval of its call, and may rightly be the same as an earlier one.
+        if not self.checked.targets.is_opaque:
+            self.decided_by = BY_USER
+            for part, answer in self.journal.transcript.answered_parts.get(self.checked.call.id, ()):
+                if part == proposal:  # The user answered this before a restart.
+                    return answer
         question = ApprovalRequested(call_ids=(self.checked.call.id,), reason="", proposal=proposal)
         return await self.questions.ask(self.journal, question)
 

@@ -10,6 +10,7 @@ from workbench.agent.tool_calls.approval import Approvals
 from workbench.agent.tool_calls.changes.command_preview import CommandPreviews
 from workbench.agent.tool_calls.changes.edit_review import EditReview
 from workbench.agent.tool_calls.checked_call import CheckedCall
+from workbench.agent.tool_calls.definition_limits import DefinitionLimits
 from workbench.agent.tool_calls.permission_checker import PermissionChecker
 from workbench.agent.tool_calls.pipeline import ToolPipeline
 from workbench.agent.tool_calls.post_tool_hooks import PostToolHooks
@@ -46,6 +47,7 @@ def build_pipeline(
             folder=folder,
             journal=journal,
             services=services,
+            toolset=toolset,
             questions=questions,
             permissions=permissions,
             approvals=approvals,
@@ -58,7 +60,7 @@ def build_pipeline(
         journal=journal,
         working_folder=folder,
         toolset=toolset,
-        tool_filter=ToolFilter(journal, toolset, rules),
+        limits=DefinitionLimits(ToolFilter(journal, toolset, rules), permissions),
         guards=exchange.guards,
         hooks=hooks,
         permissions=permissions,
@@ -76,5 +78,5 @@ def build_pipeline(
         results=results,
         hooks=hooks,
         post_tool_hooks=PostToolHooks(journal, folder, hooks, permissions, checkpoints, blobs),
-        subfolder_instructions=SubfolderInstructions(journal, rules, redact),
+        subfolder_instructions=SubfolderInstructions(journal, exchange.project, redact),
     )

@@ -199,6 +199,9 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.UserCalled: lambda e: f"{e.call.name} {subject_of(e.call.args)}",
     ev.TodosSet: lambda e: checklist(e.todos) or "The checklist is empty.",
     ev.PlanAccepted: lambda e: e.plan,
+    ev.ResultChecked: lambda e: (
+        "unchanged" if e.replacement is None else f"replaced by: {one_line(e.replacement, 160)}"
+    ),
     ev.SkillLoaded: lambda e: e.name,
     ev.AgentStarted: lambda e: f"{e.child}: {e.description}",
     ev.AgentFinished: lambda e: f"{e.child} has ended.",

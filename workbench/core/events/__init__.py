@@ -19,6 +19,7 @@ from workbench.core.events.calls import (
     HookRunning,
     JobFinished,
     JobStarted,
+    ResultChecked,
     ToolFinished,
     ToolOutputDelta,
     ToolStarted,
@@ -38,6 +39,7 @@ from workbench.core.events.checks import (
 from workbench.core.events.conversation import (
     AgentFinished,
     AgentStarted,
+    CallLimits,
     Compacted,
     CompactionRequested,
     CompactionSkipped,
@@ -118,6 +120,7 @@ __all__ = [
     "ApprovalWithdrawn",
     "BisectFinished",
     "BreakingStep",
+    "CallLimits",
     "CallRepaired",
     "CheckFinished",
     "CheckOutcome",
@@ -172,6 +175,7 @@ __all__ = [
     "RequestRetrying",
     "RequestStarted",
     "RestoreFinished",
+    "ResultChecked",
     "ReviewFinished",
     "Rewound",
     "RunCreated",
@@ -230,6 +234,7 @@ StoredEvent = (
     | JobStarted
     | JobFinished
     | CallRepaired
+    | ResultChecked
     | ToolStarted
     | ToolFinished
     | HookFinished

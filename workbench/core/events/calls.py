@@ -131,6 +131,10 @@ class ToolFinished(Event):
     cached: bool | None = optional()
     # Whether the value lacks a part, or had a key taken out of it.
     is_partial: bool | None = optional()
+    # The number of an earlier result with the same text. The model then gets only a pointer to that one.
+    repeats: int | None = optional()
+    # Whether the model may get it only after a `ResultChecked`, since a hook may replace it.
+    awaits_hooks: bool | None = optional()
 
     def searchable_texts(self) -> Iterator[str]:
         yield self.text
@@ -139,6 +143,18 @@ class ToolFinished(Event):
         yield from filter(None, (self.content, self.whole))
         for media in self.media:
             yield media.blob
+
+
+class ResultChecked(Event):
+    """The PostToolUse hooks have seen a call's result."""
+
+    type: Literal["result.checked"] = "result.checked"
+    call_id: str
+    # What the model gets in its place, if anything.
+    replacement: str | None = optional()
+
+    def searchable_texts(self) -> Iterator[str]:
+        yield self.replacement or ""
 
 
 class ValueNamed(Event):

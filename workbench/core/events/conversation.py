@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from workbench.core.base_model import optional
+from workbench.core.base_model import FrozenModel, optional
 from workbench.core.events.base import Event, Failure
 from workbench.core.messages import (
     Message,
@@ -90,6 +90,8 @@ class RequestStarted(Event):
     # The body is these ranges of the log's fragments, ends included, joined.
     fragments: tuple[tuple[int, int], ...]
     tools: tuple[str, ...]
+    # The tools that the model may call too, but whose definitions it has to load.
+    deferred_tools: tuple[str, ...] | None = optional()
     # Why this request does not extend the one before it.
     cache_break: str | None = optional()
 
@@ -229,12 +231,24 @@ class PlanAccepted(Event):
     plan: str
 
 
+class CallLimits(FrozenModel):
+    """What a skill or a subagent restricts, beside the list of the only tools that it may use."""
+
+    # The rules of the calls that it may not make.
+    denied: tuple[str, ...] = ()
+    # If there is a list, a call that is not on it asks for approval, unless it only reads.
+    unasked: tuple[str, ...] | None = optional()
+    is_read_only: bool = False
+    denies_instead_of_asking: bool = False
+
+
 class SkillLoaded(Event):
     type: Literal["skill.loaded"] = "skill.loaded"
     name: str
     text: str
     directory: str
     allowed_tools: tuple[str, ...] | None = optional()
+    limits: CallLimits | None = optional()
 
     @property
     def text_for_model(self) -> str:
@@ -256,6 +270,8 @@ class AgentStarted(Event):
     system_prompt: str
     prompt: str
     tools: tuple[str, ...] | None = optional()
+    limits: CallLimits | None = optional()
+    max_turns: int | None = optional()
 
 
 class AgentFinished(Event):

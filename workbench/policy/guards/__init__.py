@@ -28,6 +28,7 @@ from workbench.policy.guards.loops import (
     SameCall,
     sentences_repeated,
 )
+from workbench.policy.guards.unused_results import UnusedResults
 
 __all__ = [
     "AttemptedCall",
@@ -55,6 +56,7 @@ def all_guards() -> list[Guard]:
         AlternatingCalls(),
         ConsecutiveErrors(),
         RepeatingText(),
+        UnusedResults(),
         EditBeforeRead(),
         UnknownReference(),
         Ungrounded(),

@@ -46,6 +46,16 @@ class BudgetUse(NamedTuple):
         return f"{', '.join(counts)} and {time} for this prompt; {format_cost(self.cost)} for the run."
 
 
+class UnusedResult(NamedTuple):
+    """A result of an MCP or custom tool that the model has not referred to or quoted so far."""
+
+    tool: str
+    # The words and numbers in it that the call did not have.
+    words: frozenset[str]
+    # How many turns the agent had had by then.
+    turn: int
+
+
 @dataclass
 class CallHistory:
     """The latest calls and turns of one agent, oldest first."""
@@ -56,8 +66,12 @@ class CallHistory:
     failures: deque[bool] = field(default_factory=lambda: deque(maxlen=_MAX_REMEMBERED_TURNS))
     # What the model wrote in each turn.
     texts: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_REMEMBERED_TURNS))
+    turns: int = 0
+    # By the number of their values.
+    unused_results: dict[int, UnusedResult] = field(default_factory=dict)
 
     def clear(self) -> None:
+        self.unused_results.clear()
         self.calls.clear()
         self.failures.clear()
         self.texts.clear()

@@ -15,6 +15,10 @@ _HASH = r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}\b"
 _IP_ADDRESS = r"\b(?!127\.|0\.0\.0\.0)(?:\d{1,3}\.){3}\d{1,3}\b"
 _IDENTIFIER = re.compile("|".join((_URL, _EMAIL_ADDRESS, _UUID, _HASH, _IP_ADDRESS)))
 _MAX_SEARCHED_CHARACTERS = 100_000
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?")
+_THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)[,_](?=\d{3})")
+# Counts, pages and limits such as these need no source.
+_USUAL_NUMBERS = frozenset((*range(11), 20, 50, 100, 1000))
 
 
 class EditBeforeRead(Guard):
@@ -49,7 +53,8 @@ class UnknownReference(Guard):
 class Ungrounded(Guard):
     """Stops a call with a URL, address or hash that the model seems to have made up.
 
-    It works only under the strict preset. What is written into a file is left to the review.
+    In a call of an MCP or custom tool, a number counts too. It works only under the strict preset.
+    What is written into a file is left to the review.
     """
 
     name = "ungrounded"
@@ -62,6 +67,8 @@ class Ungrounded(Guard):
         if context.limits.guards != "strict" or attempt.targets.writes:
             return None
         identifier = self._first_unknown_identifier(context, attempt.call)
+        if identifier is None and attempt.targets.is_opaque:
+            identifier = self._first_unknown_number(context, attempt.call)
         if identifier is None:
             return None
 
@@ -84,3 +91,18 @@ class Ungrounded(Guard):
             if not any(identifier in text for text in context.input_texts()):
                 return identifier
         return None
+
+    def _first_unknown_number(self, context: GuardContext, call: ToolCall) -> str | None:
+        """Numbers are compared by their value, so that 1,200.50 is the source of 1200.5."""
+        arguments = json.dumps(call.args, ensure_ascii=False).replace("\\n", " ")[:_MAX_SEARCHED_CHARACTERS]
+        unknown = {
+            float(text): text
+            for text in _NUMBER.findall(_THOUSANDS_SEPARATOR.sub("", arguments))
+            if float(text) not in _USUAL_NUMBERS and text not in self._excused
+        }
+        for text in context.input_texts():
+            if not unknown:
+                break
+            for number in _NUMBER.findall(f"{text} {_THOUSANDS_SEPARATOR.sub('', text)}"):
+                unknown.pop(float(number), None)
+        return next(iter(unknown.values()), None)

@@ -8,6 +8,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from workbench.core.rules import Restriction
 from workbench.core.tool import Command
 from workbench.policy.decision import Decision, GitCall, strictest
 from workbench.policy.path_access import PathPolicy
@@ -50,7 +51,24 @@ def decide_command(
         decision = _deny_in_plan_mode(policy, findings)
     else:
         decision = _decide_by_findings(findings, environment.has_sandbox)
+    if decision.verdict != "deny" and not decision.sandboxed and not findings.is_read_only:
+        decision = _restrict_outside_sandbox(policy, decision)
     return replace(decision, git_calls=_git_calls_to_isolate(policy, decision, findings, is_sandbox_mode))
+
+
+def _restrict_outside_sandbox(policy: PathPolicy, decision: Decision) -> Decision:
+    """Claude Code can sandbox commands in every mode. Here only `auto` does, so the others hold back."""
+    if Restriction.DENY_OUTSIDE_SANDBOX in policy.restrictions:
+        reason = "The settings allow commands only in the sandbox, which takes auto mode."
+        return Decision("deny", policy.by_mode, reason)
+    if Restriction.ASK_OUTSIDE_SANDBOX in policy.restrictions:
+        reason = (
+            "The settings want commands in the sandbox, which takes auto mode. This would run outside it."
+        )
+        return replace(
+            decision, verdict="ask", by=policy.by_mode, reason=reason, rules=None, overrides_hook_allow=True
+        )
+    return decision
 
 
 def _decide_in_sandbox_mode(policy: PathPolicy, command: Command, findings: Findings) -> Decision:

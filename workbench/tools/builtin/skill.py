@@ -4,10 +4,11 @@ from functools import cached_property
 from pathlib import Path
 
 from workbench.core.errors import ToolError
-from workbench.core.events import SkillLoaded
+from workbench.core.events import CallLimits, SkillLoaded
 from workbench.core.proposals import ActionProposal
 from workbench.core.tool import ActionTool, CallTargets, Params, ToolContext, ToolOutput
-from workbench.tools.definitions import Definition, format_definitions
+from workbench.tools.definitions.arguments import fill_in
+from workbench.tools.definitions.definition import Definition, format_definitions
 from workbench.util.resources import prompt_text
 
 _ALIASES = {"name": ("skill", "skill_name")}
@@ -15,12 +16,17 @@ _ALIASES = {"name": ("skill", "skill_name")}
 
 class SkillParams(Params):
     name: str
+    args: str | None = None
 
 
-def skill_loaded_event(skill: Definition) -> SkillLoaded:
-    text = f"Skill {skill.name}, whose files lie in {skill.path.parent}.\n\n{skill.body}"
+def skill_loaded_event(skill: Definition, arguments: str, run_id: str, folder: Path) -> SkillLoaded:
+    body = fill_in(skill, arguments, run_id, folder)
     return SkillLoaded(
-        name=skill.name, text=text, directory=str(skill.path.parent), allowed_tools=skill.tools
+        name=skill.name,
+        text=f"Skill {skill.name}, whose files lie in {skill.path.parent}.\n\n{body}",
+        directory=str(skill.path.parent),
+        allowed_tools=skill.tools,
+        limits=None if skill.limits == CallLimits() else skill.limits,
     )
 
 
@@ -47,6 +53,6 @@ class Skill(ActionTool[SkillParams]):
         return ActionProposal(title=f"Load the skill {args.name}?", text=self._skills[args.name].body)
 
     async def apply(self, args: SkillParams, targets: CallTargets, context: ToolContext) -> ToolOutput:
-        loaded = skill_loaded_event(self._skills[args.name])
+        loaded = skill_loaded_event(self._skills[args.name], args.args or "", context.run_id, context.folder)
         context.record(loaded)
         return ToolOutput(loaded.text_for_model, "loaded", is_paged=True)

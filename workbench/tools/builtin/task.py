@@ -7,14 +7,15 @@ from typing import Any
 from pydantic import Field
 
 from workbench.core.errors import ToolError
+from workbench.core.events import CallLimits
 from workbench.core.proposals import ActionProposal
+from workbench.core.rules import SUBAGENT_ALIASES
 from workbench.core.tool import ActionTool, CallTargets, Params, SubagentSpec, ToolContext, ToolOutput
-from workbench.tools.definitions import Definition, format_definitions
+from workbench.tools.builtin.skill import skill_loaded_event
+from workbench.tools.definitions.definition import Definition, format_definitions
 from workbench.util.resources import prompt_text
 
 _READ_ONLY_TOOLS = {"Read", "Glob", "Grep", "WebFetch", "Skill"}
-# What other agents call the two that are built in.
-_ALIASES = {"general-purpose": "general", "Explore": "explorer", "explore": "explorer"}
 
 
 class TaskParams(Params):
@@ -32,7 +33,8 @@ class Task(ActionTool[TaskParams]):
     starts_subagent = True
     is_allowed_in_every_skill = True
 
-    def __init__(self, agents: dict[str, Definition]) -> None:
+    def __init__(self, agents: dict[str, Definition], skills: dict[str, Definition]) -> None:
+        self._skills = skills
         self._agents = agents
 
     @cached_property
@@ -41,7 +43,7 @@ class Task(ActionTool[TaskParams]):
 
     def _agent(self, kind: object) -> Definition | None:
         name = str(kind or "general")
-        return self._agents.get(name) or self._agents.get(_ALIASES.get(name, ""))
+        return self._agents.get(name) or self._agents.get(SUBAGENT_ALIASES.get(name, ""))
 
     def runs_beside_others(self, args: dict[str, Any]) -> bool:
         agent = self._agent(args.get("subagent_type"))
@@ -59,14 +61,18 @@ class Task(ActionTool[TaskParams]):
 
     async def apply(self, args: TaskParams, targets: CallTargets, context: ToolContext) -> ToolOutput:
         agent = self._agents[targets.subject]
-        return await context.spawn(
-            SubagentSpec(
-                agent.name,
-                args.description,
-                agent.body,
-                args.prompt,
-                agent.tools,
-                agent.model,
-                agent.is_from_project,
-            )
+        skills = [self._skills[name] for name in agent.preloaded_skills if name in self._skills]
+        texts = [skill_loaded_event(skill, "", context.run_id, context.folder).text for skill in skills]
+        spec = SubagentSpec(
+            kind=agent.name,
+            description=args.description,
+            role="\n\n".join([agent.body, *texts]),
+            prompt=args.prompt,
+            tools=agent.tools,
+            model=agent.model,
+            is_from_project=agent.is_from_project,
+            limits=None if agent.limits == CallLimits() else agent.limits,
+            max_turns=agent.max_turns,
+            has_instructions=agent.has_instructions,
         )
+        return await context.spawn(spec)

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +12,13 @@ from pydantic import ConfigDict, Field
 
 from workbench.core.errors import ToolError
 from workbench.core.messages import MediaBlock
+from workbench.core.proposals import ActionProposal, Answer
 from workbench.core.tool import ActionTool, CallTargets, Params, ToolContext, ToolDefinition, ToolOutput
 from workbench.core.tool_names import mcp_name
+from workbench.tools.definitions.arguments import split_arguments
 from workbench.tools.mcp.connection import McpConnection, all_pages
-from workbench.util.json_schema import plain_schema
-from workbench.util.text import pluralize
+from workbench.util.json_limits import parse_storable_json
+from workbench.util.text import one_line, pluralize
 from workbench.workspace.attachments import TEXT, attachment_of
 
 if TYPE_CHECKING:
@@ -54,6 +55,19 @@ def _convert_content(blocks: Iterable[Any], context: ToolContext) -> tuple[str, 
     return "\n".join(texts), tuple(media)
 
 
+def _repeats(blocks: Iterable[Any], structured: object) -> bool:
+    """Says whether the text of a result has all of its structured content, as the protocol recommends."""
+    texts = [block.text for block in blocks if block.type == "text"]
+    values = [parse_storable_json(text) for text in texts]
+    if structured in (*texts, *values) or (texts and structured in (texts, values)):
+        return True
+    # Many servers put the same text under one key, such as `content`.
+    if isinstance(structured, dict) and len(structured) == 1:
+        (value,) = structured.values()
+        return value is not None and (value in texts or value in values)
+    return {"result": structured} in values
+
+
 class AnyParams(Params):
     """Accepts any arguments, since the server checks them."""
 
@@ -72,9 +86,7 @@ class McpTool(ActionTool[AnyParams]):
     @cached_property
     def definition(self) -> ToolDefinition:
         description = (self._tool.description or self._tool.name)[:_MAX_DESCRIPTION]
-        return ToolDefinition(
-            name=self.name, description=description, parameters=plain_schema(self._tool.input_schema)
-        )
+        return ToolDefinition(name=self.name, description=description, parameters=self._tool.input_schema)
 
     def json_as_text(self, value: object, args: Mapping[str, Any]) -> str:
         return json.dumps(value, ensure_ascii=False)
@@ -84,14 +96,27 @@ class McpTool(ActionTool[AnyParams]):
         return CallTargets(is_opaque=True, claims_to_read=bool(hints and hints.read_only_hint))
 
     async def apply(self, args: AnyParams, targets: CallTargets, context: ToolContext) -> ToolOutput:
-        result = await self._server.ask(lambda client: client.call_tool(self._tool.name, args.model_extra))
+        unanswered = []
+
+        async def ask(proposal: ActionProposal) -> Answer | None:
+            answer = await context.ask(proposal)
+            if answer is None:
+                unanswered.append(one_line(proposal.text, 300))
+            return answer
+
+        result = await self._server.request(
+            lambda client: client.call_tool(self._tool.name, args.model_extra), ask
+        )
         text, media = await asyncio.to_thread(_convert_content, result.content, context)
         content = result.structured_content
         # Servers built on the SDK wrap a value that is not an object in one.
         if isinstance(content, dict) and list(content) == ["result"]:
             content = content["result"]
-        if not text:
-            text = "[No output.]" if content is None else json.dumps(content, ensure_ascii=False)
+        if content is not None and not await asyncio.to_thread(_repeats, result.content, content):
+            text = f"{text}\n{json.dumps(content, ensure_ascii=False)}".lstrip("\n")
+        text = text or "[No output.]"
+        for question in unanswered:
+            text += f"\n[The server had a question, and nobody is there to answer it: {question}]"
         return ToolOutput(
             text, "failed" if result.is_error else "done", result.is_error, media=media, content=content
         )
@@ -115,10 +140,10 @@ class Resources(ActionTool[ResourceParams]):
 
     async def apply(self, args: ResourceParams, targets: CallTargets, context: ToolContext) -> ToolOutput:
         if uri := args.uri:
-            result = await self._server.ask(lambda client: client.read_resource(uri))
+            result = await self._server.request(lambda client: client.read_resource(uri), context.ask)
             text, media = await asyncio.to_thread(_convert_content, result.contents, context)
             return ToolOutput(text or "[Empty.]", "read", media=media)
-        found = await self._server.ask(lambda client: all_pages(client.list_resources, "resources"))
+        found = await self._server.request(lambda client: all_pages(client.list_resources, "resources"))
         lines = [f"{each.uri}  {each.name}  {each.description or ''}".strip() for each in found]
         return ToolOutput("\n".join(lines) or "It lists none.", pluralize(len(lines), "resource"))
 
@@ -132,10 +157,7 @@ def tools_of(server: McpConnection) -> Iterator[ActionTool[Any]]:
 async def prompt_text(server: McpConnection, prompt: "mcp.types.Prompt", typed: str) -> str:
     """Fetches a prompt. The typed words fill its arguments in order, and the last takes all that is left."""
     names = [each.name for each in prompt.arguments or ()]
-    try:
-        words = shlex.split(typed) if len(names) > 1 else [typed]
-    except ValueError:
-        words = typed.split()
+    words = split_arguments(typed) if len(names) > 1 else [typed]
     last = len(names) - 1
     rest = " ".join(words[last:])
     words = words[:last]
@@ -144,6 +166,6 @@ async def prompt_text(server: McpConnection, prompt: "mcp.types.Prompt", typed: 
     given = dict(zip(names, words, strict=False))
     if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in given]:
         raise ToolError(f"It needs {', '.join(missing)} after its name.")
-    result = await server.ask(lambda client: client.get_prompt(prompt.name, given))
+    result = await server.request(lambda client: client.get_prompt(prompt.name, given))
     blocks = (getattr(message.content, "resource", message.content) for message in result.messages)
     return "\n\n".join(getattr(block, "text", "[not text]") for block in blocks)

@@ -1,4 +1,4 @@
-"""The settings page that lists the current project's MCP servers, and adds, removes and restarts them."""
+"""The settings page that lists the current project's MCP servers, and adds, restarts and signs in to them."""
 
 import re
 import shlex
@@ -79,6 +79,8 @@ class McpPage(SettingsPage):
         self._servers: list[McpServerInfo] = []
         self._output = named(OutputView("The server's error output"), "server-output")
         self._table = TablePage("MCP servers", _COLUMNS, _EMPTY_TEXT, self._show_output, "server-list")
+        self._table.add_button("Sign in", self._sign_in, self._can_sign_in)
+        self._table.add_button("Sign out", self._sign_out, lambda line: self._servers[line.seq].is_signed_in)
         self._table.add_button("Remove", self._remove, self._can_remove)
         self._table.add_button("Retry", self._restart)
 
@@ -122,6 +124,15 @@ class McpPage(SettingsPage):
 
     def _restart(self, line: TableRow) -> None:
         self.start(self.current.project.restart_server(self._servers[line.seq].name))
+
+    def _can_sign_in(self, line: TableRow) -> bool:
+        return self._servers[line.seq].state in ("signed out", "signing in")
+
+    def _sign_in(self, line: TableRow) -> None:
+        self.start(self.current.project.sign_in(self._servers[line.seq].name))
+
+    def _sign_out(self, line: TableRow) -> None:
+        self.start(self.current.project.sign_out(self._servers[line.seq].name))
 
     async def _add(self) -> None:
         name = self._name.text().strip()

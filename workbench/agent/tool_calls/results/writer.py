@@ -50,6 +50,8 @@ class ResultWriter:
     blobs: Blobs
     # The calls of the current group that have succeeded, with the arguments that they ran with.
     succeeded: list[tuple[ToolCall, ToolOutput]] = field(default_factory=list)
+    # The same for those that ran and failed.
+    failed: list[tuple[ToolCall, ToolOutput]] = field(default_factory=list)
 
     def start(self, checked: CheckedCall) -> None:
         call, decision = checked.call, checked.decision
@@ -83,8 +85,11 @@ class ResultWriter:
         text = self.redact(output.text)
         held_a_key = text != output.text
         is_partial = output.is_partial or held_a_key
-        if call.id in self.journal.transcript.started_calls and not output.is_error:
-            self.succeeded.append((call, output))
+        transcript = self.journal.transcript
+        has_run = call.id in transcript.started_calls
+        if has_run:
+            (self.failed if output.is_error else self.succeeded).append((call, output))
+        hooks = self.hooks.commands_for("PostToolUse", call.name) if has_run and not output.is_error else []
         self.journal.emit(
             ToolFinished(
                 call_id=call.id,
@@ -109,6 +114,8 @@ class ResultWriter:
                 whole=result.text_blob,
                 value_ending=result.value_suffix,
                 cached=result.is_cached or None,
+                repeats=transcript.earlier_read_of(output.seen, text) if output.is_paged else None,
+                awaits_hooks=any(not hook.in_background for hook in hooks) or None,
             )
         )
         outcome = {"tool_error": text} if output.is_error else {"tool_result": text}

@@ -97,7 +97,13 @@ class PermissionsController:
         """Forget whether the user trusts the project's configuration, so that the next prompt asks."""
         self._tab.change_options(trusted="")
         await asyncio.to_thread(
-            save_project_state, self._services.home, self._folder, trusted="", declined="", restrictions={}
+            save_project_state,
+            self._services.home,
+            self._folder,
+            trusted="",
+            declined="",
+            restrictions={},
+            restricting_settings=[],
         )
 
     async def _set_entry(self, scope: Scope, kind: str, text: str, *, is_present: bool) -> None:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 class McpServerInfo(NamedTuple):
     name: str
     settings: ServerSettings
-    # One of "starting", "ready", "failed" and "off".
+    # One of "starting", "ready", "signed out", "signing in", "failed" and "off".
     state: str
+    is_signed_in: bool
     tool_count: int
     prompt_count: int
     has_resources: bool
@@ -63,6 +64,7 @@ class ProjectController:
                 name=server.name,
                 settings=server.settings,
                 state=server.state,
+                is_signed_in=server.is_signed_in,
                 tool_count=len(server.tools),
                 prompt_count=len(server.prompts),
                 has_resources=server.has_resources,
@@ -76,6 +78,16 @@ class ProjectController:
         for server in self._services.mcp.servers_of(self._tab.project_folder):
             if server.name == name:
                 await server.retry()
+
+    async def sign_in(self, name: str) -> None:
+        for server in self._services.mcp.servers_of(self._tab.project_folder):
+            if server.name == name:
+                await server.sign_in()
+
+    async def sign_out(self, name: str) -> None:
+        for server in self._services.mcp.servers_of(self._tab.project_folder):
+            if server.name == name:
+                await server.sign_out()
 
     def release_servers(self) -> None:
         """Give up this tab's use of the MCP servers. They stop when no other tab uses them."""

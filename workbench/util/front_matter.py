@@ -8,7 +8,7 @@ from typing import NamedTuple
 _START = re.compile(r"---[ \t]*\n|\s*\n---[ \t]*\n(?=[\w-]+:)")
 _END = re.compile(r"^---[ \t\xa0]*$", re.MULTILINE)
 _UNQUOTED = re.compile(r"^([\w-]+):[ \t]+([^|>\"'\s].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
-_PROSE = ("description", "argument-hint")
+_PROSE = ("description", "argument-hint", "when_to_use")
 
 
 class FrontMatterField(NamedTuple):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import subprocess
@@ -7,10 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support import mcp_server
-from tests.support.model_server import call
+from tests.support.history import make_files
+from tests.support.model_server import Refusal, call
 from tests.support.runs import command_line, reply, workbench
 from tests.support.waiting import is_running, until, wait_until
-from workbench.config.settings import save_settings
+from workbench.config.settings import load_settings, save_settings
 from workbench.core.rules import Rule
 from workbench.core.tool_names import mcp_name
 from workbench.policy.rule_matching import matchers_of
@@ -163,3 +165,78 @@ def test_a_rule_fits_a_name_that_had_to_be_changed(folder, server, tool, rule, a
     offered = mcp_name(server, tool)
     assert (fits("deny", offered), fits("allow", offered)) == (True, allows)
     assert not fits("deny", mcp_name("other", tool))
+
+
+async def test_n15_a_faulty_part_of_a_list_or_a_result_costs_nothing_else(headless, home):
+    save_settings(
+        home, mcp_servers={"db": mcp_server.settings("untidy"), "bad": {"command": "x", "args": "y"}}
+    )
+    (result,) = await headless.complete(call("mcp__db__rows"))
+    assert result == 'Found 2 rows.\n[A part of type hologram, which cannot be read.]\n[{"id": 1}, {"id": 2}]'
+    assert {"mcp__db__rows", "mcp__db__no-schema"} < offered(headless.server).keys()
+    notices = " ".join(notice.text for notice in headless.of_type("notice"))
+    assert ("db is running. Its prompts could not be listed" in notices, "bad failed" in notices) == (
+        True,
+        True,
+    )
+    assert re.search(r"line \d+: mcpServers.bad.args: it must be a list", load_settings(home).notice)
+
+
+async def test_n17_cwd_a_home_path_and_a_boolean_variable(headless, home, folder, tmp_path):
+    (folder / "sub").mkdir()
+    entry = mcp_server.settings("more", "~/server.py") | {"cwd": "sub", "env": {"DEBUG": True}}
+    save_settings(home, mcp_servers={"a": entry})
+    (result,) = await headless.complete(call("mcp__a__where"))
+    assert json.loads(result) == {
+        "cwd": f"{folder}/sub",
+        "args": [f"{tmp_path}/user/server.py"],
+        "debug": "true",
+    }
+
+
+async def test_n18_too_many_tools_are_loaded_on_demand_and_rules_still_bind_them(headless, home):
+    save_settings(home, mcp_servers={"a": mcp_server.settings("many", 141)})
+    refusal = {
+        "error": {"message": "Invalid 'tools': array too long. Expected an array with maximum length 128."}
+    }
+    results = await headless.complete(
+        Refusal(400, json.dumps(refusal)),
+        call("LoadTools", names=["mcp__a__tool140"], query="tool139"),
+        call("CallTool", name="mcp__a__tool140", arguments={"size": "3"}),
+        call("CallTool", name="mcp__a__tool7", arguments="{}"),
+        call("mcp__a__tool139", size=1),
+        call("CallTool", name="Bash", arguments={"command": "true"}),
+        deny=["mcp__a__tool7"],
+    )
+    assert [json.loads(line)["name"] for line in results[0].splitlines()] == [
+        "mcp__a__tool140",
+        "mcp__a__tool139",
+    ]
+    assert (results[1], results[3]) == ('{"size": 3}', '{"size": 1}')
+    assert (results[2][:7], results[4][:20]) == ("Denied.", "There is no MCP tool")
+    assert not [name for name in offered(headless.server) if name.startswith("mcp__")]
+    names = headless.server.messages[1]["content"]
+    assert ("mcp__a__tool140" in names, "mcp__a__tool7," in names) == (True, False)
+    requests = headless.server.requests[1:]
+    for earlier, later in itertools.pairwise(requests):
+        assert later["tools"] == earlier["tools"]
+        assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
+
+
+@pytest.mark.parametrize(("context_window", "is_deferred"), [(10_000, True), (100_000, False)])
+async def test_tools_that_take_over_a_tenth_of_the_context_are_deferred(
+    headless, home, context_window, is_deferred
+):
+    save_settings(home, mcp_servers={"a": mcp_server.settings("many", 40)})
+    await headless.complete(context_window=context_window)
+    tools = offered(headless.server)
+    assert ("LoadTools" in tools, "mcp__a__tool0" not in tools) == (is_deferred, is_deferred)
+
+
+async def test_a_tool_that_a_hook_removes_cannot_be_loaded_or_called(headless, home):
+    save_settings(home, mcp_servers={"a": mcp_server.settings("many", 40)})
+    hook = "def hide(p): p.tools = [t for t in p.tools if t.name != 'mcp__a__tool1']\n"
+    make_files(home.config, {"hooks/hide.py": f"{hook}def register(h): h.register('tool.definition', hide)"})
+    calls = [call("LoadTools", names=["mcp__a__tool1"]), call("CallTool", name="mcp__a__tool1")]
+    results = await headless.complete(calls, context_window=10_000)
+    assert [result[:16] for result in results] == ["There is no tool"] * 2

@@ -1,0 +1,1 @@
+"""Skills, subagents and slash commands, which are Markdown files with front matter."""
