@@ -32,7 +32,7 @@ class _SandboxNetwork(_Section):
 
 
 class SandboxSettings(_Section):
-    """Only the keys that restrict are read. Workbench's sandbox has no network, and none of them opens it."""
+    """The keys of `sandbox` that restrict. The others would open what Workbench's sandbox keeps closed."""
 
     enabled: bool = False
     fail_if_unavailable: bool = False

@@ -45,7 +45,7 @@ Variables = Annotated[dict[str, _Text], AfterValidator(_checked_variables)]
 
 
 class OAuthSettings(FrozenModel):
-    """For an authorization server with which a client cannot register by itself."""
+    """The client to use if the authorization server does not let one register by itself."""
 
     model_config = ConfigDict(alias_generator=to_camel)
 

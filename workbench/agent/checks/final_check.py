@@ -46,7 +46,7 @@ class FinalCheck:
     blobs: Blobs
 
     async def run_if_due(self) -> None:
-        """After a failure the agent has work again. Raises HaltError once it has had all its retries."""
+        """Gives the agent work again if the check fails. Raises HaltError once it has had all its retries."""
         state = self.journal.main_transcript.check
         if self.journal.summary.options.mode == "plan":
             return

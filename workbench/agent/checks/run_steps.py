@@ -43,7 +43,9 @@ class RunSteps:
         # The ignored files that edits have changed are in no checkpoint. These are as the run found them.
         self._uncovered: dict[str, FileState | None] = {}
         for step in self.steps:
-            for file in step.edits.proposal.files if step.edits else ():
+            if step.edits is None:
+                continue
+            for file in step.edits.proposal.files:
                 if can_be_layered(file.name) and is_skipped(entry_at(blobs, step.after.tree, file.name)):
                     before = FileState(kind="file", ref=file.before) if file.before else None
                     self._uncovered.setdefault(file.name, before)
