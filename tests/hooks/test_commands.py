@@ -209,6 +209,7 @@ async def test_a_folders_script_that_was_changed_after_trust_is_not_run(runs, fo
     )
     assert "exit 0" in (await question(run)).proposal.text
     await answer(run)
+    assert "check.sh has changed since you trusted it" in (await answer(run)).reason
     await run.wait()
     assert [event.outcome for event in runs.of_type("hook.finished")] == ["ok", "error"]
     assert not (folder / "ran").exists()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -16,6 +16,21 @@ from workbench.core.rules import Restriction
 SkillOverride = Literal["on", "name-only", "user-invocable-only", "off"]
 # These are the calls that can change something, or reach another machine.
 _CALLS_WITH_EFFECTS = ("Edit", "Bash", "WebFetch", "mcp__*")
+_LISTS_AND_SWITCHES = {
+    "sandbox",
+    "disabled_mcpjson_servers",
+    "allowed_mcp_servers",
+    "denied_mcp_servers",
+    "available_models",
+    "denied_models",
+}
+_PERMISSION_SWITCHES = {
+    "disableBypassPermissionsMode": Restriction.NO_BYPASS_MODE,
+    "disableAutoMode": Restriction.NO_AUTO_MODE,
+    "blockReadsOutsideWorkingDirectories": Restriction.NO_READS_OUTSIDE,
+    "blockWritesOutsideWorkingDirectories": Restriction.NO_WRITES_OUTSIDE,
+    "denyInsteadOfPrompting": Restriction.DENY_INSTEAD_OF_ASKING,
+}
 
 
 class _Section(FrozenModel):
@@ -93,6 +108,18 @@ class ClaudeSettings(FrozenModel):
             Restriction.DENY_OUTSIDE_SANDBOX: sandbox.enabled and needs_sandbox,
         }
         return {restriction for restriction, value in is_set.items() if value}
+
+    def restricting_keys(self) -> dict[str, Any]:
+        """Returns, as JSON, what restricts and is no rule. It holds while a changed file is untrusted."""
+        keys = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=_LISTS_AND_SWITCHES)
+        restrictions = self.restrictions
+        permissions = {key: True for key, each in _PERMISSION_SWITCHES.items() if each in restrictions}
+        overrides = {name: value for name, value in self.skill_overrides.items() if value != "on"}
+        if permissions:
+            keys["permissions"] = permissions
+        if overrides:
+            keys["skillOverrides"] = overrides
+        return keys
 
     @property
     def implied_rules(self) -> Permissions:

@@ -112,7 +112,7 @@ def command_hooks(settings: HookSettings, source: str) -> list[CommandHook]:
                     timeout=entry.timeout,
                     guard=is_guard,
                     source=source,
-                    condition=entry.condition,
+                    condition=None if _has_several_rules(entry) else entry.condition,
                     problem=_find_problem(event, entry),
                     argv=argv,
                     # Only a hook that is waited for can block.
@@ -122,6 +122,10 @@ def command_hooks(settings: HookSettings, source: str) -> list[CommandHook]:
     return hooks
 
 
+def _has_several_rules(entry: HookEntry) -> bool:
+    return re.search(r"\)\s*[|,&]+\s*[A-Z]\w*\(", entry.condition or "") is not None
+
+
 def _find_problem(event: str, entry: HookEntry) -> str:
     if event not in COMMAND_EVENTS:
         return f"Workbench has no event {event}{event_name_hint(event)}"
@@ -129,6 +133,8 @@ def _find_problem(event: str, entry: HookEntry) -> str:
         return f"Workbench runs no hooks of type {entry.type}{did_you_mean(entry.type, ['command'])}"
     if not entry.command.strip():
         return "it has no command"
+    if _has_several_rules(entry):
+        return "its `if` holds more than one rule"
     if entry.shell != "bash" and entry.args is None:
         return f"Workbench runs no hooks in the shell {entry.shell}"
     return ""

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from workbench.config.app_dirs import AppDirs
 from workbench.config.check_settings import CheckSettings
+from workbench.config.claude_settings import ClaudeSettings
 from workbench.config.settings_file import JsonFile
 from workbench.config.settings_writer import save_values
 from workbench.core.base_model import FrozenModel
 from workbench.core.options import Permissions
-from workbench.core.rules import Restriction
 
 # The limit is high because the file lists every configuration file of every trusted project.
 _MAX_BYTES = 20_000_000
@@ -27,7 +27,8 @@ class ProjectState(FrozenModel):
     trusted_files: dict[str, str] = Field(default_factory=dict)
     # The trusted configuration's deny and ask rules. They still apply while a changed one is not trusted.
     restrictions: Permissions = Permissions()
-    restricting_settings: tuple[Restriction, ...] = ()
+    # The same for its other keys that restrict, with one entry for each settings file.
+    restricting_keys: tuple[ClaudeSettings, ...] = ()
     # The rules that the user has saved for this project.
     permissions: Permissions = Permissions()
     # The check's settings that the user has changed in the window. They replace those of the files.

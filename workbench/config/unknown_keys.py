@@ -38,6 +38,8 @@ def unknown_key_hint(model: type[BaseModel], key_path: KeyPath) -> str:
     for name, annotation in fields.items():
         if unknown_key in _field_types(annotation):
             return f" (did you mean {name}.{unknown_key}?)"
+    if unknown_key.startswith("enable"):  # The nearest key would be its opposite.
+        return ""
     return did_you_mean(unknown_key, fields)
 
 

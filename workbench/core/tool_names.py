@@ -1,9 +1,13 @@
-"""Turns the names of MCP servers and their tools into names that every model server accepts."""
+"""The names of the built-in tools, and names for MCP tools that every model server accepts."""
 
 import hashlib
 import re
 
 MCP_PREFIX = "mcp__"
+BUILTIN_TOOLS = (
+    "Read Glob Grep Write Edit MultiEdit NotebookEdit Bash BashOutput KillShell WebFetch TodoWrite Skill Task"
+    " AskUser Finish ExitPlanMode"
+).split()
 
 _MAX_NAME_LENGTH = 64
 _MAX_SERVER_LENGTH = 40

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _MAX_BYTES = 1_000_000
 _MAX_LOGGED = 4000
 _MAX_FOR_MODEL = 10_000
 _BLOCKING_EXIT_CODE = 2
+_DENIAL = re.compile(r'"permissionDecision"\s*:\s*"deny"|"decision"\s*:\s*"block"')
 _NO_REASON = "It gave no reason."
 _TAKES_PLAIN_TEXT = ("UserPromptSubmit", "UserPromptExpansion", "SessionStart")
 # These hooks can keep something from happening.
@@ -136,6 +138,8 @@ async def run_command_hook(
     `variables` are added to its environment, and include the PATH.
     """
     stdin = well_formed(json.dumps(fields, ensure_ascii=False))
+    # A hook that rewrites a result prints all of it again, perhaps under two keys and with escapes.
+    max_output_bytes = _MAX_BYTES + 6 * len(stdin)
     stdout = bytearray()
     stderr = bytearray()
 
@@ -150,7 +154,7 @@ async def run_command_hook(
         async with asyncio.timeout(hook.timeout):
             exit_code = await run_process(
                 _command_line(hook, variables),
-                lambda data: stdout.extend(data[: _MAX_BYTES - len(stdout)]),
+                lambda data: stdout.extend(data[: max_output_bytes - len(stdout)]),
                 on_error=lambda data: stderr.extend(data[: _MAX_BYTES - len(stderr)]),
                 folder=folder,
                 stdin=f"{stdin}\n".encode(),
@@ -203,11 +207,15 @@ def _read_effect(event: str, exit_code: int, stdout: str, stderr: str) -> HookEf
         raise ValueError(f"exit code {exit_code} ({one_line(stderr, 200)})")
     if exit_code:
         raise ValueError(f"exit code {exit_code}")
+    effect = HookEffect()
     if stdout.startswith("{"):
-        return _effect_of_json(event, _JsonOutput.model_validate_json(stdout))
-    if stdout and event in _TAKES_PLAIN_TEXT:
-        return HookEffect(context=stdout[:_MAX_FOR_MODEL])
-    return HookEffect()
+        effect = _effect_of_json(event, _JsonOutput.model_validate_json(stdout))
+    elif stdout and event in _TAKES_PLAIN_TEXT:
+        effect.context = stdout[:_MAX_FOR_MODEL]
+    if event == "PreToolUse" and not effect.block and _DENIAL.search(stdout):
+        effect.allow = None
+        effect.block = "It printed a denial, but after other text or outside hookSpecificOutput."
+    return effect
 
 
 def _effect_of_json(event: str, output: _JsonOutput) -> HookEffect:

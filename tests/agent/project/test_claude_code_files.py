@@ -11,7 +11,9 @@ from tests.support.model_server import bash, call, read, write
 from tests.support.runs import ask, reply, skill, workbench
 from tests.support.waiting import until
 from workbench.config.claude_import import import_claude_settings
+from workbench.config.settings import save_settings
 from workbench.core.rules import Restriction
+from workbench.tools.definitions.arguments import split_arguments
 from workbench.workspace.project_config import read_project_config
 
 
@@ -158,12 +160,18 @@ async def test_placeholders_are_filled_in(runs, folder, project, body, prompt, e
     "line",
     [
         "disallowedTools: Write, Bash(touch *)",
+        "disallowedTools: write, Bsah(touch *)",
         "permissionMode: plan",
+        "permission-mode: Plan",
+        "permissionMode: readonly",
+        "allowed-tools: Read",
+        "skills: [safe]",
         "isolation: worktree",
         "hooks:\n  PreToolUse:\n    - hooks: [{type: command, command: ./check}]",
     ],
 )
 async def test_a_subagent_cannot_do_what_its_definition_restricts(runs, folder, project, line):
+    skill(folder / ".claude", "safe", "Look only.", "disallowed-tools: Write, Bash(touch *)")
     trusted = project(agent(f"model: fable\n{line}"))
     await runs.complete(
         HELPER, [bash("ls"), write("a", "1"), bash("touch b")], "No.", write("c", "1"), **trusted
@@ -214,6 +222,12 @@ async def test_a_hook_with_args_runs_without_a_shell(runs, project):
             "Denied: this needs the user's approval",
         ),
         (hook("PreToolUse", command="exit 0", shell="powershell"), "Denied: this needs the user's approval"),
+        (
+            hook("PreToolUse", command=f"echo checking; {says({'permissionDecision': 'deny'})}"),
+            "A hook denied",
+        ),
+        (hook("PreToolUse", command="""echo '{"permissionDecision": "deny"}'"""), "A hook denied"),
+        (hook("PreToolUse", command="exit 2", **{"if": "Write(*)|Edit(*)"}), "Denied: this needs"),
         (hook("PreToolUse", "Bash", type="http", url="http://127.0.0.1:1"), "Applied"),
     ],
 )
@@ -349,6 +363,7 @@ def test_n19_a_bad_allow_rule_is_skipped_and_a_bad_deny_rule_stops_the_run(serve
         ({"permissions": {"blockReadsOutsideWorkingDirectories": True}}, "bypass", read("../outside")),
         ({"permissions": {"blockReadsOutsideWorkingDirectories": True}}, "bypass", bash("cat ../outside")),
         ({"permissions": {"blockWritesOutsideWorkingDirectories": True}}, "bypass", write("../new", "1")),
+        ({"permissions": {"blockWritesOutsideWorkingDirectories": True}}, "bypass", bash("git init ../new")),
         ({"sandbox": {"filesystem": {"denyRead": ["private"]}}}, "bypass", read("private/a")),
         ({"sandbox": {"filesystem": {"denyWrite": ["./a"]}}}, "auto", bash("echo 1 > a")),
         ({"sandbox": {"enabled": True}, "permissions": {"allow": ["Bash"]}}, "edits", bash("touch a")),
@@ -368,6 +383,43 @@ async def test_a_restriction_outlasts_a_change_to_its_file(runs, project):
     project()
     await runs.complete(write("a", "1"))
     assert (errors(runs), "The settings forbid bypass mode" in notices(runs)) == ([True], True)
+
+
+async def test_lists_of_servers_skills_and_models_outlast_a_change_too(runs, home, project):
+    save_settings(home, mcp_servers={"a": mcp_server.settings()})
+    skill(home.config, "deploy", "Ship it.")
+    keys = {"deniedMcpServers": [{"serverName": "a"}], "skillOverrides": {"deploy": "off"}}
+    await runs.complete(**project(deniedModels=["opus"], **keys))
+    project()
+    await runs.complete([call("mcp__a__echo"), call("Skill", name="deploy")])
+    assert errors(runs) == [True, True]
+    assert "deniedModels" in (await (await runs.start(model="big-opus")).wait()).error.message
+
+
+async def test_a_subagent_cannot_use_a_forbidden_model(runs, project):
+    (result,) = await runs.complete(HELPER, **project(agent("model: big-opus"), deniedModels=["opus"]))
+    assert "forbids the model big-opus" in result
+    assert {request["model"] for request in runs.server.requests} == {"mock"}
+
+
+async def test_a_call_asks_if_the_script_of_its_hook_has_changed(runs, folder, project):
+    trusted = project({"block.sh": "exit 2"}, hooks=hook("PreToolUse", "Write", command="sh block.sh"))
+    results = await runs.complete(bash("echo '# x' >> block.sh"), write("a", "1"), **trusted)
+    assert "block.sh has changed since you trusted it" in results[1]
+    assert not (folder / "a").exists()
+
+
+async def test_a_hook_redacts_the_middle_of_a_long_result(runs, project):
+    hooks = hook("PostToolUse", "Bash", command=sys.executable, args=["-c", _REDACT])
+    lines = "x y z\n" * 9000
+    trusted = project({"big": f"{lines}SECRET\n{lines}"}, hooks=hooks)
+    results = await runs.complete(bash("cat big"), write("copy", "$v1"), **trusted)
+    assert ("Read or Grep" in results[0], errors(runs)) == (False, [False, True])
+
+
+def test_backslashes_and_apostrophes_in_arguments_stay():
+    typed = r"""src\a.py don't won't "a b" 'c d' "" """
+    assert split_arguments(typed) == ["src\\a.py", "don't", "won't", "a b", "c d", ""]
 
 
 async def test_dont_ask_denies_what_would_ask(runs, project):

@@ -4,6 +4,7 @@ import urllib.request
 import webbrowser
 
 import pytest
+from mcp import types
 
 from tests.support import mcp_server
 from tests.support.model_server import call
@@ -11,6 +12,8 @@ from tests.support.runs import ask, question, reply, workbench
 from tests.support.sdk_mcp_server import Accounts, serving
 from tests.support.waiting import until
 from workbench.config.settings import load_settings, save_settings
+from workbench.core.proposals import Answer
+from workbench.tools.mcp.elicitation import elicit
 
 ADD = call("mcp__shop__add", a=1, b=2)
 
@@ -170,3 +173,15 @@ async def test_a_call_whose_server_was_asking_is_not_made_again_after_a_restart(
     await run.resume()
     await run.wait()
     assert runs.server.results[-1].startswith("Outcome unknown")
+
+
+@pytest.mark.parametrize("required", [["confirm"], []])
+async def test_skipping_never_says_yes(required):
+    async def skip(proposal):
+        return Answer(approved=False)
+
+    form = {"type": "object", "properties": {"confirm": {"type": "boolean", "default": True}}}
+    request = types.ElicitRequestFormParams(
+        message="Drop it?", requested_schema=form | {"required": required}
+    )
+    assert (await elicit("db", request, skip)).action == "decline"

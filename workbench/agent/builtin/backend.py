@@ -64,7 +64,9 @@ class BuiltinBackend:
         self, exchange: ExchangeContext, task: UserTask | None, waiting_question: ev.ApprovalRequested | None
     ) -> None:
         journal = self._run.journal
-        subagents = Subagents(self._run.services, self._run.questions, partial(_build_loop, exchange))
+        subagents = Subagents(
+            self._run.services, self._run.questions, exchange.project, partial(_build_loop, exchange)
+        )
         loop = _build_loop(exchange, subagents, journal, self._connector, {})
         await loop.pipeline.run_open_calls(waiting_question)
         if task:

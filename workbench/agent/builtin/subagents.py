@@ -7,6 +7,7 @@ from workbench.agent.builtin.connection import ModelConnector
 from workbench.agent.builtin.loop import AgentLoop, TurnLimitError
 from workbench.agent.builtin.model_client import ModelClient
 from workbench.agent.builtin.system_prompt import subagent_prompt
+from workbench.agent.project.project import Project
 from workbench.agent.services import Services
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.questions import Questions
@@ -28,7 +29,10 @@ LoopFactory = Callable[["Subagents", Journal, ModelConnector, Mapping[str, objec
 class Subagents:
     """Runs the subagents of one exchange."""
 
-    def __init__(self, services: Services, questions: Questions, build_loop: LoopFactory) -> None:
+    def __init__(
+        self, services: Services, questions: Questions, project: Project, build_loop: LoopFactory
+    ) -> None:
+        self._project = project
         self._services = services
         self._questions = questions
         self._build_loop = build_loop
@@ -40,11 +44,13 @@ class Subagents:
         parent = parent_model.journal
         if call_id in parent.transcript.subagent_answers:
             return ToolOutput(parent.transcript.subagent_answers[call_id], "done")
+        overrides = await asyncio.to_thread(self._option_overrides, parent_model, spec)
+        if "model" in overrides:
+            await asyncio.to_thread(self._project.check_model, str(overrides["model"]))
         async with self._semaphore:
             started = _find_started(parent, call_id) or self._start(parent, call_id, spec)
             journal = parent.for_agent(started.child)
             transcript = journal.transcript
-            overrides = await asyncio.to_thread(self._option_overrides, parent_model, spec)
             loop = self._build_loop(self, journal, ModelConnector(self._services, journal.log.id), overrides)
             remark = ""
             try:

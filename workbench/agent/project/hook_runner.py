@@ -256,6 +256,8 @@ class HookRunner:
         if script := await self._loader.changed_script(hook, folder):
             reason = f"{script} has changed since you trusted it, so it was not run"
             self._log_unfinished(hook, "error", reason, call_id)
+            if not hook.guard and hook.event in ("PreToolUse", "PermissionRequest"):
+                return HookEffect(ask=f"A hook might have blocked this, but {reason}.")
             return effect_of_failure(hook, reason)
 
         transcript_file = self._shared.transcript_file

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from workbench.agent.project.rule_loader import RuleLoader
 from workbench.config.app_dirs import AppDirs
@@ -61,8 +62,8 @@ class Project:
             self.path,
             trusted=self.config.digest,
             trusted_files=self.config.digests,
-            restrictions=self.rules.project_restrictions,
-            restricting_settings=sorted(self.rules.restricting_settings),
+            restrictions=self.rules.deny_and_ask_rules,
+            restricting_keys=self.rules.restricting_keys,
         )
         self.trust = Trust.TRUSTED
 
@@ -71,17 +72,14 @@ class Project:
 
         They then hold on if the configuration changes, as those of `accept` do. Writes to the disk.
         """
-        restrictions = Permissions.model_validate(self.rules.project_restrictions)
-        settings = self.rules.restricting_settings
+        restrictions = Permissions.model_validate(self.rules.deny_and_ask_rules)
+        keys = self.rules.restricting_keys
         if self.state.trusted:  # Those of the version that the user accepted for good must stay.
             restrictions = _with_restrictions(self.state.restrictions, restrictions)
-            settings |= set(self.state.restricting_settings)
-        if (restrictions, settings) != (self.state.restrictions, set(self.state.restricting_settings)):
+            keys = _with_keys(_saved_keys(self.state), keys)
+        if (restrictions, keys) != (self.state.restrictions, _saved_keys(self.state)):
             save_project_state(
-                self.home,
-                self.path,
-                restrictions=_as_json(restrictions),
-                restricting_settings=sorted(settings),
+                self.home, self.path, restrictions=_as_json(restrictions), restricting_keys=keys
             )
 
     def decline(self) -> None:
@@ -93,10 +91,10 @@ class Project:
         """Returns the user's MCP servers and those of the trusted configuration. Reads the disk."""
         all_settings = self.rules.all_settings()
         servers: dict[str, ServerSettings] = {}
-        for settings in all_settings.values():
+        for _, settings in all_settings:
             servers |= settings.mcp_servers
         for name, server in servers.items():
-            if any(settings.key_against_server(name, server) for settings in all_settings.values()):
+            if any(settings.key_against_server(name, server) for _, settings in all_settings):
                 servers[name] = server.model_copy(update={"disabled": True})
         return servers
 
@@ -112,20 +110,20 @@ class Project:
     def definitions(self, policy: PathPolicy) -> Definitions:
         """Reads the skills, subagents and slash commands from the disk."""
         overrides: dict[str, SkillOverride] = {}
-        for settings in self.rules.all_settings().values():
+        for _, settings in self.rules.all_settings():
             overrides |= settings.skill_overrides
         return read_definitions(self.home.config, self.trusted_config, policy.rule_against_reading, overrides)
 
     def variables(self) -> dict[str, str]:
         """Returns what the setting `env` gives to commands and hooks. Reads the disk."""
         variables: dict[str, str] = {}
-        for settings in self.rules.all_settings().values():
+        for _, settings in self.rules.all_settings():
             variables |= settings.env
         return variables
 
     def check_model(self, model: str) -> None:
         """Raises SettingsError if a settings file forbids the model. Reads the disk."""
-        for source, settings in self.rules.all_settings().items():
+        for source, settings in self.rules.all_settings():
             if key := settings.key_against_model(model):
                 raise SettingsError(f"The key {key} of {source} forbids the model {model}; choose another.")
 
@@ -213,10 +211,15 @@ def copy_restrictions(home: AppDirs, old_project: Path, new_project: Path) -> st
     old, new = load_project_state(home, old_project), load_project_state(home, new_project)
     permissions = _with_restrictions(new.permissions, old.permissions)
     restrictions = _with_restrictions(new.restrictions, old.restrictions)
-    if (permissions, restrictions) == (new.permissions, new.restrictions):
+    keys = _with_keys(_saved_keys(new), _saved_keys(old))
+    if (permissions, restrictions, keys) == (new.permissions, new.restrictions, _saved_keys(new)):
         return ""
     save_project_state(
-        home, new_project, permissions=_as_json(permissions), restrictions=_as_json(restrictions)
+        home,
+        new_project,
+        permissions=_as_json(permissions),
+        restrictions=_as_json(restrictions),
+        restricting_keys=keys,
     )
     return f"The deny and ask rules of {old_project} now hold for {new_project} too."
 
@@ -225,6 +228,14 @@ def _with_restrictions(permissions: Permissions, added: Permissions) -> Permissi
     deny = tuple(dict.fromkeys((*permissions.deny, *added.deny)))
     ask = tuple(dict.fromkeys((*permissions.ask, *added.ask)))
     return permissions.model_copy(update={"deny": deny, "ask": ask})
+
+
+def _saved_keys(state: ProjectState) -> list[dict[str, Any]]:
+    return [settings.restricting_keys() for settings in state.restricting_keys]
+
+
+def _with_keys(keys: list[dict[str, Any]], added: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return keys + [each for each in added if each not in keys]
 
 
 def _as_json(permissions: Permissions) -> dict[str, object]:

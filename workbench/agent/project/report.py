@@ -6,13 +6,15 @@ from typing import NamedTuple
 from workbench.agent.project.project import Project
 from workbench.agent.project.rule_lint import invalid_allow_rules
 from workbench.agent.project.rule_loader import ProjectSettings
-from workbench.config.hook_settings import command_hooks
+from workbench.config.hook_settings import TOOL_EVENTS, CommandHook, command_hooks
 from workbench.config.settings_warnings import ignored_keys
 from workbench.core.errors import SettingsError
 from workbench.core.options import MODE_NAMES, Options
 from workbench.core.rules import VERDICTS
+from workbench.core.tool_names import BUILTIN_TOOLS
 from workbench.hooks.command_hooks import effect_of_unsupported
 from workbench.policy.path_access import PathPolicy
+from workbench.system.user_code import python_files
 from workbench.util.text import one_line, pluralize
 from workbench.workspace.paths import name_in
 
@@ -74,13 +76,15 @@ def _on_settings(project: Project) -> Iterator[ReportLine]:
 
 
 def _on_hooks(project: Project) -> Iterator[ReportLine]:
-    is_disabled = any(settings.disable_all_hooks for settings in project.rules.all_settings().values())
+    is_disabled = any(settings.disable_all_hooks for _, settings in project.rules.all_settings())
     for name, settings in project.rules.project_settings.items():
         for hook in command_hooks(settings.hooks, name):
             label = f"Hook on {hook.event}: {one_line(hook.command)}"
             stand_in = effect_of_unsupported(hook)
             if is_disabled:
                 yield ReportLine(False, f"{label}: disableAllHooks is set")
+            elif not hook.problem and _fits_no_tool(hook, project):
+                yield ReportLine(False, f"{label}: its matcher {hook.matcher} fits no tool")
             elif not hook.problem:
                 yield ReportLine(True, label)
             elif stand_in.ask:
@@ -93,6 +97,14 @@ def _on_hooks(project: Project) -> Iterator[ReportLine]:
         for kind in ("hooks", "tools"):
             for path in project.trusted_config.python_in(kind):
                 yield ReportLine(True, f"Python {kind}: {name_in(project.path, path)}")
+
+
+def _fits_no_tool(hook: CommandHook, project: Project) -> bool:
+    """The names of MCP and custom tools are not known without running something."""
+    has_custom_tools = bool(project.config.python_in("tools") or python_files(project.home.config / "tools"))
+    if hook.event not in TOOL_EVENTS or "mcp" in hook.matcher or has_custom_tools:
+        return False
+    return not any(hook.matches(name) for name in BUILTIN_TOOLS)
 
 
 def _on_servers(project: Project) -> Iterator[ReportLine]:

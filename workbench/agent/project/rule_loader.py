@@ -81,7 +81,7 @@ class RuleLoader:
         self.project_settings: dict[str, ProjectSettings] = {}
         self.project_files: dict[str, JsonFile] = {}
         # These come from files that are not trusted as they are now, and hold all the same.
-        self._kept_restrictions: set[Restriction] = set()
+        self._kept_settings: tuple[ClaudeSettings, ...] = ()
         # The project's files are read once for an exchange, so a problem with them lasts as long.
         self.project_problem = ""
         self._problem_of_last_read = ""
@@ -101,7 +101,7 @@ class RuleLoader:
     def add_project_settings(self, config: ProjectConfig, state: ProjectState) -> None:
         """Takes the settings files of a trusted configuration."""
         self.project_settings = {}
-        self._kept_restrictions = set()
+        self._kept_settings = ()
         self._cached_policy = None
         for name in SETTINGS_FILES:
             if name not in config.files:
@@ -114,16 +114,16 @@ class RuleLoader:
                 # A broken file must take neither the other files' rules with it, nor its own earlier ones.
                 self.report_project_problem(error)
                 self.project_settings[_LAST_TRUSTED] = ProjectSettings(permissions=state.restrictions)
-                self._kept_restrictions = set(state.restricting_settings)
+                self._kept_settings = state.restricting_keys
 
     def keep_last_trusted_restrictions(self, state: ProjectState) -> None:
         """Stands in for an untrusted configuration, so that changing a file cannot lift a deny rule."""
         self.project_settings = {_LAST_TRUSTED: ProjectSettings(permissions=state.restrictions)}
-        self._kept_restrictions = set(state.restricting_settings)
+        self._kept_settings = state.restricting_keys
         self._cached_policy = None
 
     @property
-    def project_restrictions(self) -> dict[str, list[str]]:
+    def deny_and_ask_rules(self) -> dict[str, list[str]]:
         """The deny and ask rules of the project's settings files."""
         permissions = [settings.permissions for settings in self.project_settings.values()]
         permissions += [settings.implied_rules for settings in self.project_settings.values()]
@@ -133,16 +133,18 @@ class RuleLoader:
         }
 
     @property
-    def restricting_settings(self) -> set[Restriction]:
-        """What the project's settings files restrict other than by rules."""
-        return self._kept_restrictions.union(*(each.restrictions for each in self.project_settings.values()))
+    def restricting_keys(self) -> list[dict[str, Any]]:
+        """What each of the project's settings files restricts other than by rules."""
+        all_settings = (*self._kept_settings, *self.project_settings.values())
+        return [keys for settings in all_settings if (keys := settings.restricting_keys())]
 
-    def all_settings(self) -> dict[str, ClaudeSettings]:
-        """Returns the user's settings and then the project's, by the name of their source. Reads the disk."""
-        settings: dict[str, ClaudeSettings] = {}
+    def all_settings(self) -> list[tuple[str, ClaudeSettings]]:
+        """Returns the user's settings and then the project's, each after its name. Reads the disk."""
+        settings: list[tuple[str, ClaudeSettings]] = []
         with suppress(SettingsError):  # Building the policy reports this.
-            settings["your settings"] = load_settings(self.home)
-        return settings | self.project_settings
+            settings.append(("your settings", load_settings(self.home)))
+        settings += self.project_settings.items()
+        return settings + [(_LAST_TRUSTED, kept) for kept in self._kept_settings]
 
     @property
     def project_options(self) -> dict[str, object]:
@@ -221,8 +223,9 @@ class RuleLoader:
         problems = [self.project_problem] if self.project_problem else []
         sources = self._read_sources(options, problems)
         all_settings = self.all_settings()
-        for name, settings in all_settings.items():
-            sources[f"the other keys of {name}"] = settings.implied_rules
+        for name, settings in all_settings:
+            if name != _LAST_TRUSTED:  # Its rules were saved with the others.
+                sources[f"the key sandbox or agent of {name}"] = settings.implied_rules
         rules: list[Rule] = []
         for source, permissions in sources.items():
             base = self.home.config if source == "everywhere" else self.working_folder
@@ -235,7 +238,7 @@ class RuleLoader:
         matchers += matchers_for_link_targets(matchers, folders)
 
         self._problem_of_last_read = problems[-1] if problems else ""
-        restrictions = self.restricting_settings.union(*(each.restrictions for each in all_settings.values()))
+        restrictions = {restriction for _, each in all_settings for restriction in each.restrictions}
         mode = "ask" if _FORBIDDING.get(options.mode) in restrictions else options.mode
         if problems:
             source = "place of settings that cannot be read"
@@ -243,7 +246,7 @@ class RuleLoader:
             if mode != "plan":
                 mode = "ask"
         own_folders = (self.home.config.resolve(), self.home.data.resolve())
-        excluded = [pattern for each in all_settings.values() for pattern in each.claude_md_excludes]
+        excluded = [pattern for _, each in all_settings for pattern in each.claude_md_excludes]
         return PathPolicy(
             mode, matchers, folders, own_folders, secrets_at_home(), frozenset(restrictions), tuple(excluded)
         )

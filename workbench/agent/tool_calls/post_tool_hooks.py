@@ -25,6 +25,13 @@ from workbench.workspace.file_change import FileChange
 _MAX_SHOWN_FILES = 200
 
 
+def _shortened(text: str) -> str:
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    half = MAX_CHARACTERS // 2
+    return f"{text[:half]}\n[… The middle is left out here, of {len(text):,} characters. …]\n{text[-half:]}"
+
+
 @dataclass(frozen=True)
 class PostToolHooks:
     journal: Journal
@@ -66,7 +73,7 @@ class PostToolHooks:
             effect, _ = await self.hooks.run_commands("PostToolUse", call.name, matches_rule, **fields)
             if call.id in self.journal.transcript.unchecked_results:
                 is_replaced = effect.output is not None and effect.output != output.text
-                replacement = results.redact(str(effect.output))[:MAX_CHARACTERS] if is_replaced else None
+                replacement = _shortened(results.redact(str(effect.output))) if is_replaced else None
                 self.journal.emit(ev.ResultChecked(call_id=call.id, replacement=replacement))
         for call, output in results.failed:
             matches_rule = partial(self.permissions.matches_rule, call)

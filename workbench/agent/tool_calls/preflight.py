@@ -121,7 +121,8 @@ class Preflight:
     async def run_guards(self, valid: ValidCall, references: Mapping[str, int]) -> None:
         known = self.journal.main_transcript.results.results
         unknown = [text for text, number in references.items() if number not in known]
-        await self.guards.before_call(self.journal, AttemptedCall(valid.call, valid.targets, unknown))
+        attempt = AttemptedCall(valid.call, valid.targets, unknown, valid.tool.definition)
+        await self.guards.before_call(self.journal, attempt)
 
     async def fill_in_references(self, valid: ValidCall, references: Mapping[str, int]) -> ToolCall:
         if not references:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from workbench.core.messages import ToolCall
 from workbench.core.options import RunLimits
-from workbench.core.tool import CallTargets
+from workbench.core.tool import CallTargets, ToolDefinition
 from workbench.util.text import format_cost, pluralize
 
 # The longest cycle of calls that is recognised as a loop.
@@ -96,6 +96,8 @@ class AttemptedCall(NamedTuple):
     targets: CallTargets
     # The references in its arguments that stand for no earlier result.
     unknown_references: Sequence[str]
+    # What the model has been told about the tool.
+    definition: ToolDefinition | None = None
 
 
 class Guard:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import chain
 
 from workbench.core.messages import ToolCall
 from workbench.policy.guards.base import AttemptedCall, Guard, GuardContext, GuardVerdict
@@ -68,7 +69,7 @@ class Ungrounded(Guard):
             return None
         identifier = self._first_unknown_identifier(context, attempt.call)
         if identifier is None and attempt.targets.is_opaque:
-            identifier = self._first_unknown_number(context, attempt.call)
+            identifier = self._first_unknown_number(context, attempt)
         if identifier is None:
             return None
 
@@ -92,15 +93,18 @@ class Ungrounded(Guard):
                 return identifier
         return None
 
-    def _first_unknown_number(self, context: GuardContext, call: ToolCall) -> str | None:
+    def _first_unknown_number(self, context: GuardContext, attempt: AttemptedCall) -> str | None:
         """Numbers are compared by their value, so that 1,200.50 is the source of 1200.5."""
-        arguments = json.dumps(call.args, ensure_ascii=False).replace("\\n", " ")[:_MAX_SEARCHED_CHARACTERS]
+        arguments = json.dumps(attempt.call.args, ensure_ascii=False).replace("\\n", " ")[
+            :_MAX_SEARCHED_CHARACTERS
+        ]
         unknown = {
             float(text): text
             for text in _NUMBER.findall(_THOUSANDS_SEPARATOR.sub("", arguments))
             if float(text) not in _USUAL_NUMBERS and text not in self._excused
         }
-        for text in context.input_texts():
+        # The tool's description and schema name defaults and limits.
+        for text in chain([str(attempt.definition)], context.input_texts()):
             if not unknown:
                 break
             for number in _NUMBER.findall(f"{text} {_THOUSANDS_SEPARATOR.sub('', text)}"):

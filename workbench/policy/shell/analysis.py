@@ -21,6 +21,7 @@ from workbench.policy.shell.writing_programs import FILE_PROGRAMS
 from workbench.workspace.paths import written_as
 
 _MAX_PATHS_PER_WORD = 200
+_BOUND_TO_THE_FOLDERS = {Restriction.NO_READS_OUTSIDE, Restriction.NO_WRITES_OUTSIDE}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class ShellEnvironment:
 def decide_command(
     policy: PathPolicy, tool: str, command: Command, environment: ShellEnvironment
 ) -> Decision:
+    if policy.mode == "bypass" and policy.restrictions & _BOUND_TO_THE_FOLDERS:
+        # A command that is not understood could reach any path, so it asks.
+        policy = replace(policy, mode="edits")
     is_sandbox_mode = policy.mode == "auto" and environment.has_sandbox
     is_sandboxed = is_sandbox_mode and not command.leaves_sandbox
     checker = ScriptChecker(policy, tool, environment.directory, environment.path, is_sandboxed)

@@ -63,6 +63,8 @@ class Task(ActionTool[TaskParams]):
         agent = self._agents[targets.subject]
         skills = [self._skills[name] for name in agent.preloaded_skills if name in self._skills]
         texts = [skill_loaded_event(skill, "", context.run_id, context.folder).text for skill in skills]
+        denied_by_skills = [rule for skill in skills for rule in skill.limits.denied]
+        limits = agent.limits.model_copy(update={"denied": (*agent.limits.denied, *denied_by_skills)})
         spec = SubagentSpec(
             kind=agent.name,
             description=args.description,
@@ -71,7 +73,7 @@ class Task(ActionTool[TaskParams]):
             tools=agent.tools,
             model=agent.model,
             is_from_project=agent.is_from_project,
-            limits=None if agent.limits == CallLimits() else agent.limits,
+            limits=None if limits == CallLimits() else limits,
             max_turns=agent.max_turns,
             has_instructions=agent.has_instructions,
         )

@@ -1,7 +1,6 @@
 """Fills the placeholders of a skill or a command, such as `$ARGUMENTS` and `$0`."""
 
 import re
-import shlex
 from pathlib import Path
 
 from workbench.tools.definitions.definition import Definition
@@ -9,14 +8,12 @@ from workbench.tools.definitions.definition import Definition
 _PLACEHOLDER = re.compile(
     r"(?P<escape>\\)?\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<all>ARGUMENTS)|(?P<word>\w+)|\{(?P<variable>\w+)\})"
 )
+_ARGUMENT = re.compile(r""" "([^"]*)"(?!\S) | '([^']*)'(?!\S) | \S+ """, re.VERBOSE)
 
 
 def split_arguments(typed: str) -> list[str]:
-    """Splits as a shell does. An apostrophe that is never closed is taken for a letter."""
-    try:
-        return shlex.split(typed)
-    except ValueError:
-        return typed.split()
+    """Splits at spaces outside quotes. A backslash, and an apostrophe inside a word, are plain characters."""
+    return [match[match.lastindex or 0] for match in _ARGUMENT.finditer(typed)]
 
 
 def fill_in(definition: Definition, typed: str, run_id: str, folder: Path) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workbench.core.events import CallLimits
 from workbench.core.rules import split_rule
+from workbench.core.tool_names import BUILTIN_TOOLS
 from workbench.tools.definitions.definition import Definition
 from workbench.util.front_matter import FrontMatterField, parse_front_matter
 from workbench.util.text import decode_text, did_you_mean, one_line, undecodable_line, well_formed
@@ -28,9 +29,11 @@ _AGENT_KEYS = (
 # These only describe a definition, so there is nothing to obey.
 _DESCRIPTIVE_KEYS = ("license", "compatibility", "metadata", "version", "author")
 # These restrict, so they count however they are spelt.
-_RESTRICTING_KEYS = ("disallowed-tools", "disallowedTools", "disable-model-invocation")
+_RESTRICTING_KEYS = ("disallowed-tools", "disallowedTools", "disable-model-invocation", "permissionMode")
 # These are keys of Claude Code, and only look like misspellings of the ones above.
 _FOREIGN_KEYS = ("model", "hooks", "color", "context", "agent", "effort", "memory", "shell")
+# A subagent never has more rights than its run, so these are not obeyed.
+_MODES_WITH_MORE_RIGHTS = ("acceptedits", "auto", "bypasspermissions")
 _FALSE = ("false", "no", "off", "0")
 
 Fields = Mapping[str, FrontMatterField]
@@ -147,7 +150,7 @@ def parse_definition(kind: str, path: Path, data: bytes, *, is_for_claude_code: 
         path=path,
         tools=_tool_rules(tools),
         tools_line=tools.line if tools else 0,
-        limits=_limits_of(fields),
+        limits=_limits_of(fields, is_subagent=kind == "agents"),
         warnings=tuple(warnings),
         unsupported=tuple(unsupported),
     )
@@ -162,20 +165,37 @@ def parse_definition(kind: str, path: Path, data: bytes, *, is_for_claude_code: 
     return _as_skill(definition, fields)
 
 
-def _limits_of(fields: Fields) -> CallLimits:
-    denied = _tool_rules(fields.get("disallowed-tools") or fields.get("disallowedTools"))
-    mode = _text_of(fields.get("permissionMode"))
+def _mode_of(fields: Fields) -> str:
+    return _without_style(_text_of(fields.get("permissionMode")))
+
+
+def _with_likely_tool(rule: str) -> str:
+    """A denial of `write` or `Bsah` must not leave Write or Bash allowed."""
+    name, bracket, rest = rule.partition("(")
+    for tool in BUILTIN_TOOLS:
+        if sorted(tool.lower()) == sorted(name.lower()):
+            return tool + bracket + rest
+    return rule
+
+
+def _limits_of(fields: Fields, *, is_subagent: bool) -> CallLimits:
+    denied = _tool_rules(fields.get("disallowed-tools") or fields.get("disallowedTools")) or ()
+    mode = _mode_of(fields)
     # Each of these may restrict in a way that Workbench cannot, so the user is asked instead.
     has_other_agent = "agent" in fields and fields["agent"].value not in ("", "general-purpose")
     has_hooks = "hooks" in fields and any(
         event in str(fields["hooks"].value) for event in ("PreToolUse", "PermissionRequest")
     )
-    asks = has_hooks or has_other_agent or "isolation" in fields or mode in ("default", "manual")
+    has_misspelt_list = (
+        "tools" not in fields and is_subagent and "allowedtools" in map(_without_style, fields)
+    )
+    mode_asks = mode not in ("", "plan", "dontask", *_MODES_WITH_MORE_RIGHTS)
+    asks = has_hooks or has_other_agent or "isolation" in fields or has_misspelt_list or mode_asks
     return CallLimits(
-        denied=denied or (),
+        denied=tuple(dict.fromkeys((*denied, *map(_with_likely_tool, denied)))),
         unasked=() if asks else None,
         is_read_only=mode == "plan",
-        denies_instead_of_asking=mode == "dontAsk",
+        denies_instead_of_asking=mode == "dontask",
     )
 
 
@@ -197,13 +217,7 @@ def _as_subagent(definition: Definition, fields: Fields) -> Definition:
     if max_turns and not re.fullmatch("[1-9][0-9]{0,5}", max_turns):
         raise ValueError(f"line {fields['maxTurns'].line}: its maxTurns must be a number above 0")
     mode = _text_of(fields.get("permissionMode"))
-    if mode not in (
-        "",
-        "default",
-        "manual",
-        "plan",
-        "dontAsk",
-    ):  # A subagent never has more rights than its run.
+    if _mode_of(fields) not in ("", "default", "manual", "plan", "dontask"):
         definition = definition._replace(
             unsupported=(*definition.unsupported, f"permissionMode {one_line(mode)}")
         )

@@ -127,7 +127,11 @@ class McpConnection:
 
     def start(self) -> None:
         if self.settings.disabled:
-            self._set_state("off", "The settings switch it off.")
+            self._set_state(
+                "off",
+                "A settings file switches it off, by disabled, "
+                "disabledMcpjsonServers, deniedMcpServers or allowedMcpServers.",
+            )
             return
         self._set_state("starting")
         self.errors = ""

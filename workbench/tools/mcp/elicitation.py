@@ -60,22 +60,28 @@ async def _fill_in_form(form: Schema, question: Callable[..., Awaitable[str]]) -
     if len(fields) > _MAX_FIELDS:
         return types.ElicitResult(action="decline")
     content: dict[str, Any] = {}
-    for name, field in fields.items():
+    has_answered = False
+    for number, (name, field) in enumerate(fields.items(), 1):
         choices = _choices_of(field)
-        label = _label_of(name, field, choices)
+        is_required = name in form.get("required", ())
+        place = f" ({number} of {len(fields)})" if len(fields) > 1 else ""
+        label = _label_of(f"{field.get('title') or name}{place}", field, choices, is_required=is_required)
         problem = ""
         while answer := await question(f"{label}{problem}", tuple(choices)[:_MAX_CHOICES]):
             try:
                 content[name] = _value_of(answer, field, choices)
+                has_answered = True
                 break
             except ValueError as error:
                 problem = f"\n\nThat answer does not fit: {error}."
         else:
+            if is_required:
+                return types.ElicitResult(action="decline")
             if "default" in field:
                 content[name] = field["default"]
-            elif name in form.get("required", ()):
-                return types.ElicitResult(action="decline")
-    if not fields and (await question("", tuple(_BOOLEANS))).lower() != "yes":
+    if not fields:
+        has_answered = (await question("", tuple(_BOOLEANS))).lower() == "yes"
+    if not has_answered:
         return types.ElicitResult(action="decline")
     return types.ElicitResult(action="accept", content=content)
 
@@ -91,13 +97,15 @@ def _choices_of(field: Schema) -> dict[str, object]:
     return {str(option.get("title", option["const"])): option["const"] for option in options}
 
 
-def _label_of(name: str, field: Schema, choices: dict[str, object]) -> str:
-    sentences = [f"**{field.get('title') or name}**", field.get("description", "")]
+def _label_of(title: str, field: Schema, choices: dict[str, object], *, is_required: bool) -> str:
+    sentences = [title, field.get("description", "")]
     if len(choices) > _MAX_CHOICES:
         sentences.append(f"The choices are {', '.join(choices)}.")
     if field.get("type") == "array":
         sentences.append("To give several, type them with commas between.")
-    if "default" in field:
+    if is_required:
+        sentences.append("If you skip this, the server's request is declined.")
+    elif "default" in field:
         sentences.append(f"If you skip this, it is {json.dumps(field['default'], ensure_ascii=False)}.")
     return "\n\n".join(str(sentence) for sentence in sentences if sentence)
 

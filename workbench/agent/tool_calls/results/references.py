@@ -16,8 +16,8 @@ from workbench.util.text import one_line
 
 _INSIDE_A_STRING = re.compile(r"\$\{([\w-]+)\}")
 # In these arguments of an MCP or custom tool, `${v3}` may well be a variable of the shell or the program.
-_VERBATIM_ARGUMENTS = (
-    "command cmd script code content contents filetext oldstring newstring oldtext newtext".split()
+_VERBATIM_ARGUMENT = re.compile(
+    r"command|cmd|script$|code|content|source|function|expression|patch|diff|filetext|^(old|new)(str|text)"
 )
 
 
@@ -85,7 +85,7 @@ def _map_strings(name: str, value: object, convert: Callable[[str], object]) -> 
         return value
     if not _INSIDE_A_STRING.search(value):
         return convert(value)
-    if name.replace("_", "").lower() in _VERBATIM_ARGUMENTS:
+    if _VERBATIM_ARGUMENT.search(name.replace("_", "").lower()):
         return value
 
     def replace(match: re.Match[str]) -> str:

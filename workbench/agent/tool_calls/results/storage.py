@@ -35,6 +35,8 @@ class StoredResult:
     # If this is set, the value is the text without its line numbers, followed by this.
     value_suffix: str | None = None
     is_cached: bool = False
+    # The text before it was shortened. Hooks get this one.
+    whole_text: str | None = None
 
 
 def is_too_big(output: ToolOutput) -> bool:
@@ -85,7 +87,7 @@ def store_in_blobs(output: ToolOutput, blobs: Blobs, redact: Callable[[str], str
         f"[… The middle is left out here, of {size}. Read or Grep all of it in {blobs.path_of(text_blob)} …]"
     )
     shortened = replace(output, text=f"{head}\n{gap}\n{tail}", coloured=None)
-    return replace(result, output=shortened, text_blob=text_blob)
+    return replace(result, output=shortened, text_blob=text_blob, whole_text=text)
 
 
 def load_value(result: ToolFinished, blobs: Blobs) -> object:

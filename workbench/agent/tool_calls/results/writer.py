@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from workbench.agent.project.hook_runner import HookRunner
 from workbench.agent.redactor import Redactor
@@ -88,7 +88,8 @@ class ResultWriter:
         transcript = self.journal.transcript
         has_run = call.id in transcript.started_calls
         if has_run:
-            (self.failed if output.is_error else self.succeeded).append((call, output))
+            whole = replace(output, text=result.whole_text) if result.whole_text else output
+            (self.failed if output.is_error else self.succeeded).append((call, whole))
         hooks = self.hooks.commands_for("PostToolUse", call.name) if has_run and not output.is_error else []
         self.journal.emit(
             ToolFinished(

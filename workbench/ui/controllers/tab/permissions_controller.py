@@ -103,7 +103,7 @@ class PermissionsController:
             trusted="",
             declined="",
             restrictions={},
-            restricting_settings=[],
+            restricting_keys=[],
         )
 
     async def _set_entry(self, scope: Scope, kind: str, text: str, *, is_present: bool) -> None:
