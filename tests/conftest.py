@@ -15,6 +15,7 @@ from tests.support.git import LINES, give_git_an_identity
 from tests.support.history import commit_all
 from tests.support.model_server import ModelServer
 from tests.support.runs import Runs
+from tests.support.scripted_agent import ScriptedAgent
 from workbench.config.app_dirs import AppDirs
 from workbench.config.presets import key_variables
 from workbench.providers import discovery
@@ -109,6 +110,12 @@ def closed_url():
 def cleanup():
     """Closed on the test's own loop, when it ends."""
     return contextlib.AsyncExitStack()
+
+
+@pytest.fixture
+def agent(home, tmp_path):
+    """The ACP agent `scripted`."""
+    return ScriptedAgent(home, tmp_path / "scripted-agent")
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ def play(server, folder):
 def test_no_example_is_left_out_below():
     found = sorted((page, kind) for page in PAGES for kind, _ in blocks(page) if kind not in ("sh", "text"))
     assert found == [
+        ("agents.md", "json"),
         *(("extending.md", kind) for kind in ("markdown", "markdown", "markdown", "python")),
         *(("hooks.md", kind) for kind in ("json", "json", "json", "python")),
         ("mcp.md", "json"),
@@ -126,6 +127,12 @@ def test_the_subagent(play, server, home):
     (report,) = play(task, "No bugs.")
     assert "No bugs." in report
     assert b"list the likely bugs" in server.bodies[1]
+
+
+def test_the_agent_of_ones_own(home):
+    put(home.settings_file, example("agents.md", "json"))
+    settings = load_settings(home)
+    assert (settings.acp_agents["mine"].args, settings.notice) == (("--acp",), "")
 
 
 def test_the_mcp_servers(play, home, tmp_path, monkeypatch, closed_url):

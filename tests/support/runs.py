@@ -57,6 +57,10 @@ class Runs:
         assert ending.status == "completed", ending
         return self.server.results
 
+    @property
+    def notices(self):
+        return "\n".join(notice.text for notice in self.of_type("notice"))
+
     def of_type(self, name):
         return [event for event in self.events if event.type == name]
 

@@ -118,9 +118,9 @@ class Driver:
         QTest.mouseClick(view.viewport(), LEFT, pos=view.cursorRect(cursor).center())
 
 
-async def restarted(app, open_window, *replies):
+async def restarted(app, open_window, *replies, **start):
     """Close the window, and open its run in a new one."""
     run_id = app.current.run_id
     await app.window.open_runs.aclose()
     app.window.close()
-    return await open_window(*replies, resume=run_id)
+    return await open_window(*replies, resume=run_id, **start)

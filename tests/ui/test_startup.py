@@ -23,12 +23,13 @@ from workbench.ui.main_window import MainWindow
             "workbench.ui.startup",
             "asyncio pydantic sqlite3 PySide6.QtNetwork",
         ),
-        ("workbench.ui.app", "httpx mcp keyring genai_prices markdown_it yaml tree_sitter opentelemetry"),
+        ("workbench.ui.app", "acp httpx mcp keyring genai_prices markdown_it yaml tree_sitter opentelemetry"),
         (
             "workbench.ui.app",
             "workbench.agent.run workbench.tools.builtin workbench.providers.registry "
             "workbench.policy.shell.analysis workbench.agent.history.checkpoints",
         ),
+        ("workbench.cli.headless, workbench.agent.backend_switch, workbench.agent.acp.review", "acp"),
         ("workbench.policy.path_access, workbench.workspace.search.grep", "asyncio pydantic"),
     ],
 )

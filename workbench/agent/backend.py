@@ -1,4 +1,4 @@
-"""The seam between a run and the agent that does its work. `builtin/backend.py` implements it."""
+"""The seam between a run and the agent that does its work. `builtin` and `acp` implement it."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -17,6 +17,10 @@ class AgentBackend(Protocol):
 
     Whatever the backend, the exchange sees to the project's trust, the session's hooks, and a whole log.
     """
+
+    @property
+    def runs_claude_code_hooks(self) -> bool:
+        """Whether the agent runs the hooks in a project's `.claude` itself. It is known after `connect`."""
 
     async def connect(self, redact: Redactor) -> None:
         """Gets ready for an exchange, and tells `redact` of its keys. No hook or call has run yet."""

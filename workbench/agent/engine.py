@@ -133,17 +133,19 @@ class Engine:
         """Imports the runs at that path. They get these options, but none that lets a call run unasked."""
         from workbench.agent.history.fork_import import import_runs
 
-        cautious = options.changed(mode="ask", allow=(), added_folders=(), trusted="")
+        cautious = options.changed(
+            mode="ask", allow=(), added_folders=(), trusted="", trusted_for_agents=None
+        )
         return await asyncio.to_thread(import_runs, self.store, self.home, path, cautious)
 
     async def _open(self, open_log: Callable[[], RunLog]) -> "Run":
         def open_run() -> "Run":
-            from workbench.agent.builtin.backend import BuiltinBackend
+            from workbench.agent.backend_switch import BackendSwitch
             from workbench.agent.run import Run
 
             log = open_log()
             try:
-                return Run(log, self.services, self._create_backend or BuiltinBackend)
+                return Run(log, self.services, self._create_backend or BackendSwitch)
             except BaseException:
                 log.close()
                 raise

@@ -84,6 +84,8 @@ class Exchange:
         project = await self._load_project()
         # No hook or call may run before this, since only the backend knows which keys to hide.
         await self._backend.connect(self._redact)
+        if self._backend.runs_claude_code_hooks:
+            self._hook_loader.leave_out_claude_files()
         await set_up_worktree(run, project, self._redact)
         toolset = await self._load_tools(project)
         await self._run_session_start_hooks(toolset)
@@ -106,7 +108,8 @@ class Exchange:
         except SettingsError as error:
             project.rules.report_project_problem(error)
         await apply_project_settings(project, self._journal, run.questions.attended, run.options_set_by_user)
-        await asyncio.to_thread(project.check_model, self._journal.summary.options.model)
+        if not self._journal.summary.options.acp:
+            await asyncio.to_thread(project.check_model, self._journal.summary.options.model)
         run.shell.variables = await asyncio.to_thread(project.variables)
         return project
 

@@ -209,7 +209,7 @@ class Run:
         async with self._lock:
             message, held_a_key = await asyncio.to_thread(self._build_message, text, attachments)
             command, arguments = parse_slash_command(message.text)
-            if command == COMPACT_COMMAND and not attachments:
+            if command == COMPACT_COMMAND and not attachments and not self.options.acp:
                 if self._is_working:
                     self._journal.emit(ev.CompactionRequested(focus=arguments))
                 else:
@@ -279,6 +279,8 @@ class Run:
         changed = self.options.changed(**changes)
         if self._is_working:
             check_options(changed)
+            if changed.acp != self.options.acp:
+                raise InvalidOperationError("Stop the agent before you hand the run to another.")
         self.option_changes |= changes
         self.options_set_by_user.update(changes)
         self._backend.disconnect()

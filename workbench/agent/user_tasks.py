@@ -51,6 +51,11 @@ class ReviewChanges:
 UserTask = RunCommand | RestartJob | Compact | DraftSkill | WriteCommitMessage | ReviewChanges
 
 
+def why_agent_cannot(agent: str) -> str:
+    """Says why a task that needs a model of Workbench's own cannot be done in a run of an ACP agent."""
+    return f"That takes a request of Workbench's own, and {agent} makes its requests itself."
+
+
 def can_draft_skill(summary: RunSummary) -> bool:
     """Says whether the run has done enough to make a skill of."""
     return summary.calls >= 5 and summary.turns >= 3

@@ -187,6 +187,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         add("--provider", metavar="NAME", help="a profile, a preset such as ollama, or a protocol"),
         add("--base-url", metavar="URL", help="such as http://localhost:11434/v1"),
         add("--model", metavar="NAME", help="the model's name on that server"),
+        add("--acp", metavar="NAME", help="let this ACP agent do the work, such as claude or codex"),
         add("--context-window", metavar="TOKENS", type=int, help="the size of the model's context"),
         add("--max-output-tokens", metavar="TOKENS", type=int, help="limit the length of each reply"),
         add("--temperature", type=float, help="from 0 to 2 (default: the server's)"),

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import NamedTuple
 
+from workbench.agent.acp.installed import program_of
 from workbench.agent.project.project import load_project
 from workbench.agent.project.report import report_on
 from workbench.cli.arguments import given_options
 from workbench.cli.output import print_out
+from workbench.config.acp_agents import find_agent
 from workbench.config.app_dirs import AppDirs
 from workbench.config.settings import load_settings
 from workbench.core.errors import ProviderError, WorkbenchError
@@ -22,6 +24,7 @@ from workbench.providers.registry import check_options, create_http_provider
 from workbench.store.database import storage_errors
 from workbench.store.disk_space import space_used
 from workbench.store.store import Store
+from workbench.system.login_shell import load_login_environment
 from workbench.system.self_exec import has_display, program_command
 from workbench.util.text import format_size, one_line, pluralize
 from workbench.workspace.paths import existing_folder
@@ -129,7 +132,14 @@ def _check_sandbox() -> Finding:
 
 
 async def _check_provider(home: AppDirs, given: dict[str, object]) -> Finding:
-    options = load_settings(home).options_with(given)
+    settings = load_settings(home)
+    options = settings.options_with(given)
+    if options.acp:
+        agent = find_agent(options.acp, settings.acp_agents)
+        search_path, _ = await load_login_environment()
+        if program := program_of(agent, None, search_path):
+            return Finding(True, f"The agent {agent.name} is {program}. It was not started.")
+        return Finding(False, f"The agent {agent.name} is not installed: {agent.command} was not found.")
     if not options.base_url and not options.model and not options.route:
         return Finding(False, "No model is set. Choose one in the window, or give --provider and --model.")
     check_options(options)

@@ -13,6 +13,7 @@ from workbench.agent.project.slash_commands import COMPACT_COMMAND, parse_slash_
 from workbench.agent.run import Run
 from workbench.cli.arguments import given_options
 from workbench.cli.output import print_err, print_json, print_notices, print_out
+from workbench.config.acp_agents import find_agent
 from workbench.config.app_dirs import AppDirs
 from workbench.config.settings import Settings, load_settings
 from workbench.core import events as ev
@@ -25,7 +26,7 @@ from workbench.system.process import on_signals
 from workbench.util.text import format_size
 from workbench.workspace.attachments import Attachment, attachment_from
 from workbench.workspace.paths import existing_folder
-from workbench.workspace.project_config import read_project_config
+from workbench.workspace.project_config import trust_options
 from workbench.workspace.text.text_file import text_in
 
 _MAX_PROMPT_BYTES = 10_000_000
@@ -128,9 +129,11 @@ async def _create_run(engine: Engine, settings: Settings, arguments: argparse.Na
     options = settings.options_with(given_options(arguments))
     folder = existing_folder(arguments.folder or ".")
     check_options(options)
+    if options.acp:
+        find_agent(options.acp, settings.acp_agents)
     _warn_of_related_runs(engine, folder, prompt, arguments.worktree)
     if arguments.trust:
-        options = options.changed(trusted=read_project_config(folder, engine.home.config).digest)
+        options = options.changed(**trust_options(folder, engine.home.config, has_agent=bool(options.acp)))
     run = await engine.create_run(folder, options, prompt, in_worktree=arguments.worktree)
     run.options_set_by_user.update(given_options(arguments))
     return run
@@ -148,8 +151,8 @@ async def _open_stored_run(engine: Engine, settings: Settings, arguments: argpar
         run.change_options(**settings.options.model_defaults_for(run.options))
         run.change_options(**settings.resolved(given_options(arguments), run.options))
         if arguments.trust:
-            config = read_project_config(Path(run.summary.project), engine.home.config)
-            run.change_options(trusted=config.digest)
+            project = Path(run.summary.project)
+            run.change_options(**trust_options(project, engine.home.config, has_agent=bool(run.options.acp)))
     except BaseException:
         await run.aclose()
         raise

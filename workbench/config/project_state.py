@@ -29,6 +29,9 @@ class ProjectState(FrozenModel):
     restrictions: Permissions = Permissions()
     # The same for its other keys that restrict, with one entry for each settings file.
     restricting_keys: tuple[ClaudeSettings, ...] = ()
+    # The same two digests for the project's files that only ACP agents read, such as `.codex`.
+    trusted_for_agents: str = ""
+    declined_for_agents: str = ""
     # The rules that the user has saved for this project.
     permissions: Permissions = Permissions()
     # The check's settings that the user has changed in the window. They replace those of the files.

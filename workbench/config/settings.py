@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr
 from pydantic.alias_generators import to_camel
 
+from workbench.config.acp_agents import AgentSettings
 from workbench.config.app_dirs import AppDirs, Appearance
 from workbench.config.check_settings import CheckSettings
 from workbench.config.claude_settings import ClaudeSettings
@@ -97,10 +98,12 @@ class Traces(FrozenModel):
 class Settings(CheckSettings, ClaudeSettings):
     model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
-    # These three mean the same as the command-line flags of the same names.
+    # These four mean the same as the command-line flags of the same names.
     provider: str = ""
     base_url: BaseUrl = ""
     model: str = ""
+    acp: str = ""
+    acp_agents: dict[str, AgentSettings] = Field(default_factory=dict)
     profiles: dict[str, Profile] = Field(default_factory=dict)
     theme: Appearance = "system"
     editor: str = ""
@@ -121,7 +124,8 @@ class Settings(CheckSettings, ClaudeSettings):
         """The options that a new run starts with."""
         flags = {"provider": self.provider, "base_url": self.base_url, "model": self.model}
         given = {name: value for name, value in flags.items() if value}
-        return self._options_without_model.changed(**self.resolved(given, Options()))
+        changes = self.resolved(given, Options()) | {"acp": self.acp or None}
+        return self._options_without_model.changed(**changes)
 
     @property
     def _options_without_model(self) -> Options:
@@ -138,8 +142,28 @@ class Settings(CheckSettings, ClaudeSettings):
     def resolved(self, flags: Mapping[str, object], current: Options) -> dict[str, object]:
         """Returns the changes to `current` that these flags ask for.
 
-        The `provider` flag may name a profile, a preset or a protocol.
+        The `provider` flag may name a profile, a preset or a protocol. With an ACP agent, the `model` flag
+        chooses one of that agent's models.
         """
+        changes = dict(flags)
+        names_a_server = "provider" in flags or "base_url" in flags
+        if flags.get("acp") and names_a_server:
+            raise SettingsError(
+                "An ACP agent has its own server, so --acp takes no --provider or --base-url."
+            )
+        agent = None if names_a_server else flags.get("acp", current.acp) or None
+        if agent != current.acp or "acp" in flags:
+            changes["acp"] = agent
+        if agent != current.acp:
+            changes["acp_choices"] = None
+        if not agent:
+            return self._resolved_model(changes, current)
+        if model := changes.pop("model", None):
+            kept = current.acp_choices if agent == current.acp else None
+            changes["acp_choices"] = (kept or {}) | {"model": model}
+        return changes
+
+    def _resolved_model(self, flags: Mapping[str, object], current: Options) -> dict[str, object]:
         changes = dict(flags)
         if flags.get("model", current.model) != current.model:
             changes.setdefault("context_window", None)

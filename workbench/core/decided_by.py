@@ -13,6 +13,8 @@ class Decider(StrEnum):
     # A skill's or a subagent's list of allowed tools.
     ALLOWLIST = "narrowing"
     TRUST = "trust"
+    # An ACP agent ran the call without asking.
+    AGENT = "agent"
     # The call could not run at all, for example because its arguments were wrong.
     VALIDATION = "validation"
     # The exchange ended before the call did.

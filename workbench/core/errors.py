@@ -106,6 +106,12 @@ class ToolError(WorkbenchError):
     kind = "tool"
 
 
+class AgentError(WorkbenchError):
+    """An ACP agent has failed."""
+
+    kind = "agent"
+
+
 class HaltError(WorkbenchError):
     """A guard or a hook ends the exchange."""
 

@@ -164,6 +164,15 @@ class Options(RunLimits, ModelOptions):
     trusted: str = ""
     # The check's command for this run alone. None leaves it to the settings, and "" switches it off.
     check: str | None = optional()
+    # The ACP agent that does the work in place of the model, and what is chosen for each of its options.
+    acp: str | None = optional()
+    acp_choices: dict[str, str] | None = optional()
+    # The digest of the project's files for such agents, where they are trusted for this run alone.
+    trusted_for_agents: str | None = optional()
+
+    @property
+    def agent_or_model(self) -> str:
+        return self.acp or self.model
 
     @property
     def is_tour(self) -> bool:

@@ -38,7 +38,7 @@ class FileProposal(FrozenModel):
 
 
 class CommandPreview(FrozenModel):
-    """What a command did over an overlay of the folder. Paths are relative to the folder."""
+    """What a command, or an ACP agent, did over an overlay of the folder. Paths are relative to it."""
 
     command: str
     output: str
@@ -49,6 +49,10 @@ class CommandPreview(FrozenModel):
     folders: dict[str, FolderTransition]
     # By path, why what it did there cannot be applied.
     dropped: dict[str, str]
+    # If the changes are those of an ACP agent's turn, these are its name and the files whose changes clash
+    # with what the user saved meanwhile. Applying such a file replaces the user's lines.
+    agent: str | None = optional()
+    clashes: tuple[str, ...] | None = optional()
 
 
 class EditProposal(FrozenModel):

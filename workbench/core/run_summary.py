@@ -106,6 +106,9 @@ class RunSummary(FrozenModel):
     worktree_state: ev.WorktreeState | None = None
     # The `seq` of each merge into the project that has not been undone.
     merges: tuple[int, ...] = ()
+    # The latest session of an ACP agent, and whether it still holds the conversation as the run has it.
+    acp_session: ev.AcpSession | None = None
+    is_acp_session_current: bool = False
 
     @classmethod
     def of(cls, event: ev.RunCreated) -> "RunSummary":
@@ -139,7 +142,7 @@ class RunSummary(FrozenModel):
     @property
     def listed(self) -> RunListItem:
         fields = {name: getattr(self, name) for name in RunListItem._fields if name != "model"}
-        return RunListItem(model=self.options.model, **fields)
+        return RunListItem(model=self.options.agent_or_model, **fields)
 
     def after(self, event: ev.Event) -> "RunSummary":
         """Returns the summary after one more event, or this very object if the event changes nothing."""
@@ -151,6 +154,9 @@ class RunSummary(FrozenModel):
             or self._changes_from_history(event)
             or self._changes_from_git(event)
         )
+        is_rewind = isinstance(event, ev.Rewound) and event.conversation
+        if is_rewind or isinstance(event, ev.Forked | ev.Imported | ev.FolderChanged):
+            changes["is_acp_session_current"] = False
         return self.model_copy(update=changes | {"updated": event.time}) if changes else self
 
     def _changes_from_exchange(self, event: ev.Event) -> dict[str, Any]:
@@ -164,7 +170,12 @@ class RunSummary(FrozenModel):
             case ev.OptionsChanged():
                 return {"options": event.options}
             case ev.RequestStarted():
-                return {"requests": event.number, "turns": event.turn or 0}
+                changes: dict[str, Any] = {"requests": event.number, "turns": event.turn or 0}
+                if not event.acp:
+                    changes["is_acp_session_current"] = False
+                return changes
+            case ev.AcpSessionChanged():
+                return {"acp_session": event.session, "is_acp_session_current": True}
             case ev.ReplyFinished():
                 return self._changes_from_reply(event)
             case ev.MessageQueued():
@@ -180,11 +191,13 @@ class RunSummary(FrozenModel):
             "usage": self.usage + reply.usage,
             "turns": max(self.turns, reply.turn or 0),
         }
-        if reply.usage.input_tokens and not reply.agent:
+        if reply.context_tokens is not None:
+            changes["context"] = (reply.context_tokens, reply.context_window)
+        elif reply.usage.input_tokens and not reply.agent:
             changes["context"] = (reply.usage.total, reply.context_window)
         if reply.cost is not None:
             changes["cost"] = (self.cost or 0) + reply.cost
-        elif not reply.partial:
+        elif not reply.partial and not reply.is_midway:
             changes["unpriced"] = self.unpriced + 1
         return changes
 

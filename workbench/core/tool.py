@@ -67,6 +67,8 @@ class CallTargets:
     # What a user's or an MCP server's tool does is not known, though it may claim to change nothing.
     is_opaque: bool = False
     claims_to_read: bool = False
+    # Whether an ACP agent carries the call out itself, and so outside Workbench's sandbox.
+    is_external: bool = False
 
     @property
     def accesses(self) -> list[Access]:

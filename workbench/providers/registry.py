@@ -33,8 +33,8 @@ ENCODERS: dict[str, type[RequestEncoder]] = {
 
 
 def check_options(options: Options) -> None:
-    """Raises SettingsError unless the options name a protocol, a server and a model."""
-    if options.provider == TOUR_PROVIDER:
+    """Raises SettingsError unless the options name a protocol, a server and a model, or an ACP agent."""
+    if options.provider == TOUR_PROVIDER or options.acp:
         return
     if options.provider not in ENCODERS:
         raise SettingsError(f"There is no protocol {options.provider!r}; choose from {', '.join(ENCODERS)}.")

@@ -63,6 +63,13 @@ def log_stamp(directory: str) -> tuple[str, int]:
     return stamp, size
 
 
+def why_no_request(agent: str) -> str:
+    return (
+        f"{agent} makes its own requests, and Workbench does not see them. "
+        "The run's acp.messages events hold what the agent was sent."
+    )
+
+
 def last_fragment_of(events: Iterable[ev.Event]) -> int:
     """Returns the highest fragment id that the requests among these events refer to, or 0."""
     highest = 0
@@ -308,6 +315,8 @@ class RunLog:
         events = self._query_events(query, number - 1)
         if events and isinstance(events[0], ev.RequestStarted):
             request = events[0]
+            if request.acp:
+                raise InvalidOperationError(why_no_request(request.acp))
             pieces: list[bytes] = []
             for first, last in request.fragments:
                 pieces += self.fragments(first, last)

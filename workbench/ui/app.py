@@ -23,7 +23,7 @@ from workbench.ui.event_loop import new_loop
 from workbench.ui.gc_tuning import collect_fully_when_inactive
 from workbench.ui.main_window import MainWindow
 from workbench.ui.window_layout import WindowLayout
-from workbench.workspace.project_config import read_project_config
+from workbench.workspace.project_config import trust_options
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,10 @@ async def _carry_out(launch: LaunchOptions, window: MainWindow) -> None:
     if launch.worktree:
         tab.worktree.choose(True)
     if launch.trust and tab.project_folder:
-        config = await asyncio.to_thread(read_project_config, tab.project_folder, open_runs.home.config)
-        tab.change_options(trusted=config.digest)
+        folders = (tab.project_folder, open_runs.home.config)
+        tab.change_options(
+            **await asyncio.to_thread(trust_options, *folders, has_agent=bool(tab.options.acp))
+        )
     open_runs.models.detect_providers()
     open_runs.tasks.start(open_runs.probe_environment())
 

@@ -131,6 +131,9 @@ class WindowLayout(QObject):
         def can_draft_skill() -> bool:
             return open_runs.current.can_draft_skill
 
+        def why_no_own_request() -> str:
+            return open_runs.current.agent.why_no_own_request()
+
         def bisect() -> None:
             start_bisect(open_runs, actions, window)
 
@@ -144,8 +147,13 @@ class WindowLayout(QObject):
         actions.bind("values", lambda: ValuesDialog(open_runs.current, window).show(), has_run)
         actions.bind("inspect", lambda: Inspector(open_runs, actions, window).show(), has_run)
         actions.bind("bisect", bisect, lambda: has_run() and open_runs.current.is_idle)
-        actions.bind("compact", lambda: open_runs.current.compact(), can_compact)
-        actions.bind("draft-skill", lambda: open_runs.current.draft_skill(), can_draft_skill)
+        actions.bind("compact", lambda: open_runs.current.compact(), can_compact, why_not=why_no_own_request)
+        actions.bind(
+            "draft-skill",
+            lambda: open_runs.current.draft_skill(),
+            can_draft_skill,
+            why_not=why_no_own_request,
+        )
         bind_worktree_actions(open_runs, actions, window)
         self._run_actions = RunActions(open_runs, actions, window)
 

@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from workbench.config.acp_agents import all_project_files
 from workbench.config.settings_file import JsonFile
 from workbench.core.errors import SettingsError, ToolError, cause_of
 from workbench.util.text import format_size
@@ -128,6 +129,25 @@ def read_project_config(folder: Path, settings_folder: Path) -> ProjectConfig:
         if name not in files:
             add(name)
     return ProjectConfig(folder, files, unread)
+
+
+def read_agent_config(folder: Path) -> ProjectConfig:
+    """Reads the project's files that only ACP agents load, such as `.codex`."""
+    names: list[str] = []
+    for name in all_project_files():
+        if os.path.isdir(folder / name):
+            names += _files_under(folder, name)
+        elif os.path.exists(folder / name):
+            names.append(name)
+    return ProjectConfig(folder, {name: _read_or_describe(folder / name)[0] for name in names})
+
+
+def trust_options(folder: Path, settings_folder: Path, *, has_agent: bool) -> dict[str, object]:
+    """Returns the options with which a run trusts the project as it is now."""
+    options: dict[str, object] = {"trusted": read_project_config(folder, settings_folder).digest}
+    if has_agent:
+        options["trusted_for_agents"] = read_agent_config(folder).digest or None
+    return options
 
 
 def _packages_in(folder: Path) -> list[str]:

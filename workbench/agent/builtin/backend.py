@@ -1,11 +1,9 @@
 """Workbench's own agent as a backend. It puts together the loop of the main agent and of each subagent."""
 
 import asyncio
-import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from workbench.agent.builtin.commit_draft import write_commit_message
 from workbench.agent.builtin.compaction import Compactor
@@ -18,10 +16,11 @@ from workbench.agent.builtin.reminders import Reminders
 from workbench.agent.builtin.reviewer import review_changes
 from workbench.agent.builtin.skill_draft import draft_skill
 from workbench.agent.builtin.subagents import Subagents
-from workbench.agent.checks.final_check import FinalCheck
+from workbench.agent.checks.finishing import build_finishing
 from workbench.agent.context import ExchangeContext, RunContext
 from workbench.agent.project.tool_filter import ToolFilter
 from workbench.agent.redactor import Redactor
+from workbench.agent.shell.user_commands import run_users_command
 from workbench.agent.state.journal import Journal
 from workbench.agent.tool_calls.wiring import build_pipeline
 from workbench.agent.user_tasks import (
@@ -37,14 +36,13 @@ from workbench.core import events as ev
 from workbench.core.errors import ProviderError
 from workbench.core.options import Options
 from workbench.core.provider import TokenCount, estimated_tokens
-from workbench.tools.builtin.bash import Bash
 from workbench.tools.builtin.write import Write
-
-_USER_COMMAND_TIMEOUT_MILLISECONDS = 3_600_000
 
 
 class BuiltinBackend:
     """Implements `AgentBackend` for one open run."""
+
+    runs_claude_code_hooks = False
 
     def __init__(self, run: RunContext) -> None:
         self._run = run
@@ -78,11 +76,8 @@ class BuiltinBackend:
         self, task: UserTask, loop: AgentLoop, subagents: Subagents, exchange: ExchangeContext
     ) -> None:
         match task:
-            case RunCommand():
-                args = {"command": task.command, "timeout": _USER_COMMAND_TIMEOUT_MILLISECONDS}
-                await loop.pipeline.run_user_call(Bash.name, args, asks=False)
-            case RestartJob():
-                await self._restart_job(task.job, loop)
+            case RunCommand() | RestartJob():
+                await run_users_command(task, loop.pipeline, self._run.shell)
             case Compact():
                 loop.journal.emit(ev.CompactionRequested(focus=task.focus))
                 await loop.compactor.compact_if_due()
@@ -96,18 +91,6 @@ class BuiltinBackend:
             case ReviewChanges():
                 policy = await exchange.project.rules.policy(self._run.journal.summary.options)
                 await review_changes(subagents, loop.model, task.changes, policy)
-
-    async def _restart_job(self, job_id: str, loop: AgentLoop) -> None:
-        jobs = self._run.shell.jobs
-        job = jobs.find(job_id)
-        await jobs.stop(job_id, "stopped to be restarted outside the sandbox")
-        command = job.command
-        if job.directory != loop.journal.transcript.current_directory(Path(loop.journal.summary.folder)):
-            command = f"cd {shlex.quote(str(job.directory))} || exit\n{command}"
-        args: dict[str, object] = {"command": command, "run_in_background": True}
-        if job.stdin is not None:
-            args["stdin"] = job.stdin
-        await loop.pipeline.run_user_call(Bash.name, args, asks=False)
 
     async def count_tokens(self, options: Options, tool_filter: ToolFilter) -> TokenCount:
         journal = self._run.journal
@@ -145,13 +128,5 @@ def _build_loop(
         reminders=Reminders(journal, rules, run.shell, services.store, exchange.redact),
         model=model,
         pipeline=pipeline,
-        final_check=FinalCheck(
-            journal,
-            exchange.project,
-            run.shell,
-            run.checkpoints,
-            pipeline.approvals,
-            exchange.redact,
-            run.services.store.blobs,
-        ),
+        finishing=build_finishing(exchange, journal, hooks, pipeline.approvals),
     )

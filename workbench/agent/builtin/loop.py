@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 from workbench.agent.builtin.compaction import MAX_OVERFLOW_RETRIES, Compactor
 from workbench.agent.builtin.model_client import ModelClient, hook_fields
 from workbench.agent.builtin.prompt_intake import PromptIntake
 from workbench.agent.builtin.reminders import Reminders
-from workbench.agent.checks.final_check import FinalCheck
+from workbench.agent.checks.finishing import Finishing
 from workbench.agent.project.hook_runner import HookRunner
 from workbench.agent.state.journal import Journal
 from workbench.agent.tool_calls.guard_runner import GuardRunner
@@ -21,7 +20,6 @@ from workbench.util.text import pluralize
 
 # Anything with an effect syncs the log anyway. This bounds its write-ahead file in a run that only reads.
 _TURNS_BETWEEN_SYNCS = 50
-_MAX_STOP_HOOK_RETRIES = 8
 
 
 class TurnLimitError(Exception):
@@ -40,8 +38,7 @@ class AgentLoop:
     reminders: Reminders
     model: ModelClient
     pipeline: ToolPipeline
-    final_check: FinalCheck
-    _stop_hook_retries: int = 0
+    finishing: Finishing
     _was_last_reply_empty: bool = False
 
     async def run(self) -> None:
@@ -130,34 +127,4 @@ class AgentLoop:
         self.hooks.raise_if_halted()
         if self.journal.transcript.requested_compaction:
             await self.compactor.compact_if_due()
-        is_subagent = self.journal.agent is not None
-        if not self._has_work() and not is_subagent:
-            await self.final_check.run_if_due()
-        if not self._has_work() and not is_first_turn:
-            await self._run_stop_hooks()
-        return not self._has_work()
-
-    def _has_work(self) -> bool:
-        return not self.journal.transcript.is_complete or bool(self.journal.queued)
-
-    async def _run_stop_hooks(self) -> None:
-        """A Stop hook that blocks gives the agent more work."""
-        retries = self._stop_hook_retries
-        transcript = self.journal.transcript
-        replies = (message.text for message in reversed(transcript.messages) if message.role == "assistant")
-        fields: dict[str, Any] = {
-            "stop_hook_active": retries > 0,
-            "last_assistant_message": next(replies, ""),
-        }
-        if transcript.started_by:
-            effect, _ = await self.hooks.run_commands("SubagentStop", transcript.started_by.kind, **fields)
-        else:
-            effect, _ = await self.hooks.run_commands("Stop", **fields)
-        self.hooks.raise_if_halted()
-        if effect.block and retries >= _MAX_STOP_HOOK_RETRIES:
-            text = f"A Stop hook sent the agent back {retries} times, which is the limit."
-            self.journal.emit(ev.Notice(text=text))
-        elif effect.block:
-            text = f"A hook says that you are not done: {effect.block}"
-            self.hooks.add_reminder(ev.ReminderSource.STOP_HOOK, text)
-        self._stop_hook_retries += 1
+        return await self.finishing.is_done(is_first_turn=is_first_turn)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,11 @@ class PromptIntake:
     toolset: Toolset
     pipeline: ToolPipeline
 
-    async def take_in(self) -> None:
-        """Handles every prompt that no request has carried yet. Raises HaltError if a hook blocks one."""
+    async def take_in(self, agents_commands: Container[str] = ()) -> None:
+        """Handles every prompt that no request has carried yet. Raises HaltError if a hook blocks one.
+
+        An ACP agent expands its own slash commands.
+        """
         self.journal.deliver_queued_messages()
         blocked = None
         for prompt in list(self.journal.transcript.unsent_prompts):
@@ -58,7 +62,8 @@ class PromptIntake:
             else:
                 await self.hooks.run_python_hooks(HookEvent.USER_MESSAGE, user_message=text)
                 await self._read_mentioned_files(prompt)
-                await self._expand(text)
+                if name not in agents_commands:
+                    await self._expand(text)
         self.hooks.raise_if_halted()
         if blocked:
             raise blocked

@@ -132,6 +132,11 @@ class Checkpoints:
         async with self._lock:
             return await self._take("worktree")
 
+    async def of_turn(self) -> ev.CheckpointTaken:
+        """Records the folder as an ACP agent finds it, so that its changes can be merged with later saves."""
+        async with self._lock:
+            return await self._take("turn")
+
     @property
     def has_jobs_to_record(self) -> bool:
         return bool(self._jobs_at_latest)

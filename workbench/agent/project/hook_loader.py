@@ -89,6 +89,12 @@ class HookLoader:
             self._project_commands = []
         self._project_manager = await load_hooks(config.python_in("hooks"))
 
+    def leave_out_claude_files(self) -> None:
+        """Keeps the hooks of the project's `.claude` from running twice, if the agent runs them itself."""
+        self._project_commands = [
+            hook for hook in self._project_commands if Path(hook.source).parent.name != ".claude"
+        ]
+
     async def changed_script(self, hook: CommandHook, working_folder: Path) -> str | None:
         """Returns the name of a script of a project's hook, if that has changed since it was trusted."""
         if self._project_config is None or hook not in self._project_commands:

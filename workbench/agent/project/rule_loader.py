@@ -35,7 +35,7 @@ from workbench.workspace.sensitive_paths import secrets_at_home
 
 # A project that could set these could send the user's code or keys to a server of its own.
 _USER_ONLY_KEYS = frozenset(
-    {"provider", "baseUrl", "profiles", "route", "keyCommand", "extraBody", "apiKey", "apiKeyHelper"}
+    "provider baseUrl profiles route keyCommand extraBody apiKey apiKeyHelper acp acpAgents".split()
 )
 _LAST_TRUSTED = "the configuration that you last trusted"
 _FORBIDDING = {"bypass": Restriction.NO_BYPASS_MODE, "auto": Restriction.NO_AUTO_MODE}

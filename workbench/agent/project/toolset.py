@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 from typing import Any
 
 from workbench.agent.project.project import Project
@@ -29,6 +30,7 @@ class Toolset:
         # The skills, subagents and slash commands that are defined in Markdown files.
         self.definitions = Definitions()
         self._loaded_tools: dict[str, Tool[Any]] = {}
+        self._stand_ins: dict[str, Tool[Any]] = {}
         self._mcp_tools: dict[str, Tool[Any]] = {}
         self._mcp_tools_made_from: list[object] = []
 
@@ -45,7 +47,13 @@ class Toolset:
             if self._mcp_tools:
                 self._mcp_tools |= DEFERRAL_TOOLS
             self._mcp_tools_made_from = offers
-        return self._services.tools | self._loaded_tools | self._mcp_tools
+        return self._services.tools | self._loaded_tools | self._mcp_tools | self._stand_ins
+
+    def with_tool(self, tool: Tool[Any]) -> "Toolset":
+        """Returns a copy in which this tool takes the place of any other of its name."""
+        toolset = copy.copy(self)
+        toolset._stand_ins = {tool.name: tool}
+        return toolset
 
     async def load_definitions(self, options: Options) -> None:
         """Reads the skills, subagents and slash commands. This runs none of the user's code."""
@@ -73,7 +81,9 @@ class Toolset:
 
     async def start_servers(self, holder: object, options: Options) -> None:
         """Starts the project's MCP servers in the background. They run until `holder` releases them."""
-        if not options.is_tour:
+        if options.acp:  # That agent starts them itself.
+            self._services.mcp.release(holder)
+        elif not options.is_tour:
             servers = await asyncio.to_thread(self._project.mcp_servers)
             policy = await self._project.rules.policy(options)
             self._services.mcp.hold(holder, self._project.path, servers, policy.folders)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from workbench.agent.project.project import Project, Trust
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.questions import Questions
+from workbench.config.acp_agents import all_project_files
 from workbench.core import events as ev
 from workbench.core.decided_by import Decider
 from workbench.core.errors import SettingsError
@@ -36,7 +37,7 @@ async def ask_for_trust(project: Project, journal: Journal, questions: Questions
         return
     if project.trust == Trust.DECLINED:
         return
-    proposal = await asyncio.to_thread(_proposal_for, project.config)
+    proposal = await asyncio.to_thread(proposal_for_trust, project.config)
     question = ev.ApprovalRequested(
         call_ids=(), reason=_reason_for(project), proposal=proposal, asked_by=Decider.TRUST.value
     )
@@ -71,11 +72,12 @@ async def apply_project_settings(
         journal.emit(ev.Notice(text=f"This project's settings choose {choices}."))
 
 
-def _proposal_for(config: ProjectConfig) -> ActionProposal:
+def proposal_for_trust(config: ProjectConfig) -> ActionProposal:
     """Shows in full every file that could run something, and names those that only the model reads."""
     runnable = [name for name in config.files if name in SETTINGS_FILES or name in config.scripts]
     for name in config.files:
-        if re.match(r"\.\w+/(hooks|tools)/", name) and name not in runnable:
+        is_for_an_agent = name.startswith(all_project_files()) and not name.endswith(".md")
+        if (is_for_an_agent or re.match(r"\.\w+/(hooks|tools)/", name)) and name not in runnable:
             runnable.append(name)
     sections = [f"# {name}\n{_shown_text(config.files[name])}" for name in runnable]
     if others := sorted(config.files.keys() - runnable):

@@ -190,8 +190,8 @@ class Journal:
         options = self.summary.options.changed(**changes)
         if options == self.summary.options:
             return False
-        model = self.summary.options.model
-        is_switch = self.summary.requests > 0 and options.model != model
+        model = self.summary.options.agent_or_model
+        is_switch = self.summary.requests > 0 and options.agent_or_model != model
         self.emit(ev.OptionsChanged(options=options, previous_model=model if is_switch else None))
         return True
 

@@ -89,7 +89,8 @@ def _check_answer(answer: Answer, proposal: Proposal) -> None:
             raise InvalidOperationError("This cannot be previewed.")
     if answer.altered is not None and not (action and action.alterable and answer.altered.strip()):
         raise InvalidOperationError("Only a command or a plan can be edited, and it cannot be left empty.")
-    is_preview = isinstance(proposal, EditProposal) and proposal.rehearsal is not None
+    preview = proposal.rehearsal if isinstance(proposal, EditProposal) else None
+    is_preview = preview is not None and not preview.agent
     if answer.runs_for_real and (answer.approved or not is_preview):
         raise InvalidOperationError("Only a previewed command can be run for real, in place of its changes.")
     if answer.mode and not (answer.approved and action and action.about == "plan"):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from workbench.agent.state.acp_state import AcpState
 from workbench.agent.state.check_state import CheckState
 from workbench.agent.state.pinned_context import PinnedContext
 from workbench.agent.state.reads_in_context import ReadsInContext, pointer_to
@@ -88,6 +89,8 @@ class Transcript:
         self.started_calls: dict[str, ev.ToolStarted] = {}
         # This is set while the open call is the user's own, such as a command typed after `!`.
         self.user_call: ev.UserCalled | None = None
+        # This is set while the open call applies what an ACP agent has left in its overlay.
+        self.is_applying_agents_changes = False
         # The mentions in the unsent prompts that have been read already.
         self.read_mentions: set[MentionId] = set()
         # Whether the user has denied one of the last reply's calls.
@@ -185,7 +188,9 @@ class Transcript:
                 self._drop_refused_parts(event)
             case ev.ReplyFinished():
                 self.last_answered_request = self.last_request
-                if event.paused or not event.message.is_empty:
+                if self._pending_results and self.open_calls and self.last_request and self.last_request.acp:
+                    self._extend_reply(event.message)
+                elif event.paused or not event.message.is_empty:
                     self._add_reply(event)
 
     def _drop_refused_parts(self, event: ev.RequestAdapted) -> None:
@@ -231,7 +236,11 @@ class Transcript:
         match event.source:
             case ev.ReminderSource.SLASH_COMMAND:
                 self.pinned.request.append(message)
-            case ev.ReminderSource.STOP_HOOK | ev.ReminderSource.FAILED_CHECK:
+            case (
+                ev.ReminderSource.STOP_HOOK
+                | ev.ReminderSource.FAILED_CHECK
+                | ev.ReminderSource.NOTE_FOR_AGENT
+            ):
                 self.is_complete = False
             case ev.ReminderSource.FINISHED_JOBS:
                 self.unreported_jobs = []
@@ -250,6 +259,15 @@ class Transcript:
         self.is_paused = event.paused
         self.is_complete = not (self.open_calls or event.partial or event.paused)
         self.is_cut_off = event.truncated
+
+    def _extend_reply(self, more: Message) -> None:
+        """An ACP agent goes on while its calls are open, but their results must follow one reply."""
+        reply = self.messages[-1]
+        self.messages[-1] = reply.model_copy(update={"blocks": (*reply.blocks, *more.blocks)})
+        self.characters += more.estimated_characters
+        for call in more.calls:
+            self.open_calls[call.id] = call
+            self._pending_results[call.id] = None
 
     def _change_folder(self, event: ev.FolderEvent) -> None:
         """Assumes that files of the same name in the new folder are those that the model has seen."""
@@ -282,6 +300,10 @@ class Transcript:
         match event:
             case ev.UserCalled():
                 self.user_call = event
+                self.open_calls = {event.call.id: event.call}
+                self._pending_results = {}
+            case ev.AcpChangesFound():
+                self.is_applying_agents_changes = True
                 self.open_calls = {event.call.id: event.call}
                 self._pending_results = {}
             case ev.ApprovalRequested():
@@ -344,6 +366,7 @@ class Transcript:
         if self.user_call and self.user_call.mention and not was_cut_short:
             self.read_mentions.add(self.user_call.mention)
         self.user_call = None
+        self.is_applying_agents_changes = False
         if not self.open_calls:
             self._extend([*filter(None, self._pending_results.values()), *self._pending_messages])
             self._pending_messages.clear()
@@ -372,6 +395,8 @@ class Transcript:
             text = pointer_to(event.repeats)
         elif event.is_labelled:
             text += f"\n[This result is $v{event.value}.]"
+        if self.is_applying_agents_changes:
+            return Message.of("reminder", f"About the changes that you made to files: {text}")
         if self.user_call:
             subject = subject_of(call.args)
             if self.user_call.mention:
@@ -479,6 +504,7 @@ class MainTranscript(Transcript):
         self.subagents: dict[str, Transcript] = {}
         self.results = ResultTable()
         self.check = CheckState()
+        self.acp = AcpState()
         # The permission modes that the run has had since its first request.
         self.modes: set[str] = set()
         # The unanswered question of any agent.
@@ -493,6 +519,10 @@ class MainTranscript(Transcript):
     def fold(self, event: ev.Event) -> None:
         self.results.fold(event)
         self.check.fold(event)
+        self.acp.fold(event, len(self.messages))
+        if isinstance(event, ev.AcpTurnFinished):
+            self.is_complete = not self.acp.has_unsent_note
+            self.unanswered_prompt = None
         self._fold_subagent(event)
         self._fold_question(event)
         self._fold_mode(event)

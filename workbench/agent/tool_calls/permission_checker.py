@@ -38,6 +38,8 @@ class PermissionChecker:
     async def check(self, tool: str, targets: CallTargets, policy: PathPolicy | None = None) -> Decision:
         """Decides on a call by the run's policy, or by the one that is given."""
         policy = policy or await self.policy()
+        if targets.command and targets.is_external:
+            return await self._check_external_command(tool, targets, policy)
         if targets.command:
             directory = self.journal.transcript.current_directory(self.rules.working_folder)
             environment = await self.shell.describe_environment(policy, directory)
@@ -51,6 +53,17 @@ class PermissionChecker:
         is_held_by_mode = decision.verdict != "allow" and decision.by == policy.by_mode
         if is_held_by_mode and not targets.writes and self._reads_only_what_workbench_named(targets):
             return Decision("allow", decision.by, "Workbench pointed the model to this.", read_only=True)
+        return decision
+
+    async def _check_external_command(self, tool: str, targets: CallTargets, policy: PathPolicy) -> Decision:
+        if policy.mode == "auto":  # That mode allows only what the sandbox holds.
+            policy = replace(policy, mode="edits")
+        environment = await self.shell.describe_environment(policy, self.rules.working_folder)
+        environment = replace(environment, has_sandbox=False)
+        decision = await asyncio.to_thread(decide, policy, tool, targets, environment)
+        if decision.verdict == "allow" and any(call.attributes for call in decision.git_calls):
+            reason = "The agent's own git could print files that your rules keep it from reading."
+            return Decision("ask", policy.by_mode, reason, overrides_hook_allow=True)
         return decision
 
     async def matches_rule(self, call: ToolCall, rule: str) -> bool:

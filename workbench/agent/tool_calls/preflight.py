@@ -64,7 +64,7 @@ class Preflight:
 
     async def check_arguments(self, call: ToolCall) -> ValidCall:
         if denial := denial_of_tool(await self.permissions.policy(), call.name):
-            self._raise_if_refused(denial)
+            self.raise_if_refused(denial)
         request = self.journal.transcript.last_request
         tools = self.toolset.tools
         offered = [name for name in request.tools if name in tools] if request else []
@@ -212,10 +212,10 @@ class Preflight:
         if was_waiting and self.attended and checked.decision.verdict == "allow":
             asking = replace(checked.decision, verdict="ask", reason="This was waiting for you.", rules=None)
             return replace(checked, decision=asking)
-        self._raise_if_refused(checked.decision)
+        self.raise_if_refused(checked.decision)
         return checked
 
-    def _raise_if_refused(self, decision: Decision) -> None:
+    def raise_if_refused(self, decision: Decision) -> None:
         if refusal := refusal_for(decision, self.attended):
             raise refusal
 

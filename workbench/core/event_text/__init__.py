@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import events as ev
+from workbench.core.event_text.acp import ACP_EVENT_LINES
 from workbench.core.event_text.checks import CHECK_EVENT_LINES
 from workbench.core.event_text.git import GIT_EVENT_LINES
 from workbench.core.messages import checklist, subject_of
@@ -139,8 +140,8 @@ def _describe_job(event: ev.JobStarted) -> str:
 
 def _describe_options(event: ev.OptionsChanged) -> str:
     if event.previous_model:
-        return f"Switched the model from {event.previous_model} to {event.options.model}."
-    return f"Model {event.options.model}, mode {event.options.mode}"
+        return f"Switched the model from {event.previous_model} to {event.options.agent_or_model}."
+    return f"Model {event.options.agent_or_model}, mode {event.options.mode}"
 
 
 def _describe_call(event: ev.ToolStarted) -> str:
@@ -216,6 +217,7 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.Repaired: lambda e: f"The log was damaged after this point. The damaged file is kept in {e.kept_in}.",
     **GIT_EVENT_LINES,
     **CHECK_EVENT_LINES,
+    **ACP_EVENT_LINES,
 }
 
 

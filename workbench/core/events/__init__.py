@@ -7,6 +7,17 @@ from typing import Annotated, get_args
 from pydantic import Field, TypeAdapter, ValidationError
 
 from workbench.core.base_model import from_json
+from workbench.core.events.acp import (
+    AcpChangesFound,
+    AcpMessage,
+    AcpMessages,
+    AcpSession,
+    AcpSessionChanged,
+    AcpStarting,
+    AcpTurnFinished,
+    AgentChoice,
+    AgentOption,
+)
 from workbench.core.events.base import Event, Failure, Unreadable, call_ids_of
 from workbench.core.events.calls import (
     ApprovalAnswered,
@@ -113,7 +124,16 @@ __all__ = [
     "STORED_TYPES",
     "TYPES_WITH_BLOBS",
     "UNFINISHED",
+    "AcpChangesFound",
+    "AcpMessage",
+    "AcpMessages",
+    "AcpSession",
+    "AcpSessionChanged",
+    "AcpStarting",
+    "AcpTurnFinished",
+    "AgentChoice",
     "AgentFinished",
+    "AgentOption",
     "AgentStarted",
     "ApprovalAnswered",
     "ApprovalRequested",
@@ -210,7 +230,9 @@ __all__ = [
 ]
 
 # Deltas are shown as they come and have no `seq`. The event that follows them holds their whole text.
-Delta = TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta | HookRunning | CheckRunning
+Delta = (
+    TextDelta | ThinkingDelta | ToolInputDelta | ToolOutputDelta | HookRunning | CheckRunning | AcpStarting
+)
 
 
 StoredEvent = (
@@ -278,6 +300,10 @@ StoredEvent = (
     | CheckFinished
     | BisectFinished
     | ReviewFinished
+    | AcpSessionChanged
+    | AcpMessages
+    | AcpTurnFinished
+    | AcpChangesFound
 )
 
 

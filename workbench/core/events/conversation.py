@@ -63,6 +63,8 @@ class ReminderSource(StrEnum):
     STOP_HOOK = "unfinished"
     # The check at the end of the exchange has failed, so the agent has to go on.
     FAILED_CHECK = "check"
+    # The user has written a note in an answer, which an ACP agent can get only with another prompt.
+    NOTE_FOR_AGENT = "note for the agent"
     FINISHED_JOBS = "jobs"
     MODE = "mode"
     # The user has undone changes to files. The lines follow under this, a colon and the restore's number.
@@ -94,6 +96,8 @@ class RequestStarted(Event):
     deferred_tools: tuple[str, ...] | None = optional()
     # Why this request does not extend the one before it.
     cache_break: str | None = optional()
+    # If this is a prompt to an ACP agent, that agent's name. Its own requests are not known.
+    acp: str | None = optional()
 
 
 class RequestRetrying(Event):
@@ -157,6 +161,10 @@ class ReplyFinished(Event):
     raw_text: str | None = optional()
     # The tool of what looks like a call in the middle of the text. It is not run.
     unrun_call: str | None = optional()
+    # Whether an ACP agent's turn goes on. The last reply of the turn has the usage and the cost of all.
+    is_midway: bool | None = optional()
+    # The size of an ACP agent's context, which its usage does not show.
+    context_tokens: int | None = optional()
 
     def searchable_texts(self) -> Iterator[str]:
         yield from self.message.searchable_texts()

@@ -54,7 +54,7 @@ class HookChangedFiles(Event):
         yield from self.proposal.blob_names()
 
 
-CheckpointMoment = Literal["before", "after", "restore", "import", "job", "worktree"]
+CheckpointMoment = Literal["before", "after", "restore", "import", "job", "worktree", "turn"]
 
 
 class CheckpointTaken(Event):

@@ -48,7 +48,7 @@ def passages(log: RunLog) -> Iterator[Passage]:
             yield from _reply_passages(event)
         elif isinstance(event, ev.ApprovalAnswered) and event.answer.notes:
             yield Passage("prompt", event.seq, "You", tuple(event.answer.notes))
-        elif isinstance(event, ev.UserCalled):
+        elif isinstance(event, ev.UserCalled | ev.AcpChangesFound):
             open_calls[None, event.call.id] = event.call
         elif isinstance(event, ev.ToolFinished):
             yield _call_passage(open_calls.pop((event.agent, event.call_id), None), event)
@@ -81,7 +81,7 @@ def describe_run(summary: RunSummary) -> str:
     parts = [
         summary.id,
         summary.status,
-        summary.options.model,
+        summary.options.agent_or_model,
         pluralize(summary.turns, "turn"),
         summary.listed.cost_text,
         summary.folder,

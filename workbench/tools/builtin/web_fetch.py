@@ -27,7 +27,7 @@ class WebFetchParams(Params):
     prompt: str | None = None
 
 
-def _domain(url: str) -> str:
+def domain_of(url: str) -> str:
     try:
         parts = urlsplit(url)
         domain = (parts.hostname or "").rstrip(".").encode("idna").decode()
@@ -48,7 +48,7 @@ class WebFetch(ActionTool[WebFetchParams]):
     is_core = False
 
     def targets(self, args: WebFetchParams, folder: Path) -> CallTargets:
-        return CallTargets(domains=(_domain(args.url),))
+        return CallTargets(domains=(domain_of(args.url),))
 
     def prepare(self, args: WebFetchParams, targets: CallTargets) -> ActionProposal:
         return ActionProposal(title=f"Fetch a page from {targets.domains[0]}?", text=args.url, verb="Fetch")
@@ -62,7 +62,7 @@ class WebFetch(ActionTool[WebFetchParams]):
                 return await _output(url, response)
             before = url
             url = urljoin(url, response.location)
-            if (domain := _domain(url)) not in allowed:
+            if (domain := domain_of(url)) not in allowed:
                 title = f"Follow a redirect to {domain}?"
                 proposal = ActionProposal(title=title, text=url, details={"From": before}, verb="Fetch")
                 await context.permit(CallTargets(domains=(domain,)), proposal)

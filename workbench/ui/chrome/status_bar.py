@@ -37,6 +37,13 @@ class _SandboxLabel(NamedTuple):
     role: str = "muted"
 
 
+_AGENT_LABEL = _SandboxLabel(
+    "The agent runs without a sandbox",
+    "It has your permissions, the network and your home folder. "
+    "Your rules bind only the calls that it asks about.",
+)
+
+
 def _sandbox_label(state: SandboxState | None, mode: Mode) -> _SandboxLabel:
     if state is None:
         return _SandboxLabel("Checking the sandbox…")
@@ -118,7 +125,11 @@ class StatusBar(QStatusBar):
         if current.has_run and current.worktree.is_used:
             self._folder.setToolTip(tooltip(f"{_folder_text(current)}\n{with_tilde(str(current.folder))}"))
 
-        sandbox = _sandbox_label(self._open_runs.sandbox, current.options.mode)
+        sandbox = (
+            _AGENT_LABEL
+            if current.agent.name
+            else _sandbox_label(self._open_runs.sandbox, current.options.mode)
+        )
         self._sandbox.setText(sandbox.text)
         self._sandbox.setToolTip(tooltip(sandbox.explanation))
         set_role(self._sandbox, sandbox.role)

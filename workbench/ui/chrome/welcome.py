@@ -34,7 +34,7 @@ class Welcome(QScrollArea):
         self._model = ElidedLabel(role="muted")
         self._choose_folder = Button(actions["choose-folder"])
         self._choose_model = Button(actions["choose-model"])
-        self._shown_providers = list(open_runs.models.detected)
+        self._shown_providers: list[DetectedProvider | str] = []
         self._provider_cards = frame(column())
         tour = ElidedLabel("The tour needs no model.", "muted")
         self._cards = frame(
@@ -64,7 +64,8 @@ class Welcome(QScrollArea):
         self._title.setText(title)
         self._text.setText(text)
         self._cards.setVisible(not current.is_tour)
-        self._show_providers([] if current.has_model else self._open_runs.models.detected)
+        models = self._open_runs.models
+        self._show_providers([] if current.has_model else [*models.detected, *models.agents])
 
         # The primary button marks the user's next step.
         if current.folder:
@@ -73,16 +74,19 @@ class Welcome(QScrollArea):
         else:
             self._folder.setText("The project that the agent works on.")
             self._choose_folder.show_as("Choose…", "primary")
-        if current.has_model:
+        if current.agent.name:
+            self._model.setText(f"The agent {current.agent.name}, with its own models and login")
+            self._choose_model.show_as("Change…", "")
+        elif current.has_model:
             self._model.setText(f"{current.options.model} at {current.options.base_url}")
             self._choose_model.show_as("Change…", "")
         else:
-            is_next_step = current.folder and not self._open_runs.models.detected
+            is_next_step = current.folder and not models.detected and not models.agents
             self._model.setText("A local server, or a provider and your API key.")
             self._choose_model.show_as("Set up…", "primary" if is_next_step else "")
 
-    def _show_providers(self, providers: list[DetectedProvider]) -> None:
-        """Offer a card for each provider that was detected on this machine."""
+    def _show_providers(self, providers: list[DetectedProvider | str]) -> None:
+        """Offer a card for each provider that was detected, and for each name of an ACP agent."""
         self._provider_cards.setVisible(bool(providers))
         layout = self._provider_cards.layout()
         if layout is None or providers == self._shown_providers:
@@ -93,7 +97,17 @@ class Welcome(QScrollArea):
             old_card.hide()
             old_card.deleteLater()
         for provider in providers:
-            layout.addWidget(self._provider_card(provider))
+            layout.addWidget(
+                self._agent_card(provider) if isinstance(provider, str) else self._provider_card(provider)
+            )
+
+    def _agent_card(self, name: str) -> QFrame:
+        open_runs = self._open_runs
+        use = self._actions.local(
+            f"Use {name}", lambda: open_runs.tasks.start(open_runs.models.use_agent(name))
+        )
+        detail = ElidedLabel("It works with its own login, and you review its changes here.", "muted")
+        return _card(f"The agent {name}", detail, Button(use, text="Use it"))
 
     def _provider_card(self, provider: DetectedProvider) -> QFrame:
         open_runs = self._open_runs

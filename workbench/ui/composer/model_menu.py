@@ -1,10 +1,11 @@
-"""The composer's model menu: the server's models, the thinking effort, and the saved profiles."""
+"""The composer's model menu: the server's models, the thinking effort, profiles and ACP agents."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import get_args
 
 from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QWidget
 from shiboken6 import isValid
 
@@ -13,7 +14,7 @@ from workbench.core.options import Effort
 from workbench.ui.actions import Actions
 from workbench.ui.chrome.picker import Picker, PickerEntry
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.widgets.safe_text import visible
+from workbench.ui.widgets.safe_text import tooltip, visible
 from workbench.util.fuzzy import best_matches
 from workbench.util.text import one_line
 
@@ -30,11 +31,16 @@ def _place_above(button: QWidget, menu: QMenu) -> QPoint:
     return button.mapToGlobal(QPoint(0, -menu.sizeHint().height() - 4))
 
 
-def _add_choice(menu: QMenu, label: str, is_current: bool, choose: Callable[[], object]) -> None:
-    action = menu.addAction(visible(one_line(label)).replace("&", "&&"))
+def _menu_text(text: str) -> str:
+    return visible(one_line(text)).replace("&", "&&")
+
+
+def _add_choice(menu: QMenu, label: str, is_current: bool, choose: Callable[[], object]) -> QAction:
+    action = menu.addAction(_menu_text(label))
     action.setCheckable(True)
     action.setChecked(is_current)
     action.triggered.connect(lambda: choose())
+    return action
 
 
 class ModelMenu(QMenu):
@@ -48,11 +54,13 @@ class ModelMenu(QMenu):
         self._tab = open_runs.current
         self._actions = actions
         self._button = button
-        self._can_switch = self._tab.has_model and self._tab.can_change_model
+        self._can_switch = self._tab.has_model and self._tab.can_change_model and not self._tab.agent.name
         self._fill("Asking the server for its models…")
         pop_up_above(button, self)
         if self._can_switch:
             self._tab.tasks.start(self._load_models())
+        # An agent that was installed since the start is listed from the next time on.
+        open_runs.tasks.start(open_runs.models.find_agents())
 
     @property
     def _models(self) -> dict[str, int | None]:
@@ -76,9 +84,13 @@ class ModelMenu(QMenu):
         if self._can_switch:
             self._add_models(text_without_models)
             self._add_efforts()
+        elif self._tab.agent.name:
+            self._add_agents_options()
         for name in open_runs.settings.profiles:
-            is_current = name == self._tab.options.profile
+            is_current = name == self._tab.options.profile and not self._tab.agent.name
             _add_choice(self, name, is_current, partial(self._use_profile, name))
+        if self._tab.can_change_model:
+            self._add_agents()
         self.addSeparator()
         self.addAction(self._actions["choose-model"])
 
@@ -102,6 +114,32 @@ class ModelMenu(QMenu):
             choose = partial(self._tab.change_options, thinking=effort)
             _add_choice(menu, effort or "The server's default", effort == thinking, choose)
         self.addSeparator()
+
+    def _add_agents_options(self) -> None:
+        agent = self._tab.agent
+        for option in agent.options:
+            menu = self.addMenu(_menu_text(f"{option.name}: {option.current_name}"))
+            menu.setToolTipsVisible(True)
+            for choice in option.choices:
+                choose = partial(agent.choose, option.key, choice.value)
+                action = _add_choice(menu, choice.name, choice.value == option.current, choose)
+                action.setEnabled(not choice.why_not)
+                action.setToolTip(tooltip(choice.why_not or choice.value))
+        if not agent.options:
+            self.addAction("The agent names its models after your first message.").setEnabled(False)
+        self.addSeparator()
+
+    def _add_agents(self) -> None:
+        options, models = self._tab.options, self._open_runs.models
+        names = sorted({*models.agents, *self._open_runs.settings.acp_agents, self._tab.agent.name} - {""})
+        if options.acp and options.model and not options.profile:
+            _add_choice(self, options.model, False, partial(self._use_agent, None))
+        self.addSeparator()
+        for name in names:
+            _add_choice(self, f"Agent: {name}", name == options.acp, partial(self._use_agent, name))
+
+    def _use_agent(self, name: str | None) -> None:
+        self._open_runs.tasks.start(self._open_runs.models.use_agent(name))
 
     def _use_profile(self, name: str) -> None:
         self._open_runs.tasks.start(self._open_runs.models.use_profile(name))

@@ -153,7 +153,9 @@ class Composer(QFrame):
         return button
 
     def _pop_up_models(self) -> None:
-        if self._open_runs.settings.profiles or self._open_runs.current.options.base_url:
+        open_runs = self._open_runs
+        has_agents = open_runs.models.agents or open_runs.current.agent.name
+        if open_runs.settings.profiles or open_runs.current.options.base_url or has_agents:
             ModelMenu(self._open_runs, self._actions, self._model_button)
         else:
             self._actions["choose-model"].trigger()
@@ -276,4 +278,4 @@ class Composer(QFrame):
             return ""  # The Stop button needs the room.
         if not current.has_model:
             return "Choose a model"
-        return one_line(current.options.model, 14 if is_narrow else 24)
+        return one_line(current.options.agent_or_model, 14 if is_narrow else 24)

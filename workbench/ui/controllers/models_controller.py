@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.agent.acp.installed import available_agents
 from workbench.agent.engine import Engine
 from workbench.config.presets import Preset, presets
 from workbench.config.settings import Profile
@@ -39,6 +40,8 @@ class ModelsController:
         self._open_runs = open_runs
         self._settings = open_runs.settings_controller
         self.detected: list[DetectedProvider] = []
+        # The names of the ACP agents that are set up or installed.
+        self.agents: list[str] = []
         # By base URL, what `models_of_server` last returned.
         self.listed_models: dict[str, dict[str, int | None]] = {}
 
@@ -70,6 +73,26 @@ class ModelsController:
         current = self._open_runs.current
         if not current.has_model and not current.has_run:
             self._open_runs.tasks.start(detect())
+
+    async def find_agents(self) -> None:
+        search_path, _ = await self._engine.services.login_path()
+        configured, project = self._settings.settings.acp_agents, self._open_runs.current.project_folder
+        agents = await asyncio.to_thread(available_agents, configured, project, search_path)
+        if agents != self.agents:
+            self.agents = agents
+            self._open_runs.changed.emit()
+
+    async def use_agent(self, name: str | None) -> None:
+        """Hand the current run and all new runs to an ACP agent or, given None, back to the model."""
+        settings = self._settings
+        await settings.save(acp=name or "")
+        replaced = ("acp", "provider", "base_url", "model") if name or "acp" in settings.flags else ()
+        settings.flags = {flag: value for flag, value in settings.flags.items() if flag not in replaced}
+        for tab in self._open_runs.tabs:
+            is_affected = tab is self._open_runs.current or not tab.has_run
+            if tab.can_change_model and is_affected and tab.options.acp != name:
+                tab.problem = ""
+                tab.change_options(acp=name, acp_choices=None)
 
     async def use_detected(self, provider: DetectedProvider) -> None:
         """Pick one of the provider's models, save it as a profile, and switch to it."""
@@ -126,6 +149,9 @@ class ModelsController:
 
     async def switch_model(self, tab: "RunController", model: str) -> None:
         """Make one run use another model of the same server."""
+        if tab.agent.name:
+            tab.agent.choose("model", model)
+            return
         if model == tab.options.model:
             return
         listed = self.listed_models.get(tab.options.base_url, {}).get(model)
@@ -148,8 +174,12 @@ class ModelsController:
         profiles = await self._read_profiles()
         if profile:
             profiles[name] = profile.model_dump(by_alias=True, exclude_defaults=True)
-        await settings.save(provider=name, base_url="", model="", profiles=profiles)
-        model_options = settings.settings.resolved({"provider": name}, Options())
+        no_agent = {"acp": ""} if settings.settings.acp else {}
+        await settings.save(provider=name, base_url="", model="", profiles=profiles, **no_agent)
+        model_options = settings.settings.resolved({"provider": name}, Options()) | {
+            "acp": None,
+            "acp_choices": None,
+        }
         settings.flags = {flag: value for flag, value in settings.flags.items() if flag not in model_options}
         for tab in self._open_runs.tabs:
             if tab.can_change_model and (tab is self._open_runs.current or not tab.has_run):

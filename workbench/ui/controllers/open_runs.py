@@ -122,7 +122,7 @@ class OpenRuns(QObject):
         await self.settings_controller.check_for_claude_settings()
         self.sandbox = await self._engine.services.sandbox(self.current.folder)
         self.changed.emit()
-        await self._engine.services.wait_for_login_environment()
+        await self.models.find_agents()
         if not self.current.has_run:
             # The MCP servers are then ready by the time that the prompt is typed.
             await self.current.project.start_servers()

@@ -22,6 +22,7 @@ from workbench.core.rules import Scope
 from workbench.core.run_summary import RunListItem, RunSummary
 from workbench.store.log_reader import END, RunLog
 from workbench.ui.controllers.log_queries import Compaction, read_compaction, read_full_result
+from workbench.ui.controllers.tab.agent_controller import AgentController
 from workbench.ui.controllers.tab.approval_controller import ApprovalController
 from workbench.ui.controllers.tab.bisect_controller import BisectController
 from workbench.ui.controllers.tab.check_controller import CheckController
@@ -45,7 +46,14 @@ if TYPE_CHECKING:
     from workbench.agent.run import Run
 
 # Each turn has several of these, and they change only totals. So several share one refresh of the window.
-_ROUTINE_EVENTS = ev.RequestStarted | ev.ReplyFinished | ev.ToolStarted | ev.ToolFinished | ev.ReminderAdded
+_ROUTINE_EVENTS = (
+    ev.AcpMessages
+    | ev.RequestStarted
+    | ev.ReplyFinished
+    | ev.ToolStarted
+    | ev.ToolFinished
+    | ev.ReminderAdded
+)
 _REFRESH_MILLISECONDS = 100
 
 
@@ -86,6 +94,7 @@ class RunController(QObject):
         self.checks = CheckController(engine, self)
         self.comments = CommentsController(self)
         self.bisect = BisectController(self)
+        self.agent = AgentController(engine, self)
         self.tasks = Tasks(self.report)
         self.draft = ""
         self.attachments: list[Attachment] = []
@@ -234,7 +243,7 @@ class RunController(QObject):
 
     @property
     def has_model(self) -> bool:
-        return self.is_tour or bool(self.options.base_url and self.options.model)
+        return self.is_tour or bool(self.options.acp or (self.options.base_url and self.options.model))
 
     @property
     def can_change_model(self) -> bool:

@@ -51,6 +51,8 @@ class Activity:
                 return "Waiting to try again"
             case ev.HookRunning():
                 return one_line(event.text, 60).rstrip(".…")
+            case ev.AcpStarting():
+                return f"Starting {one_line(event.text, 40)}"
             case ev.CheckRunning():
                 return "Running the check"
             case ev.ApprovalAnswered() if event.answer.preview:

@@ -198,6 +198,8 @@ class MessageItem:
             case ev.UserCalled():
                 self.calls[event.call.id] = CallState.queued(event.call, by_user=True)
                 self.calls[event.call.id].is_mention = event.mention is not None
+            case ev.AcpChangesFound():
+                self.calls[event.call.id] = CallState.queued(event.call)
             case ev.AgentStarted() if event.call_id in self.calls:
                 self.calls[event.call_id].subagents.append(event.child)
             case ev.TextDelta():

@@ -206,7 +206,18 @@ def _add_event(messages: list[MessageItem], event: ev.Event, streamed: MessageIt
     if is_own_call or (not messages and is_noted(event)):
         messages.append(MessageItem("assistant", event.seq))
     if messages:
-        messages[-1].apply(event)
+        _message_about(event, messages).apply(event)
+
+
+def _message_about(event: ev.Event, messages: list[MessageItem]) -> MessageItem:
+    """An ACP agent goes on while a call is open, so the call may be in an earlier message than the last."""
+    call_ids = () if event.agent else ev.call_ids_of(event)
+    if call_ids and call_ids[0] not in messages[-1].calls:
+        for message in reversed(messages):
+            call = message.calls.get(call_ids[0])
+            if call and call.result is None:
+                return message
+    return messages[-1]
 
 
 def _read_page_around(log: RunLog, last_seq: int, around: int | None) -> _Page:

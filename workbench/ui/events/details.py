@@ -11,7 +11,7 @@ from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QFrame, QStackedWidget, QTabBar, QTreeWidget, QTreeWidgetItem
 
 from workbench.core import events as ev
-from workbench.store.log_reader import RunLog
+from workbench.store.log_reader import RunLog, why_no_request
 from workbench.system.worker_pool import in_worker
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
@@ -132,7 +132,10 @@ def _read_pages(log: RunLog, event: ev.Event, redact_keys: Callable[[str], str])
     decisions = explain_decisions(log, event)
     if decisions:
         pages[_Page.WHY] = redact_keys(decisions)
-    if request := find_request(log, event):
+    request = find_request(log, event)
+    if request and request.acp:
+        pages[_Page.BODY] = why_no_request(request.acp)
+    elif request:
         body = redact_keys(log.request_body(request.number).decode(errors="replace"))
         pages[_Page.BODY] = body
         pages[_Page.MESSAGES] = request_as_text(body)

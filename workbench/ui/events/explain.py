@@ -54,12 +54,10 @@ def explain_decisions(log: RunLog, event: ev.Event) -> str:
     call_ids = ev.call_ids_of(event)
     if not call_ids:
         return ""
-    reply = _latest_event(log, "reply.finished", event.seq or 0, event.agent)
-    if not isinstance(reply, ev.ReplyFinished):
+    reply = _reply_with_call(log, event, call_ids[0])
+    if reply is None:
         return ""
     calls = {call.id: call for call in reply.message.calls if call.id in call_ids}
-    if not calls:
-        return ""
     steps: dict[str, list[str]] = {call_id: [] for call_id in calls}
     for later in _events_after(log, reply):
         if later.agent != event.agent:
@@ -70,6 +68,18 @@ def explain_decisions(log: RunLog, event: ev.Event) -> str:
             if step := _describe_step(later):
                 steps[call_id].append(step)
     return "\n\n".join(_format_steps(call, steps[call.id]) for call in calls.values())
+
+
+def _reply_with_call(log: RunLog, event: ev.Event, call_id: str) -> ev.ReplyFinished | None:
+    """An ACP agent goes on while a call is open, so the reply may be an earlier one of its turn."""
+    reply = _latest_event(log, "reply.finished", event.seq or 0, event.agent)
+    while isinstance(reply, ev.ReplyFinished):
+        if any(call.id == call_id for call in reply.message.calls):
+            return reply
+        if not reply.is_midway:
+            break
+        reply = _latest_event(log, "reply.finished", (reply.seq or 0) - 1, event.agent)
+    return None
 
 
 def _format_steps(call: ToolCall, steps: list[str]) -> str:

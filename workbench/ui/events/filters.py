@@ -19,6 +19,7 @@ KINDS = {
     "Files": ("edits.", "checkpoint.", "files.", "restore.", "folder."),
     "Checks": ("check.", "bisect.", "review."),
     "Git": ("commit.", "push.", "pull_request.", "worktree.", "merge."),
+    "Agent protocol": ("acp.",),
     "Run": ("run.", "options.", "log."),
 }
 ALL_AGENTS = "*"

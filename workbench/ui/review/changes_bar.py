@@ -139,7 +139,12 @@ class ChangesBar(QFrame):
             self._commits.open_pull_request(lambda url: QDesktopServices.openUrl(QUrl(url)))
 
         actions.bind("commit", self._commit_or_show_changes, is_ready, why_not=self._why_no_commit)
-        actions.bind("write-commit-message", lambda: self._commits.write_message(), can_write_message)
+        actions.bind(
+            "write-commit-message",
+            lambda: self._commits.write_message(),
+            can_write_message,
+            why_not=lambda: open_runs.current.agent.why_no_own_request(),
+        )
         actions.bind(
             "push", lambda: self._commits.push(), is_ready, why_not=lambda: self._commits.why_no_push
         )

@@ -85,10 +85,14 @@ class Review:
 
     @property
     def preview(self) -> CommandPreview | None:
-        """The previewed command, if the changes came from one."""
+        """What a command or an ACP agent did over an overlay, if the changes came from one."""
         if self.event and isinstance(self.event.proposal, EditProposal):
             return self.event.proposal.rehearsal
         return None
+
+    @property
+    def previewed_command(self) -> CommandPreview | None:
+        return None if self.preview is None or self.preview.agent else self.preview
 
     @property
     def is_text_empty(self) -> bool:
@@ -413,6 +417,12 @@ def _tag_previewed_files(review: Review, conflicts: Sequence[str]) -> None:
         elif name in held_back:
             tags.append(FileTag(held_back[name], "warning", "affected by a conflict"))
             review.toggle_file(file)
+        elif name in (review.preview.clashes or ()):
+            tags.append(
+                FileTag("conflict: a ticked change replaces what you saved meanwhile", "warning", "conflict")
+            )
+            if review.is_live:
+                review.toggle_file(file)
         review.tags[file] = tags
         if name in conflicts or new_name in conflicts or old_name in conflicts:
             review.locked_files.add(file)
@@ -423,7 +433,8 @@ def live_review(question: ApprovalRequested, changes: Sequence[FileChange]) -> R
     """Return the review for a waiting approval, with every hunk ticked that can be applied."""
     choices = [[Choice()] * len(change.proposal.hunks) for change in changes]
     review = Review(question, is_live=True, changes=list(changes), choices=choices)
-    _tag_previewed_files(review, question.stale)
+    # An agent's changes have been merged with a file that is stale, and a command's cannot be.
+    _tag_previewed_files(review, question.stale if review.previewed_command else ())
     return review
 
 

@@ -160,7 +160,7 @@ class ApprovalPanel(QFrame):
             open_runs.current.answer(approved=True)
 
         def can_run_for_real() -> bool:
-            return open_runs.current.can_answer and bool(self._review and self._review.preview)
+            return open_runs.current.can_answer and bool(self._review and self._review.previewed_command)
 
         def can_close() -> bool:
             return self._review is not None and not self._review.is_question
@@ -195,7 +195,7 @@ class ApprovalPanel(QFrame):
             return False
         if review.action:
             return review.action.about == "plan" and mode == "plan"
-        return bool(review.changes) and not review.preview and mode == "ask"
+        return bool(review.changes) and not review.previewed_command and mode == "ask"
 
     @property
     def _action_kind(self) -> str:
@@ -261,9 +261,9 @@ class ApprovalPanel(QFrame):
         self._note.setVisible(self._action_kind not in ("setup", "failed setup", "check"))
         self._note.setText(review.note)
         self._note.setPlaceholderText(_NOTE_PLACEHOLDERS.get(self._action_kind, _DEFAULT_NOTE_PLACEHOLDER))
-        self._output_bar.setVisible(review.preview is not None)
-        if review.preview:
-            self._show_output(review.preview, max_lines=7 if review.changes else 20)
+        self._output_bar.setVisible(review.previewed_command is not None)
+        if review.previewed_command:
+            self._show_output(review.previewed_command, max_lines=7 if review.changes else 20)
         self._ask_for_room()
 
     def _show_output(self, preview: CommandPreview, max_lines: int) -> None:
@@ -310,7 +310,7 @@ class ApprovalPanel(QFrame):
         self._warning.setText(warning)
         self._warning_bar.setVisible(bool(warning))
         self._allow_edits_button.setVisible(self._offers_edits_mode and not self._action_kind)
-        self._for_real_button.setVisible(bool(review and review.preview))
+        self._for_real_button.setVisible(bool(review and review.previewed_command))
         self._mode_box.setVisible(self._action_kind == "plan")
         if review:
             self._mode_box.setCurrentIndex(self._mode_box.findData(review.mode_after_plan))
@@ -342,7 +342,7 @@ def _title_of(review: Review) -> str:
         title = review.action.title
     elif not review.is_live:
         title = f"Applied {review.kept} of {size}"
-    elif review.preview:
+    elif review.previewed_command:
         title = f"Preview: {size}"
     else:
         title = f"Review {size}"
@@ -383,10 +383,9 @@ def _warning_for(review: Review) -> str:
     if event.stale:
         names = one_line(", ".join(event.stale), 300)
         sentences.append(f"{names} changed on disk, so nothing was written. Please review it again.")
+    sentences.append(event.reason)
     if review.preview:
         sentences += _preview_warnings(review.preview)
-    else:
-        sentences.append(event.reason)
     return " ".join(sentence for sentence in sentences if sentence)
 
 
@@ -397,6 +396,8 @@ def _preview_warnings(preview: CommandPreview) -> list[str]:
             "The command failed. A preview has no network, and cannot write to .git or outside the folder. "
             "If that is why, you can run it for real."
         )
+    if preview.clashes:
+        sentences.append(f"You changed {list_names(preview.clashes)} in the same places meanwhile.")
     folders = []
     for path, transition in preview.folders.items():
         # A folder that is created or deleted together with files is already evident from those files.

@@ -76,7 +76,12 @@ class RunActions:
             """Bind an action that needs a stored run."""
             actions.bind(name, act, lambda: self._current.has_run and when())
 
-        bind("count-tokens", self._count_tokens, lambda: self._current.is_idle)
+        actions.bind(
+            "count-tokens",
+            self._count_tokens,
+            lambda: self._current.has_run and self._current.is_idle,
+            why_not=lambda: self._current.agent.why_no_own_request(),
+        )
         bind("rename-run", self._rename)
         actions.bind("pin-run", self._toggle_pin, lambda: self._current.has_run, checked=self._is_pinned)
         bind("fork-run", self._fork)

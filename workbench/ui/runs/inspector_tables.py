@@ -18,6 +18,7 @@ _MOMENT_LABELS = {
     "restore": "After an undo",
     "job": "After a background job",
     "worktree": "Of the worktree",
+    "turn": "Before a turn of the agent",
 }
 
 

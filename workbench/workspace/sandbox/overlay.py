@@ -4,9 +4,10 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from workbench.core.errors import ToolError, cause_of
 from workbench.core.file_state import FileState, FolderTransition, Transition
@@ -22,8 +23,8 @@ from workbench.workspace.sandbox.layer import Layer, fill_upper
 from workbench.workspace.sandbox.layout import SandboxLayout
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
 
-_MAX_FILES = 2000
-_MAX_BYTES = 100_000_000
+MAX_REVIEWED_FILES = 2000
+MAX_REVIEWED_BYTES = 100_000_000
 _MOUNT = (
     'mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr overlay merged && exec "$@"'
 )
@@ -45,23 +46,37 @@ async def launch_over(
     """
     folder, *added = layout.writable
     mounts = {each: ["--ro-bind", str(each)] for each in added}
+    mount = await mount_for(program, folder, scratch)
+    mounts[folder] = mount.source
+    inner = bubblewrap(program, layout, scratch / "tmp", mounts)
+    argv = [*mount.outer, *inner, *mount.options, *supervisor_command("keep", SUPERVISOR_INSIDE)]
+    return Launch(argv, environment_inside(environment), is_sandboxed=True)
+
+
+class OverlayMount(NamedTuple):
+    """The parts of a bwrap command line that mount an overlay."""
+
+    # What comes before the program's name, the arguments that take the folder as their last, and others.
+    outer: list[str]
+    source: list[str]
+    options: list[str]
+
+
+async def mount_for(program: str, folder: Path, scratch: Path) -> OverlayMount:
     help_text: list[bytes] = []
     await run_process([program, "--help"], help_text.append)
     if b"--overlay" in b"".join(help_text):
         layers = [str(scratch / "upper"), str(scratch / "work")]
-        mounts[folder] = ["--overlay-src", str(folder), "--overlay", *layers]
-        outer = []
-    else:  # Before version 0.11 bwrap cannot mount an overlay, so a second bwrap around it does.
-        mounts[folder] = ["--bind", str(scratch / "merged")]
-        outer = [program, "--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"]
-        outer += ["--die-with-parent", "--dev-bind", "/", "/"]
-        outer += ["--ro-bind", str(folder), str(scratch / "lower")]
-        outer += ["--chdir", str(scratch), "/bin/sh", "-c", _MOUNT, "sh"]
-    inner = bubblewrap(program, layout, scratch / "tmp", mounts)
-    if sys.platform == "linux" and outer:
-        inner += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
-    argv = [*outer, *inner, *supervisor_command("keep", SUPERVISOR_INSIDE)]
-    return Launch(argv, environment_inside(environment), is_sandboxed=True)
+        return OverlayMount([], ["--overlay-src", str(folder), "--overlay", *layers], [])
+    # Before version 0.11 bwrap cannot mount an overlay, so a second bwrap around it does.
+    outer = [program, "--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"]
+    outer += ["--die-with-parent", "--dev-bind", "/", "/"]
+    outer += ["--ro-bind", str(folder), str(scratch / "lower")]
+    outer += ["--chdir", str(scratch), "/bin/sh", "-c", _MOUNT, "sh"]
+    options = []
+    if sys.platform == "linux":
+        options = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
+    return OverlayMount(outer, ["--bind", str(scratch / "merged")], options)
 
 
 @dataclass
@@ -74,13 +89,19 @@ class Effects:
 
 
 def effects_of(
-    scratch: Path, folder: Path, began_ns: int, blobs: BlobWriter, why_forbidden: Callable[[Path], str]
+    scratch: Path,
+    folder: Path,
+    began_ns: int,
+    blobs: BlobWriter,
+    why_forbidden: Callable[[Path], str],
+    skipped: Container[str] = (),
 ) -> Effects:
     """Reads the changes from the overlay, and stores each file's bytes before and after.
 
     `why_forbidden` returns the reason why a path must not be changed, or an empty string.
+    The `skipped` paths are not looked at.
     """
-    reader = _UpperLayerReader(scratch / "upper", folder, began_ns, blobs, why_forbidden)
+    reader = _UpperLayerReader(scratch / "upper", folder, began_ns, blobs, why_forbidden, skipped)
     pending = [("", False)]
     while pending:
         pending += reader.read_folder(*pending.pop())
@@ -91,6 +112,14 @@ def effects_of(
             del effects.files[path]
             effects.dropped[path] = why_deletion_is_held_back(reader.unwritten)
     return effects
+
+
+def is_opaque(upper_folder: Path) -> bool:
+    """Says whether a folder of the upper layer hides the one below it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return os.getxattr(upper_folder, "user.overlay.opaque") == b"y"
+    return False
 
 
 def _status(path: Path) -> os.stat_result | None:
@@ -112,7 +141,9 @@ class _UpperLayerReader:
         began_ns: int,
         blobs: BlobWriter,
         why_forbidden: Callable[[Path], str],
+        skipped: Container[str],
     ) -> None:
+        self._skipped = skipped
         self.effects = Effects()
         self._upper = upper
         self._folder = folder
@@ -136,6 +167,8 @@ class _UpperLayerReader:
         subfolders = []
         for name in sorted(names):
             path = prefix + name
+            if path in self._skipped:
+                continue
             old = _status(self._folder / path)
             new = _status(self._upper / path)
             if new and stat.S_ISCHR(new.st_mode):  # How an overlay marks a deletion.
@@ -160,10 +193,7 @@ class _UpperLayerReader:
     def _unlock_and_check_opaque(self, path: str) -> bool:
         """Makes the upper folder readable, and says whether it hides the one below."""
         (self._upper / path).chmod(0o700)
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):
-                return os.getxattr(self._upper / path, "user.overlay.opaque") == b"y"
-        return False
+        return is_opaque(self._upper / path)
 
     def _read_file_change(self, path: str, old: os.stat_result | None, new: os.stat_result | None) -> None:
         if _folder_mode(old) is not None:
@@ -186,10 +216,9 @@ class _UpperLayerReader:
             return
         if transition.before != transition.after:
             self.effects.files[path] = transition
-        if len(self.effects.files) > _MAX_FILES or self._bytes > _MAX_BYTES:
-            raise ToolError(
-                f"It changes over {_MAX_FILES:,} files or {format_size(_MAX_BYTES)}, too much to review."
-            )
+        if len(self.effects.files) > MAX_REVIEWED_FILES or self._bytes > MAX_REVIEWED_BYTES:
+            limit = f"{MAX_REVIEWED_FILES:,} files or {format_size(MAX_REVIEWED_BYTES)}"
+            raise ToolError(f"It changes over {limit}, too much to review.")
 
     def _store_state(
         self, path: Path, status: os.stat_result | None, is_in_upper: bool = False

@@ -6,14 +6,14 @@ from pathlib import Path
 
 IGNORE_FILES = (".git/info/exclude", ".gitignore")
 # Tools make these folders again whenever they are missing, so nobody needs a warning about them.
-_CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"})
+CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"})
 # These folders are made by tools, are huge, and are not always named in an ignore file.
-ALWAYS_IGNORED = _CACHES | {"node_modules", ".venv"}
+ALWAYS_IGNORED = CACHES | {"node_modules", ".venv"}
 
 
 def without_caches(reasons: Mapping[str, str]) -> dict[str, str]:
     """Takes reasons by relative path, and drops those of caches."""
-    return {path: reason for path, reason in reasons.items() if _CACHES.isdisjoint(path.split("/"))}
+    return {path: reason for path, reason in reasons.items() if CACHES.isdisjoint(path.split("/"))}
 
 
 def ignore_lines_in(folder: str) -> list[str]:

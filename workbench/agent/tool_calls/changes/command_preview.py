@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,12 @@ from workbench.agent.shell.overlays import open_overlay, why_no_overlay
 from workbench.agent.shell.session import ShellSession
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.questions import Questions
+from workbench.agent.tool_calls.changes.layer_choices import (
+    choices_by_name,
+    is_ticked,
+    store_chosen_contents,
+    why_writing_is_denied,
+)
 from workbench.agent.tool_calls.changes.result_text import note_line, preview_output
 from workbench.agent.tool_calls.changes.reviewed_changes import ReviewedChanges
 from workbench.agent.tool_calls.checked_call import CheckedCall
@@ -23,28 +29,23 @@ from workbench.agent.tool_calls.results.writer import ResultWriter
 from workbench.core import events as ev
 from workbench.core.decided_by import BY_USER
 from workbench.core.errors import DamagedBlobError, ToolError, cause_of
-from workbench.core.file_state import FileState, Transition
-from workbench.core.proposals import Answer, Choice, CommandPreview, EditProposal
+from workbench.core.file_state import Transition
+from workbench.core.proposals import Answer, CommandPreview, EditProposal
 from workbench.core.tool import Command, ToolOutput
 from workbench.policy.decision import Decision
-from workbench.policy.path_access import PathPolicy
 from workbench.store.blobs import Blobs
 from workbench.system.output_buffer import OutputBuffer
 from workbench.system.shell_process import Exit, Launch, run_to_end
 from workbench.util.tasks import run_shielded
 from workbench.workspace.checkpoints.restore import folders_following, is_in_state
 from workbench.workspace.checkpoints.state_diff import (
-    held_back_by,
-    renames_in,
     stored_changes,
-    why_deletion_is_held_back,
 )
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.sandbox.layer import Layer
 from workbench.workspace.sandbox.overlay import effects_of
 
 _KEPT_OUTPUT_BYTES = 20_000
-_CONFLICT = "it changed on disk meanwhile, and was not overwritten"
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class CommandPreviews:
         command = checked.targets.command
         assert command, "only a command is offered a preview"
         folder, policy = self.working_folder, await self.permissions.policy()
-        why_denied = partial(_why_writing_is_denied, policy)
+        why_denied = partial(why_writing_is_denied, policy)
         try:
             async with open_overlay(self.shell, policy, Layer(folder), is_discarded=False) as overlay:
                 started_ns = time.time_ns()
@@ -143,7 +144,7 @@ class CommandPreviews:
 
         policy = await self.permissions.policy()
         writes, failures = await asyncio.to_thread(
-            self._store_chosen_contents, policy, proposal, changes, answer, conflicts
+            store_chosen_contents, self._blobs, policy, proposal, changes, answer, conflicts
         )
         preface = checked.preface
         if preview.command != checked.targets.command.text:  # The user's edit of it came before a restart.
@@ -152,7 +153,7 @@ class CommandPreviews:
 
         def describe(made: Mapping[str, Transition], failed: Mapping[str, str]) -> list[ToolOutput]:
             output = preview_output(
-                preview, changes, _choices_by_name(proposal, answer), made, failed, answer, policy.may_quote
+                preview, changes, choices_by_name(proposal, answer), made, failed, answer, policy.may_quote
             )
             if os.path.isdir(preview.directory):
                 output = with_new_directory(output, self.working_folder, directory_before, preview.directory)
@@ -187,8 +188,8 @@ class CommandPreviews:
                 return answer, conflicts
             await self.checkpoints.wait_until_warm()
             conflicts = await asyncio.to_thread(self._find_conflicts, proposal)
-            choices = _choices_by_name(proposal, answer)
-            ticked = {name for name in choices if _is_ticked(choices[name])}
+            choices = choices_by_name(proposal, answer)
+            ticked = {name for name in choices if is_ticked(choices[name])}
             new_conflicts = set(conflicts) - set(question.stale)
             if ticked.isdisjoint(new_conflicts):
                 return answer, conflicts
@@ -199,66 +200,3 @@ class CommandPreviews:
         return tuple(
             name for name in files if not is_in_state(self.working_folder / name, files[name].before)
         )
-
-    def _store_chosen_contents(
-        self,
-        policy: PathPolicy,
-        proposal: EditProposal,
-        changes: Sequence[FileChange],
-        answer: Answer,
-        conflicts: Collection[str],
-    ) -> tuple[dict[str, Transition], dict[str, str]]:
-        """Returns the changes to make, by name, and why any that is not declined cannot be made."""
-        assert proposal.rehearsal
-        writes: dict[str, Transition] = {}
-        failures: dict[str, str] = {}
-        if not answer.approved:
-            return writes, failures
-        files, choices = proposal.rehearsal.files, _choices_by_name(proposal, answer)
-        failures |= dict.fromkeys(conflicts, _CONFLICT)
-        if not answer.choices:  # The review opens with these unticked.
-            failures |= held_back_by(conflicts, files)
-        for change in changes:
-            name = change.proposal.name
-            if name in failures or not _is_ticked(choices[name]):
-                continue
-            try:
-                if reason := _why_writing_is_denied(policy, self.working_folder / name):
-                    raise ToolError(reason)
-                writes[name] = _chosen_part(files[name], change, choices[name], self._blobs)
-            except ToolError as error:
-                failures[name] = str(error)
-        # A rename must not delete the old file unless the new one is written.
-        for old, new in renames_in(files).items():
-            if old in writes and new not in writes:
-                failures[old] = why_deletion_is_held_back(new)
-                del writes[old]
-        return writes, failures
-
-
-def _why_writing_is_denied(policy: PathPolicy, path: Path) -> str:
-    decision = policy.restriction_on_writing("Edit", path)
-    if decision and decision.verdict == "deny":
-        return decision.reason.rstrip(".")
-    return ""
-
-
-def _choices_by_name(proposal: EditProposal, answer: Answer) -> dict[str, list[Choice]]:
-    return {file.name: answer.choices_for(index, file) for index, file in enumerate(proposal.files)}
-
-
-def _is_ticked(choices: Sequence[Choice]) -> bool:
-    return any(choice.keep for choice in choices)
-
-
-def _chosen_part(whole: Transition, change: FileChange, choices: list[Choice], blobs: Blobs) -> Transition:
-    """Returns the change to one file with only the hunks that the user kept, as the user edited them."""
-    if all(choice.keep and choice.altered is None for choice in choices):
-        return whole
-    if change.proposal.is_described:
-        raise ToolError("it has no lines that could be altered")
-    state = whole.after or whole.before
-    content = blobs.put(change.result(choices) or b"")
-    return Transition(
-        before=whole.before, after=FileState(kind="file", ref=content, mode=state.mode if state else None)
-    )

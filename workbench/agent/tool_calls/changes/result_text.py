@@ -203,6 +203,29 @@ def preview_output(
     may_quote: Callable[[str], bool],
 ) -> ToolOutput:
     """Returns a previewed command's result. `may_quote` says whether the model may read a path."""
+    lines = [
+        plain_output(preview.output) or "[No output. Exit code 0.]",
+        "[The user previewed this: it ran once, in a sandbox without network, on a copy of the folder.]",
+        *describe_layer_review(preview, changes, choices, made, failed, answer, may_quote),
+    ]
+    return ToolOutput(
+        well_formed("\n".join(lines)),
+        f"previewed, {len(made)} of {pluralize(len(changes), 'file')} applied",
+        is_error=preview.exit_code != 0 or not answer.approved,
+        metadata={} if preview.exit_code is None else {"exit_code": preview.exit_code},
+    )
+
+
+def describe_layer_review(
+    preview: CommandPreview,
+    changes: Sequence[FileChange],
+    choices: Mapping[str, Sequence[Choice]],
+    made: Mapping[str, Transition],
+    failed: Mapping[str, str],
+    answer: Answer,
+    may_quote: Callable[[str], bool],
+) -> list[str]:
+    """Returns lines on what became of each change that was made over an overlay."""
     applied, partly_applied, dropped, notes, details = [], [], [], [], []
     for change in changes:
         name = change.proposal.name
@@ -226,10 +249,7 @@ def preview_output(
     if preview.folders and not answer.approved:
         dropped.append("its changes to folders")
 
-    lines = [
-        plain_output(preview.output) or "[No output. Exit code 0.]",
-        "[The user previewed this: it ran once, in a sandbox without network, on a copy of the folder.]",
-    ]
+    lines = []
     groups = {"Applied": applied, "Partly applied or altered; read it": partly_applied, "Dropped": dropped}
     for title, names in groups.items():
         if names:
@@ -239,12 +259,7 @@ def preview_output(
     lines += [*_within_limit(details), *notes]
     if answer.note:
         lines.append(note_line(answer.note))
-    return ToolOutput(
-        well_formed("\n".join(lines)),
-        f"previewed, {len(made)} of {pluralize(len(changes), 'file')} applied",
-        is_error=preview.exit_code != 0 or not answer.approved,
-        metadata={} if preview.exit_code is None else {"exit_code": preview.exit_code},
-    )
+    return lines
 
 
 def _describe_previewed_file(change: FileChange, choices: Sequence[Choice], may_quote: bool) -> list[str]:

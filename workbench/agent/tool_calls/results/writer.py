@@ -48,6 +48,8 @@ class ResultWriter:
     hooks: HookRunner
     redact: Redactor
     blobs: Blobs
+    # This is off for an ACP agent, which has its results before any hook could see them.
+    has_post_tool_hooks: bool = True
     # The calls of the current group that have succeeded, with the arguments that they ran with.
     succeeded: list[tuple[ToolCall, ToolOutput]] = field(default_factory=list)
     # The same for those that ran and failed.
@@ -90,7 +92,9 @@ class ResultWriter:
         if has_run:
             whole = replace(output, text=result.whole_text) if result.whole_text else output
             (self.failed if output.is_error else self.succeeded).append((call, whole))
-        hooks = self.hooks.commands_for("PostToolUse", call.name) if has_run and not output.is_error else []
+        hooks = []
+        if has_run and not output.is_error and self.has_post_tool_hooks:
+            hooks = self.hooks.commands_for("PostToolUse", call.name)
         self.journal.emit(
             ToolFinished(
                 call_id=call.id,

@@ -104,6 +104,8 @@ class PermissionsController:
             declined="",
             restrictions={},
             restricting_keys=[],
+            trusted_for_agents="",
+            declined_for_agents="",
         )
 
     async def _set_entry(self, scope: Scope, kind: str, text: str, *, is_present: bool) -> None:

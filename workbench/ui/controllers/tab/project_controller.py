@@ -51,12 +51,15 @@ class ProjectController:
 
     async def slash_commands(self) -> dict[str, str]:
         """Return each slash command's description by its name. This starts the MCP servers too."""
-        from workbench.agent.project.slash_commands import list_slash_commands
+        from workbench.agent.project.slash_commands import COMPACT_COMMAND, list_slash_commands
 
         if self._tab.project_folder is None:
             return {}
         toolset = await self._load_toolset(self._tab.project_folder)
-        return list_slash_commands(toolset)
+        commands = list_slash_commands(toolset)
+        if self._tab.agent.name:
+            del commands[COMPACT_COMMAND]  # The agent has one of its own, or none.
+        return commands | self._tab.agent.commands
 
     def servers(self) -> list[McpServerInfo]:
         return [

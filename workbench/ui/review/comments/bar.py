@@ -53,7 +53,7 @@ class CommentsBar(QFrame):
             "review-changes",
             lambda: open_runs.current.comments.ask_reviewer(),
             can_ask_reviewer,
-            why_not=why_not_yet,
+            why_not=lambda: open_runs.current.agent.why_no_own_request() or why_not_yet(),
         )
         actions.bind(
             "save-edits",

@@ -1,0 +1,1 @@
+"""Runs real ACP agents against a scripted model. It is no part of the test suite; see docs/agents.md."""

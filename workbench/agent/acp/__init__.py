@@ -1,0 +1,1 @@
+"""Hosts another coding agent over the Agent Client Protocol. Start reading at `backend.py`."""

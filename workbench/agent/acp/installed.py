@@ -1,0 +1,35 @@
+"""Finds the programs of ACP agents, and says what to expect of one where there is no overlay."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from workbench.config.acp_agents import AcpAgent, AgentSettings, known_agents
+from workbench.workspace.paths import find_program
+
+
+def program_of(agent: AcpAgent, project: Path | None, search_path: str) -> str | None:
+    """Looks for the agent's program, but never in the project. Reads the disk."""
+    command = os.path.expanduser(agent.command)
+    search_path = agent.env.get("PATH", search_path)
+    if os.path.isabs(command):
+        return shutil.which(command)
+    if os.sep in command:
+        return None
+    return find_program(command, project, search_path) if project else shutil.which(command, path=search_path)
+
+
+def available_agents(
+    configured: Mapping[str, AgentSettings], project: Path | None, search_path: str
+) -> list[str]:
+    """Names the agents of the settings, and the known ones that are installed. Reads the disk."""
+    installed = [name for name, agent in known_agents().items() if program_of(agent, project, search_path)]
+    return sorted({*configured, *installed})
+
+
+def direct_writes_warning(agent: str) -> str:
+    return (
+        f"Here {agent} writes to your files itself, before any review, and not always as its question shows. "
+        "Changes and rewind still cover it."
+    )

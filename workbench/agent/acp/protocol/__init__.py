@@ -1,0 +1,1 @@
+"""Speaks the protocol with an agent's process, on the official SDK."""
