@@ -55,6 +55,15 @@ CHECK_PROGRAMS = {
     "desktop-file-validate": ("desktop-file-utils",) * 3,
     "update-mime-database": ("shared-mime-info",) * 3,
 }
+WINDOWS_PROGRAMS = {"makensis": ("nsis", "mingw64-nsis", "nsis")}
+WINE_PROGRAMS = {
+    "Xvfb": ("xvfb",) * 3,
+    "xdotool": ("xdotool",) * 3,
+    "bwrap": ("bubblewrap",) * 3,
+    "patchelf": ("patchelf",) * 3,
+    "objdump": ("binutils",) * 3,
+    "import": ("imagemagick",) * 3,
+}
 INSTALLERS = (
     ("apt-get", "apt-get update -qq && apt-get install -y -qq --no-install-recommends"),
     ("dnf", "dnf install -y"),
@@ -65,6 +74,8 @@ CHECKS = (
     ("ruff", "check", "."),
     ("ruff", "format", "--check", "."),
     ("mypy",),
+    ("mypy", "--platform=win32", "--cache-dir=.mypy_cache/win32"),
+    ("mypy", "--platform=darwin", "--cache-dir=.mypy_cache/darwin"),
     ("lint-imports",),
     # Tests often wait for a process, so one worker more than there are cores keeps the cores busy.
     ("pytest", f"--numprocesses={min((os.cpu_count() or 1) + 1, 4)}", "--dist=worksteal"),
@@ -161,9 +172,30 @@ def test(arguments: list[str]) -> NoReturn:
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
+def run_windows_script(
+    name: str, programs: dict[str, tuple[str, str, str]], arguments: list[str]
+) -> NoReturn:
+    if not shutil.which("micromamba"):
+        fail(
+            "This takes Python for Windows from conda-forge, with micromamba. See https://mamba.readthedocs.io."
+        )
+    ensure_system(QT_LIBRARIES | programs, BUILD_VENV)
+    ensure_venv("requirements-build.txt", BUILD_VENV)
+    script = ROOT / "packaging/app" / name
+    sys.exit(subprocess.call([program_in(BUILD_VENV, "python"), "-E", script, *arguments]))
+
+
+def check_windows(arguments: list[str]) -> NoReturn:
+    if not shutil.which("apt-get") or os.geteuid() != 0:
+        fail("Wine is set up from Debian's packages, so run this as root on Debian 12, as in a container.")
+    run_windows_script("check_windows.py", WINDOWS_PROGRAMS | WINE_PROGRAMS, arguments)
+
+
 def build(arguments: list[str]) -> NoReturn:
+    if arguments == ["--windows"]:
+        run_windows_script("make_installer.py", WINDOWS_PROGRAMS, [])
     if arguments:
-        fail("packaging/build takes no arguments. It writes the app and its packages to dist/.")
+        fail("packaging/build takes only --windows. It writes the app and its packages to dist/.")
     libraries = QT_LIBRARIES | X11_LIBRARIES | WAYLAND_LIBRARIES | LINKED_LIBRARIES
     if sys.base_prefix == "/usr":  # Debian's Python comes without the shared library that the app needs.
         name = f"libpython3.{sys.version_info.minor}"
@@ -181,4 +213,11 @@ def check_deb(arguments: list[str]) -> NoReturn:
 
 
 if __name__ == "__main__":
-    {"run": run, "test": test, "build": build, "check-deb": check_deb}[sys.argv[1]](sys.argv[2:])
+    commands = {
+        "run": run,
+        "test": test,
+        "build": build,
+        "check-deb": check_deb,
+        "check-windows": check_windows,
+    }
+    commands[sys.argv[1]](sys.argv[2:])

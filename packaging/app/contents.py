@@ -16,7 +16,7 @@ Entry = tuple[str, str, str]
 _GPL_MODULES = "readline _gdbm _dbm dbm.gnu dbm.ndbm"
 # For terminals, for Tk, and for developing Python itself.
 _UNUSED_MODULES = """
-    _crypt _curses _curses_panel _pyrepl _tkinter antigravity crypt curses distutils ensurepip idlelib lib2to3
+    _crypt _curses _curses_panel _pyrepl _tkinter antigravity crypt curses ensurepip idlelib lib2to3
     msilib nis ossaudiodev pydoc_data test this tkinter turtle turtledemo venv
 """
 # Libraries name these, but Workbench never gets there.
@@ -27,13 +27,16 @@ _UNUSED_PACKAGES = """
     _distutils_hack hatchling mcp.cli pip pkg_resources pydantic.mypy pydantic.v1.mypy setuptools
 """
 LEFT_OUT = f"{_GPL_MODULES} {_UNUSED_MODULES} {_UNUSED_PACKAGES}".split()
+# Later Pythons lack it, and there PyInstaller fails if it is excluded.
+if sys.version_info < (3, 12):
+    LEFT_OUT.append("distutils")
 
 # botocore describes every AWS service, in 30 MB. Workbench needs only those through which one signs in.
-_AWS_SERVICES = ("signin", "sso", "sso-oidc", "sts")
+AWS_SERVICES = ("signin", "sso", "sso-oidc", "sts")
 
 # Only these, since some other parts of Qt are under the GPL.
-_QT_LIBRARIES = "Core DBus Gui Network Svg WaylandClient Widgets XcbQpa".split()
-_QT_PLUGINS = re.compile(
+QT_LIBRARIES = "Core DBus Gui Network Svg WaylandClient Widgets XcbQpa".split()
+QT_PLUGINS = re.compile(
     r"platforms/(lib)?q(xcb|wayland|offscreen|cocoa|windows)\.|imageformats/(lib)?q(gif|ico|jpeg|svg|webp)\."
     r"|platforminputcontexts/lib(compose|ibus)|wayland-shell-integration/libxdg-shell"
     r"|(iconengines|platformthemes|styles|wayland-decoration-client)/"
@@ -80,11 +83,11 @@ def is_from_system(source: str) -> bool:
 def _is_wanted(place: str, source: str) -> bool:
     place = Path(place).as_posix()
     if plugin := re.match(r"PySide6/(?:Qt/)?plugins/(.*)", place):
-        return bool(_QT_PLUGINS.match(plugin[1]))
+        return bool(QT_PLUGINS.match(plugin[1]))
     if library := re.search(r"Qt6(\w+)\.(so|dll)", place):
-        return library[1] in _QT_LIBRARIES
+        return library[1] in QT_LIBRARIES
     if service := re.match(r"botocore/data/([^/]+)/", place):
-        return service[1] in _AWS_SERVICES
+        return service[1] in AWS_SERVICES
     if sys.platform == "linux" and ".so" in place and is_from_system(source):
         return place.startswith("libpython") or bool(SYSTEM_LIBRARIES.match(place))
     return not re.search(r"^PySide6/(Qt/)?translations/|\.dist-info/|__pycache__", place)

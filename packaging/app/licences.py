@@ -54,7 +54,7 @@ def is_only_gpl(terms: str) -> bool:
     return all(re.search(r"\bA?GPL|GNU (Affero )?General", choice) for choice in terms.split(" OR "))
 
 
-def _texts_of(wheel: Distribution) -> list[Path]:
+def texts_of(wheel: Distribution) -> list[Path]:
     return [
         Path(file.locate())
         for file in wheel.files or ()
@@ -62,12 +62,12 @@ def _texts_of(wheel: Distribution) -> list[Path]:
     ]
 
 
-def _wheel_component(wheel: Distribution) -> Component:
+def wheel_component(wheel: Distribution) -> Component:
     if wheel.name.lower() in _QT_WHEELS:
         return Component(wheel.name, wheel.version, "LGPL-3.0-only, with Qt", sorted(_NOTICES.glob("*.txt")))
     if is_only_gpl(terms := terms_of(wheel)):
         sys.exit(f"{wheel.name} is under the GPL ({terms}); leave it out in contents.py.")
-    return Component(wheel.name, wheel.version, terms, _texts_of(wheel))
+    return Component(wheel.name, wheel.version, terms, texts_of(wheel))
 
 
 def _output(*argv: str | Path) -> str:
@@ -108,9 +108,13 @@ def _python_component() -> Component:
 def write_licences(origins: Origins, folder: Path) -> None:
     loader = distribution("pyinstaller")
     terms = "GPL-2.0-or-later WITH Bootloader-exception, which puts no condition on the app"
-    parts = [_python_component(), Component("PyInstaller-loader", loader.version, terms, _texts_of(loader))]
-    parts += sorted(map(_wheel_component, origins.wheels), key=lambda part: part.name.lower())
+    parts = [_python_component(), Component("PyInstaller-loader", loader.version, terms, texts_of(loader))]
+    parts += sorted(map(wheel_component, origins.wheels), key=lambda part: part.name.lower())
     parts += map(_library_component, origins.libraries)
+    write_components(parts, folder)
+
+
+def write_components(parts: list[Component], folder: Path) -> None:
     if missing := [part.name for part in parts if not part.texts]:
         sys.exit(f"No licence text was found for {', '.join(missing)}, so the app cannot be passed on.")
     shutil.rmtree(folder, ignore_errors=True)

@@ -47,7 +47,7 @@ class BackendSwitch:
         if transcript.is_applying_agents_changes or (layer.exists and not transcript.user_call):
             from workbench.agent.acp.review import LayerReview
 
-            await LayerReview(exchange, layer).run(waiting_question)
+            await LayerReview(exchange, layer).run(is_left_over=True)
             waiting_question = None
         await self._current.run(exchange, task, waiting_question)
 

@@ -106,7 +106,11 @@ class Engine:
         return copy
 
     async def unmerged_work(self, run_id: str) -> list[str]:
-        """Names the work that deleting the run would destroy with its worktree."""
+        """Names the work that deleting the run would destroy with its worktree or its agent's overlay."""
+        from workbench.agent.acp.layer import AgentLayer
+
+        if await asyncio.to_thread(lambda: AgentLayer(self.store.directory_of(run_id)).has_changes()):
+            return ["changes of its agent that you have not reviewed"]
         summary = await asyncio.to_thread(self.store.summary_of, run_id)
         if summary is None:
             has_worktree = await asyncio.to_thread(self.store.worktree_directory_of(run_id).exists)

@@ -26,6 +26,7 @@ from workbench.store.disk_space import space_used
 from workbench.store.store import Store
 from workbench.system.login_shell import load_login_environment
 from workbench.system.self_exec import has_display, program_command
+from workbench.system.shell_process import require_shell
 from workbench.util.text import format_size, one_line, pluralize
 from workbench.workspace.paths import existing_folder
 from workbench.workspace.project_config import read_project_config
@@ -47,6 +48,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         "Store": lambda: _check_store(home),
         "Log": lambda: Finding(True, str(home.log_file)),
         "Keyring": lambda: _check_keyring(home),
+        "Shell": _check_shell,
         "Sandbox": _check_sandbox,
         "Provider": lambda: asyncio.run(_check_provider(home, given_options(arguments))),
     }
@@ -119,6 +121,10 @@ def _check_keyring(home: AppDirs) -> Finding:
     if has_keyring():
         return Finding(True, "The system keyring is there.")
     return Finding(False, f"There is none. Keys can be kept in {key_file(home)} or in the environment.")
+
+
+def _check_shell() -> Finding:
+    return Finding(True, require_shell(None))
 
 
 def _check_sandbox() -> Finding:

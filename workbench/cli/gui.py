@@ -2,13 +2,15 @@
 
 import argparse
 import contextlib
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from workbench.cli.arguments import given_options
 from workbench.config.app_dirs import BUNDLE_SUFFIX, AppDirs
 from workbench.core.errors import InvalidOperationError, SettingsError
-from workbench.system.self_exec import has_display
+from workbench.system.self_exec import has_display, runtime_folder
 from workbench.workspace.paths import existing_folder
 
 
@@ -105,9 +107,17 @@ def _check(home: AppDirs, options: dict[str, object], resume: str | None) -> Non
 
 
 def _folder_here() -> Path | None:
-    """A double click starts programs in the home folder or the root, which nobody means to work on."""
+    """A double click starts a program in the home folder, the root, or its own or the system's folder."""
     try:
         here = Path.cwd()
     except OSError:
         return None
-    return None if here in (Path.home().resolve(), here.parent) else here
+    unmeant = [Path.home().resolve(), here.parent, Path(runtime_folder())]
+    if sys.platform == "win32":
+        installation = Path(runtime_folder()).parent
+        unmeant += [
+            installation,
+            installation / "bin",
+            Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32"),
+        ]
+    return None if here in unmeant else here

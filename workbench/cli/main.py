@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from workbench.cli.arguments import parse
 from workbench.cli.output import print_err
 from workbench.core.errors import StoppedError, UsageError, WorkbenchError
+from workbench.system.programs import never_search_the_current_folder
 from workbench.system.self_exec import restart_in_utf8
 
 FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
@@ -14,6 +15,7 @@ FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         restart_in_utf8()
+        never_search_the_current_folder()
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command == "run":

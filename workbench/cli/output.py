@@ -42,7 +42,9 @@ def _escape_control_characters(text: str) -> str:
 
 def _write_line(stream: TextIO | None, text: str) -> None:
     if stream:
-        _write_bytes(stream, f"{text}\n".encode(stream.encoding, "backslashreplace"))
+        # On Windows a pipe would get the code page, which holds few characters.
+        encoding = "utf-8" if sys.platform == "win32" else stream.encoding
+        _write_bytes(stream, f"{text}\n".encode(encoding, "backslashreplace"))
 
 
 def _write_bytes(stream: TextIO | None, data: bytes) -> None:

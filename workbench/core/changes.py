@@ -14,6 +14,8 @@ class ChangesScope(StrEnum):
     RUN_WITH_COMMITS = "run-with-commits"
     # What the run did for one prompt.
     PROMPT = "prompt"
+    # What one command did.
+    COMMAND = "command"
     # Everything in the working folder that differs from git's HEAD, whoever changed it.
     UNCOMMITTED = "uncommitted"
 

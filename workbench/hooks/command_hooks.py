@@ -5,6 +5,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -120,10 +121,12 @@ def effect_of_unsupported(hook: CommandHook) -> HookEffect:
     return HookEffect()
 
 
-def _command_line(hook: CommandHook, variables: Mapping[str, str]) -> list[str]:
+def _command_line(hook: CommandHook, variables: Mapping[str, str]) -> AbstractContextManager[list[str]]:
     if hook.argv is None:
         return shell_command(hook.command, variables["PATH"])
-    return [word.replace("${CLAUDE_PROJECT_DIR}", variables["CLAUDE_PROJECT_DIR"]) for word in hook.argv]
+    return nullcontext(
+        [word.replace("${CLAUDE_PROJECT_DIR}", variables["CLAUDE_PROJECT_DIR"]) for word in hook.argv]
+    )
 
 
 async def run_command_hook(
@@ -152,15 +155,16 @@ async def run_command_hook(
     outcome: HookOutcome
     try:
         async with asyncio.timeout(hook.timeout):
-            exit_code = await run_process(
-                _command_line(hook, variables),
-                lambda data: stdout.extend(data[: max_output_bytes - len(stdout)]),
-                on_error=lambda data: stderr.extend(data[: _MAX_BYTES - len(stderr)]),
-                folder=folder,
-                stdin=f"{stdin}\n".encode(),
-                more={**variables, INSIDE_HOOK: "1"},
-                leaves_children=True,
-            )
+            with _command_line(hook, variables) as argv:
+                exit_code = await run_process(
+                    argv,
+                    lambda data: stdout.extend(data[: max_output_bytes - len(stdout)]),
+                    on_error=lambda data: stderr.extend(data[: _MAX_BYTES - len(stderr)]),
+                    folder=folder,
+                    stdin=f"{stdin}\n".encode(),
+                    more={**variables, INSIDE_HOOK: "1"},
+                    leaves_children=True,
+                )
         effect = _read_effect(hook.event, exit_code, text_of(stdout).strip(), text_of(stderr).strip())
         outcome = _outcome_of(effect)
         detail = str(effect)

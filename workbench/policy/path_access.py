@@ -12,6 +12,7 @@ from workbench.core.rules import LIST_RULE, SEARCH_RULE, Access, Restriction, Ve
 from workbench.policy.decision import Decision
 from workbench.policy.restrictions import PathRules
 from workbench.policy.rule_matching import RuleMatcher, escape_glob
+from workbench.util.path_names import fold_case
 from workbench.workspace.paths import is_within, name_in
 from workbench.workspace.sensitive_paths import is_secret_file, protected_part
 
@@ -102,7 +103,7 @@ class PathPolicy:
             return True
         if self.mode == "bypass":
             return False
-        return f"{path}{os.sep}".startswith(self._private_prefixes) or is_secret_file(path)
+        return _as_prefix(path).startswith(self._private_prefixes) or is_secret_file(path)
 
     def may_quote(self, path: str) -> bool:
         """Return whether the model may be shown lines of a file that it has not asked to read."""
@@ -204,7 +205,7 @@ class PathPolicy:
     def _is_own(self, path: Path) -> bool:
         working_folder = self.folders[0]
         for own_folder in self.own_folders:
-            if not is_within(path, own_folder):
+            if not _as_prefix(path).startswith(_as_prefix(own_folder)):
                 continue
             # The folder of a tour or an import lies among Workbench's data, and is not part of it.
             is_in_nested_run = own_folder in working_folder.parents and is_within(path, working_folder)
@@ -215,17 +216,17 @@ class PathPolicy:
     def _is_secret(self, path: Path) -> bool:
         if is_secret_file(str(path)):
             return True
-        return os.path.normcase(f"{path}{os.sep}").startswith(self._secret_prefixes)
+        return _as_prefix(path).startswith(self._secret_prefixes)
 
     @cached_property
     def _secret_prefixes(self) -> tuple[str, ...]:
-        return tuple(os.path.normcase(os.path.join(path, "")) for path in self.secrets)
+        return tuple(map(_as_prefix, self.secrets))
 
     @cached_property
     def _private_prefixes(self) -> tuple[str, ...]:
         above_working_folder = self.folders[0].parents
         own_folders = [folder for folder in self.own_folders if folder not in above_working_folder]
-        return tuple(os.path.join(path, "") for path in (*self.secrets, *own_folders))
+        return tuple(map(_as_prefix, (*self.secrets, *own_folders)))
 
     def _name(self, path: Path) -> str:
         return name_in(self.folders[0], path)
@@ -233,6 +234,11 @@ class PathPolicy:
     def _always_ask(self, reason: str) -> Decision:
         """Return a question that neither an allow rule nor a hook can answer."""
         return Decision("ask", self.by_mode, reason, overrides_hook_allow=True)
+
+
+def _as_prefix(path: str | Path) -> str:
+    """Returns the path in a form in which it begins with every folder that holds it, in any letter case."""
+    return fold_case(os.path.normcase(path)).rstrip(os.sep) + os.sep
 
 
 def _first_covering(matchers: Iterable[RuleMatcher], paths: Sequence[Path]) -> RuleMatcher | None:

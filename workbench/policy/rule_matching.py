@@ -13,6 +13,7 @@ from workbench.core.errors import SettingsError
 from workbench.core.rules import ACCESS_BY_RULE_NAME, SUBAGENT_ALIASES, TOOL_ALIASES, Access, Rule, split_rule
 from workbench.core.tool_names import MCP_PREFIX, mcp_patterns
 from workbench.policy.decision import Decision
+from workbench.util import path_names
 from workbench.util.lookalikes import plain_spelling
 
 _GLOB_CHARACTER = re.compile(r"[*?\[\\]")
@@ -87,7 +88,7 @@ class RuleMatcher:
 
     def with_path(self, start: str, glob: str) -> "RuleMatcher":
         """Return a matcher of the same rule for another path pattern."""
-        return RuleMatcher(self.rule, self.tool, _path_pattern(start, glob), start, glob)
+        return RuleMatcher(self.rule, self.tool, _path_pattern(self.rule, start, glob), start, glob)
 
 
 def matchers_of(rule: Rule, folders: Sequence[Path]) -> list[RuleMatcher]:
@@ -127,6 +128,8 @@ def tool_matchers(rule: Rule, tool: str) -> list[RuleMatcher]:
 
 def escape_glob(path: str) -> str:
     """Return a gitignore pattern that matches this very path."""
+    if path_names.IS_WINDOWS:  # There a backslash in a rule separates folders.
+        return path.replace("\\", "/").replace("[", "[[]")
     return _GLOB_CHARACTER.sub(r"\\\g<0>", path)
 
 
@@ -192,7 +195,7 @@ def _command_pattern(specifier: str) -> re.Pattern[str]:
 
 def _path_matchers(rule: Rule, tool: str, specifier: str, folders: Sequence[Path]) -> list[RuleMatcher]:
     return [
-        RuleMatcher(rule, tool, _path_pattern(start, glob), start, glob)
+        RuleMatcher(rule, tool, _path_pattern(rule, start, glob), start, glob)
         for start, glob in _starts_and_globs(rule, specifier, folders)
     ]
 
@@ -200,7 +203,12 @@ def _path_matchers(rule: Rule, tool: str, specifier: str, folders: Sequence[Path
 def _starts_and_globs(rule: Rule, specifier: str, folders: Sequence[Path]) -> set[tuple[str, str]]:
     """Return each place where a path pattern starts, with what is left of the pattern from there."""
     working_folder = folders[0]
-    if specifier.startswith("//"):
+    drive = ""
+    if path_names.IS_WINDOWS:
+        drive, specifier = path_names.split_windows_rule(specifier)
+    if drive:
+        base, pattern = drive, specifier
+    elif specifier.startswith("//"):
         base, pattern = "/", specifier[1:]
     elif specifier == "~" or specifier.startswith("~/"):
         base, pattern = str(Path.home()), specifier[1:]
@@ -230,13 +238,19 @@ def _split_at_first_wildcard(pattern: str) -> tuple[list[str], str]:
     return names, ""
 
 
-def _path_pattern(start: str, glob: str) -> re.Pattern[str]:
+def _path_pattern(rule: Rule, start: str, glob: str) -> re.Pattern[str]:
     """Compile a gitignore pattern under `start` into a regular expression for absolute paths."""
     from pathspec import GitIgnoreSpec
 
     prefix = re.escape(start.replace(os.sep, "/").rstrip("/"))
+    if not prefix and path_names.IS_WINDOWS:
+        prefix = "(?:[A-Za-z]:|/)"  # The root stands for every drive and share.
+    # A restriction holds in any letter case. A permission is never stretched, since some disks do differ.
+    flags = re.DOTALL
+    if path_names.IGNORES_CASE and rule.verdict != "allow":
+        flags |= re.IGNORECASE
     if not glob:
-        return re.compile(f"{prefix}(?:/.*)?", re.DOTALL)
+        return re.compile(f"{prefix}(?:/.*)?", flags)
 
     line = glob
     if line.startswith(("!", "#")):  # In a rule these are neither a negation nor a comment.
@@ -249,4 +263,4 @@ def _path_pattern(start: str, glob: str) -> re.Pattern[str]:
         expression = expression[1:]
     else:
         expression = f".*?{expression}"
-    return re.compile(f"{prefix}/(?:{expression}).*", re.DOTALL)
+    return re.compile(f"{prefix}/(?:{expression}).*", flags)

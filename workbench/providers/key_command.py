@@ -60,17 +60,18 @@ async def _run_key_command(command: str) -> str:
     try:
         async with asyncio.timeout(COMMAND_SECONDS):
             path, _ = await load_login_environment()
-            exit_code = await run_process(
-                shell_command(command, path),
-                lambda data: stdout.extend(data[: _MAX_OUTPUT_BYTES - len(stdout)]),
-                on_error=lambda data: stderr.extend(data[: _MAX_OUTPUT_BYTES - len(stderr)]),
-                # In a project's folder, the project could choose what a relative path runs.
-                folder=Path.home(),
-                # Unlike the agent's commands, this one may need the secrets in the environment.
-                more={**os.environ, "PATH": path},
-                # A password manager may start an agent that remembers the passphrase.
-                leaves_children=True,
-            )
+            with shell_command(command, path) as argv:
+                exit_code = await run_process(
+                    argv,
+                    lambda data: stdout.extend(data[: _MAX_OUTPUT_BYTES - len(stdout)]),
+                    on_error=lambda data: stderr.extend(data[: _MAX_OUTPUT_BYTES - len(stderr)]),
+                    # In a project's folder, the project could choose what a relative path runs.
+                    folder=Path.home(),
+                    # Unlike the agent's commands, this one may need the secrets in the environment.
+                    more={**os.environ, "PATH": path},
+                    # A password manager may start an agent that remembers the passphrase.
+                    leaves_children=True,
+                )
     except TimeoutError:
         raise _command_error(f"did not finish in {COMMAND_SECONDS:g} s") from None
     except (OSError, ValueError, WorkbenchError) as error:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from workbench.core.errors import DamagedBlobError, StorageError
 from workbench.store.database import storage_errors
-from workbench.util.atomic_files import replacing, set_aside
+from workbench.util.atomic_files import replacing, set_aside, sync_file
+from workbench.util.file_stamps import changed_ns
 from workbench.workspace.files import digest
 
 DIGEST = re.compile("[0-9a-f]{64}")
@@ -56,7 +57,7 @@ class Blobs:
         with storage_errors("store a copy of a file", self._directory):
             for name in names:
                 with open(self.path_of(name), "r+b") as file:
-                    os.fsync(file.fileno())
+                    sync_file(file)
 
     def get(self, name: str) -> bytes:
         """Returns a blob's data, after checking it against its name.
@@ -78,7 +79,7 @@ class Blobs:
             status = os.stat(self.path_of(name))
         except (OSError, StorageError):
             return False
-        return size in (None, status.st_size) and status.st_ctime_ns <= since_ns
+        return size in (None, status.st_size) and changed_ns(status) <= since_ns
 
     def sweep_leftovers(self, older_than: float = _LEFTOVER_AGE_SECONDS) -> None:
         """Deletes the temporary files of unfinished writes that are at least this many seconds old."""

@@ -1,6 +1,8 @@
 """Opens the store's SQLite files, and classifies and reports their errors."""
 
+import re
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -11,15 +13,22 @@ from workbench.util.atomic_files import set_aside
 FORMAT_VERSION = 3
 
 
+def uri_of(path: Path) -> str:
+    """SQLite takes no host in a URI, so a Windows share has to be a part of the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
+
+
 def connect(path: Path, *, create: bool = False, exclusive: bool = False) -> sqlite3.Connection:
     """Opens a database. An `exclusive` connection locks out all others, but works on a full disk."""
     if create:
         path.touch(mode=0o600)
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=10, check_same_thread=False)
+    connection = sqlite3.connect(f"{uri_of(path)}?mode=rw", uri=True, timeout=10, check_same_thread=False)
     try:
         if exclusive:
             connection.execute("PRAGMA locking_mode=EXCLUSIVE")
         connection.execute("PRAGMA synchronous=NORMAL")
+        if sys.platform == "darwin":
+            connection.execute("PRAGMA checkpoint_fullfsync=ON")
     except sqlite3.Error:
         connection.close()
         raise

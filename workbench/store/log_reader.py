@@ -16,7 +16,14 @@ from workbench.core.errors import DamagedLogError, InvalidOperationError, NewerF
 from workbench.core.provider import with_media
 from workbench.core.run_summary import RunSummary, summary_of
 from workbench.store.blobs import Blobs
-from workbench.store.database import FORMAT_VERSION, connect, is_damage, is_out_of_space, storage_errors
+from workbench.store.database import (
+    FORMAT_VERSION,
+    connect,
+    is_damage,
+    is_out_of_space,
+    storage_errors,
+    uri_of,
+)
 from workbench.store.locks import is_owned
 from workbench.util.text import pluralize
 
@@ -37,7 +44,7 @@ def stored_version(directory: Path) -> int:
     Only SQLite may open the file. Closing any other handle to it drops this process's locks on it, and
     another process would then delete the write-ahead log while it is in use.
     """
-    uri = f"{(directory / LOG_FILE).as_uri()}?mode=ro&immutable=1"
+    uri = f"{uri_of(directory / LOG_FILE)}?mode=ro&immutable=1"
     with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as connection:
         connection.execute("PRAGMA writable_schema=ON")  # This lets SQLite read a truncated file.
         return int(connection.execute("PRAGMA user_version").fetchone()[0])

@@ -6,7 +6,6 @@ for each message, and its event refers to them by ranges of their ids.
 
 import hashlib
 import json
-import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing, suppress
@@ -18,6 +17,7 @@ from workbench.core.run_summary import RunSummary, summary_of
 from workbench.store.database import FORMAT_VERSION, connect, storage_errors
 from workbench.store.locks import RunLock
 from workbench.store.log_reader import LOG_FILE
+from workbench.util.atomic_files import sync_file
 
 # The first and the last of some consecutive fragment ids.
 IdRange = tuple[int, int]
@@ -179,6 +179,6 @@ class LogWriter:
         with self._storage_errors(), closing(connect(self._directory / LOG_FILE)) as connection:
             # SQLite's checkpoint syncs nothing while a reader keeps it from moving any page.
             with open(self._directory / f"{LOG_FILE}-wal", "r+b") as write_ahead_log:
-                os.fsync(write_ahead_log.fileno())
+                sync_file(write_ahead_log)
             connection.execute("PRAGMA busy_timeout=100")
             connection.execute(f"PRAGMA wal_checkpoint({checkpoint_mode})")

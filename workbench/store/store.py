@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import secrets
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -28,7 +29,7 @@ from workbench.store.log_writer import create_log
 from workbench.store.repair import repair
 from workbench.store.run_index import RunIndex
 from workbench.store.search import SearchIndex
-from workbench.util.atomic_files import remove_tree, set_aside, write_private
+from workbench.util.atomic_files import remove_tree, retry_while_in_use, set_aside, write_private
 
 RUN_ID = re.compile("[0-9a-f]{12}")
 # Opening a run reads about this many of its last events, to check them for damage.
@@ -101,7 +102,7 @@ class Store:
                 create_log(Path(staging), events, fragments)
                 if populate:
                     populate(Path(staging))
-                os.rename(staging, self.directory_of(run_id))
+                retry_while_in_use(lambda: os.rename(staging, self.directory_of(run_id)))
         return RunLog(self.directory_of(run_id))
 
     def find(self, run_id: str) -> str:
@@ -130,7 +131,12 @@ class Store:
         with storage_errors(f"delete run {run_id}", directory):
             lock = RunLock(directory)
             try:
-                trash = directory.rename(self.runs / f".gone-{secrets.token_hex(6)}")
+                # Windows renames no folder that holds an open file. That also keeps other processes out.
+                if sys.platform == "win32":
+                    lock.release()
+                trash = retry_while_in_use(
+                    lambda: directory.rename(self.runs / f".gone-{secrets.token_hex(6)}")
+                )
             finally:
                 lock.release()
             remove_tree(trash)

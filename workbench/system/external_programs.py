@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import threading
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from workbench.core.errors import InvalidOperationError, SettingsError, cause_of
 from workbench.system.process import DETACHED, user_environment
+from workbench.system.programs import which
 
 # The desktop's "open" is never used: it would run a script that the agent wrote, not show it.
 _EDITOR_ARGUMENTS = {
@@ -64,6 +64,7 @@ def _start(argv: list[str], directory: Path | None, setting: str) -> None:
     try:
         process = subprocess.Popen(
             argv,
+            executable=None if os.path.dirname(argv[0]) else _program_named(argv[0]),
             cwd=directory,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -121,7 +122,15 @@ def _find_editor() -> list[str]:
 
 
 def _is_installed(name: str) -> bool:
-    if sys.platform == "win32":
-        # A batch file does not count: Windows would run parts of a file's name in it as commands.
-        name += ".exe"
-    return shutil.which(name) is not None
+    return _program_named(name) is not None
+
+
+def _program_named(name: str) -> str | None:
+    """A batch file does not count: Windows would run parts of a file's name in it as commands."""
+    if program := which(name):
+        return program
+    # VS Code and its kin put only a batch file on the PATH, in a folder beside their program.
+    if sys.platform == "win32" and (batch_file := which(name, allows_batch_files=True)):
+        folders = os.pathsep.join(map(str, Path(batch_file).parents[1:4]))
+        return which("VSCodium" if name == "codium" else name, folders)
+    return None

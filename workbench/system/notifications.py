@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from workbench.config.app_dirs import APP_ID
-from workbench.system.process import user_environment
+from workbench.system.process import DETACHED, user_environment
 
 _TIMEOUT_SECONDS = 3
 # Both scripts take the texts from variables, so that no text is ever read as code.
@@ -29,7 +29,12 @@ def notify(title: str, text: str) -> None:
         environment = user_environment() | {"TITLE": title, "TEXT": text}
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(
-                argv, env=environment, capture_output=True, timeout=2 * _TIMEOUT_SECONDS, check=False
+                argv,
+                env=environment,
+                capture_output=True,
+                timeout=2 * _TIMEOUT_SECONDS,
+                check=False,
+                **DETACHED,
             )
     else:
         _notify_over_dbus(title, text)

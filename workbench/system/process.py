@@ -34,6 +34,8 @@ _NON_INTERACTIVE_VARIABLES = {
 # Popen arguments that detach a process from our terminal: it gets its own session, or a hidden console.
 DETACHED: dict[str, Any]
 if sys.platform == "win32":
+    from workbench.system.supervisor import WindowsJob
+
     DETACHED = {"creationflags": subprocess.CREATE_NO_WINDOW}
 else:
     DETACHED = {"start_new_session": True}
@@ -61,6 +63,8 @@ def command_environment(extra: Mapping[str, str]) -> dict[str, str]:
     environment = user_environment()
     # With CDPATH, `cd` could lead to another folder than the one that the permission rules checked.
     environment.pop("CDPATH", None)
+    if sys.platform == "win32":  # Python would write to a pipe in the code page, and fail on most of Unicode.
+        environment.setdefault("PYTHONIOENCODING", "utf-8")
     return environment | _NON_INTERACTIVE_VARIABLES | dict(extra)
 
 
@@ -71,6 +75,8 @@ class _OutputProtocol(asyncio.SubprocessProtocol):
         self.transport: asyncio.SubprocessTransport | None = None
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
+        if sys.platform == "win32":
+            self.job: WindowsJob | None = None
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
@@ -114,6 +120,8 @@ async def run_process(
             stderr=subprocess.PIPE if on_error else subprocess.STDOUT,
             **DETACHED,
         )
+        if sys.platform == "win32":
+            protocol.job = WindowsJob(protocol.transport.get_pid())
         pipe = protocol.transport.get_pipe_transport(0)
         if stdin is not None and isinstance(pipe, asyncio.WriteTransport):
             pipe.write(stdin)
@@ -132,10 +140,9 @@ async def run_process(
 
 def end_group(leader: int) -> None:
     """Kills the process group of a process that was started with `DETACHED`."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            argv = ["taskkill", "/F", "/T", "/PID", str(leader)]
-            subprocess.run(argv, capture_output=True, check=False, **DETACHED)
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":  # It has no such groups.
+            os.kill(leader, signal.SIGTERM)
         else:
             os.killpg(leader, signal.SIGKILL)
 
@@ -149,7 +156,12 @@ async def _close(
             async with asyncio.timeout(seconds):
                 await protocol.exited.wait()
                 await protocol.drained.wait()
-    if not spares_group:
+    if sys.platform == "win32":
+        if protocol.job:
+            if not spares_group:
+                protocol.job.kill()
+            protocol.job.close()
+    elif not spares_group:
         end_group(transport.get_pid())
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_DRAIN_SECONDS):
@@ -159,7 +171,11 @@ async def _close(
 
 
 def on_signals(handler: Callable[[], object], *names: str) -> None:
-    """Calls `handler` on each of the named signals, except on Windows, whose event loop handles none."""
-    if sys.platform != "win32":
+    """Calls `handler` on each of the named signals. Windows has only Ctrl+C and Ctrl+Break."""
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        for number in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(handler))
+    else:
         for name in names:
-            asyncio.get_running_loop().add_signal_handler(signal.Signals[name], handler)
+            loop.add_signal_handler(signal.Signals[name], handler)

@@ -23,11 +23,14 @@ def program_command(name: str, script: str = "") -> list[str]:
     A program that needs only the standard library starts sooner if the path of its `script` is given.
     Either way, nothing is imported from the working directory.
     """
+    python = sys.executable
+    if sys.platform == "win32":  # Each console program that pythonw started would open a console.
+        python = python.replace("pythonw.exe", "python.exe")
     if IS_FROZEN:
-        return [os.path.realpath(sys.executable), PROGRAM_FLAG, name]
+        return [os.path.realpath(python), PROGRAM_FLAG, name]
     if script:
-        return [os.path.realpath(sys.executable), "-I", "-S", script]
-    return [sys.executable, "-P", "-m", PROGRAMS[name]]
+        return [os.path.realpath(python), "-I", "-S", script]
+    return [python, "-P", "-m", PROGRAMS[name]]
 
 
 def app_command() -> list[str]:

@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
+import errno
 import json
 import os
-import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from workbench.core.errors import ToolError
 from workbench.system import supervisor
 from workbench.system.process import DETACHED, end_group
+from workbench.system.programs import NO_SHELL, find_shell
 from workbench.system.self_exec import program_command
 from workbench.util.tasks import run_shielded
 from workbench.util.text import one_line
@@ -57,28 +58,40 @@ def supervisor_command(role: str, script: str = SUPERVISOR) -> list[str]:
     return [*program_command("supervisor", script), role]
 
 
-def shell_command(command: str, path: str | None = None) -> list[str]:
-    """Returns the command line that runs `command` with the bash on `path`, or else with sh."""
-    shell = _find_git_bash(path) or shutil.which("bash", path=path) or "sh"
-    return [shell, "-c", command]
+def require_shell(search_path: str | None) -> str:
+    shell = find_shell(search_path)
+    if shell is None:
+        raise ToolError(NO_SHELL)
+    return shell
 
 
-def _find_git_bash(path: str | None) -> str | None:
-    """Finds Git's bash on Windows. The one on the PATH is mostly WSL's, which sees other files."""
-    git = shutil.which("git", path=path) if sys.platform == "win32" else None
-    if git is None:
-        return None
-    return shutil.which("bash", path=Path(git).parent.parent / "bin")
+@contextlib.contextmanager
+def shell_command(command: str, search_path: str | None = None) -> Iterator[list[str]]:
+    """Yields the command line that runs `command` in the shell. Raises OSError if there is no shell."""
+    shell = find_shell(search_path)
+    if shell is None:
+        raise FileNotFoundError(errno.ENOENT, NO_SHELL)
+    if sys.platform == "win32":
+        with supervisor.script_file(command) as script:
+            yield [shell, script]
+    else:
+        yield [shell, "-c", command]
 
 
-def _add_directory_report(argv: list[str]) -> list[str]:
-    """Makes bash report its working directory to the supervisor when it exits."""
-    shell, flag, command = argv
-    if shell == "sh" or sys.platform == "win32":
-        return argv
-    trap = f"trap '{{ set +x; builtin pwd -P >&{supervisor.DIRECTORY_FD}; }} 2>&-' EXIT"
-    # The trap shares the command's first line, so that errors name the lines that the model wrote.
-    return [shell, flag, f"{trap}; {command}"]
+def _shell_arguments(shell: str, command: str) -> tuple[list[str], str | None]:
+    """Returns the shell's command line, and the command if the supervisor has to hand it over instead."""
+    if sys.platform == "win32":
+        return [shell], command
+    script = None
+    if len(command) > _MAX_ARGUMENT_CHARACTERS:
+        script = command
+        command = f'eval "$(command -p cat /dev/fd/{supervisor.SCRIPT_FD})"'
+    if shell != "sh":
+        # This reports the last working directory. It shares the command's first line, so that errors name
+        # the lines that the model wrote.
+        trap = f"trap '{{ set +x; builtin pwd -P >&{supervisor.DIRECTORY_FD}; }} 2>&-' EXIT"
+        command = f"{trap}; {command}"
+    return [shell, "-c", command], script
 
 
 class ShellProcess(asyncio.SubprocessProtocol):
@@ -106,16 +119,12 @@ class ShellProcess(asyncio.SubprocessProtocol):
         on_output: Callable[[bytes], None],
     ) -> Self:
         process = cls(on_output, launch.is_sandboxed)
-        script = None
-        if len(command) > _MAX_ARGUMENT_CHARACTERS and sys.platform != "win32":
-            script = command
-            command = f'eval "$(command -p cat /dev/fd/{supervisor.SCRIPT_FD})"'
-        shell = _add_directory_report(shell_command(command, launch.environment.get("PATH")))
+        shell, script = _shell_arguments(require_shell(launch.environment.get("PATH")), command)
         request = {
             "argv": [*launch.wrapper, *shell],
             "script": script,
             "directory": str(directory),
-            "environment": {**launch.environment, "PWD": str(directory)},
+            "environment": {**launch.environment, "PWD": directory.as_posix()},
             "stdin": stdin,
         }
 
@@ -204,7 +213,9 @@ class ShellProcess(asyncio.SubprocessProtocol):
             self._request_pipe.abort()
         await _wait_up_to(self._all_exited, _END_SECONDS)
         shell_pid = self._reports.get("pid")
-        if "code" not in self._reports and isinstance(shell_pid, int) and not self._is_sandboxed:
+        # On Windows, the supervisor's job ends with it.
+        may_be_left = "code" not in self._reports and not self._is_sandboxed and sys.platform != "win32"
+        if may_be_left and isinstance(shell_pid, int):
             end_group(shell_pid)  # The supervisor itself was killed or stopped.
         await _wait_up_to(self._output_closed, _DRAIN_SECONDS)
         await _wait_up_to(self._supervisor_exited, _DRAIN_SECONDS)

@@ -17,6 +17,7 @@ The first argument is its role:
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import signal
@@ -25,6 +26,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 # These descriptors are high because scripts use the low ones.
@@ -35,11 +37,75 @@ ENDED = "[The program has ended"
 _PR_SET_CHILD_SUBREAPER = 36
 # How long children may take to finish their output before they count as survivors of the shell.
 _GRACE_SECONDS = 0.1
-_DETACHED: dict[str, Any]
+# On Windows a child shares our hidden console. One of its own would be a further process in our job.
+_DETACHED: dict[str, Any] = {} if sys.platform == "win32" else {"start_new_session": True}
+
 if sys.platform == "win32":
-    _DETACHED = {"creationflags": subprocess.CREATE_NO_WINDOW}
-else:
-    _DETACHED = {"start_new_session": True}
+    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel.CreateJobObjectW.restype = ctypes.c_void_p
+    _kernel.OpenProcess.restype = ctypes.c_void_p
+
+    class WindowsJob:
+        """A Job Object. It holds a process and all that this starts from then on."""
+
+        _BASIC_ACCOUNTING, _EXTENDED_LIMITS, _KILL_ON_CLOSE = 1, 9, 0x2000
+        _SET_QUOTA_AND_TERMINATE = 0x0101
+
+        def __init__(self, pid: int, *, dies_with_us: bool = False) -> None:
+            self._handle = ctypes.c_void_p(_kernel.CreateJobObjectW(None, None))
+            if dies_with_us:
+                # The structure of limits has 144 bytes, and its flags are the fifth 32-bit field.
+                limits = (ctypes.c_uint32 * 36)()
+                limits[4] = self._KILL_ON_CLOSE
+                _kernel.SetInformationJobObject(
+                    self._handle, self._EXTENDED_LIMITS, limits, ctypes.sizeof(limits)
+                )
+            process = ctypes.c_void_p(_kernel.OpenProcess(self._SET_QUOTA_AND_TERMINATE, False, pid))
+            _kernel.AssignProcessToJobObject(self._handle, process)
+            _kernel.CloseHandle(process)
+
+        def count_processes(self) -> int:
+            # The structure has 48 bytes, and the number of active processes is the eleventh 32-bit field.
+            counts = (ctypes.c_uint32 * 12)()
+            _kernel.QueryInformationJobObject(
+                self._handle, self._BASIC_ACCOUNTING, counts, ctypes.sizeof(counts), None
+            )
+            return int(counts[10])
+
+        def kill(self) -> None:
+            _kernel.TerminateJobObject(self._handle, 1)
+
+        def close(self) -> None:
+            _kernel.CloseHandle(self._handle)
+
+    @functools.cache
+    def _own_job() -> WindowsJob:
+        return WindowsJob(os.getpid(), dies_with_us=True)
+
+
+def _parent_has_ended(parent: int) -> bool:
+    if sys.platform == "win32":  # There our direct parent may be a launcher.
+        synchronize, has_ended = 0x100000, 0
+        process = ctypes.c_void_p(_kernel.OpenProcess(synchronize, False, parent))
+        try:
+            return not process or _kernel.WaitForSingleObject(process, 0) == has_ended
+        finally:
+            _kernel.CloseHandle(process)
+    return os.getppid() != parent
+
+
+@contextlib.contextmanager
+def script_file(command: str) -> Iterator[str]:
+    """Yields a temporary script. As an argument, Git's bash would halve its backslashes and cut it short."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as folder:
+        path = f"{folder.replace(os.sep, '/')}/command"
+        # The trap shares the command's first line, so that errors name the lines that the model wrote.
+        trap = """trap '{ set +x; builtin pwd -W >"$0.directory"; } 2>&-' EXIT"""
+        with open(path, "wb") as file:
+            file.write(f"{trap}; {command}\n".encode(errors="replace"))
+        yield path
 
 
 def _report(**fields: object) -> None:
@@ -63,7 +129,7 @@ def _descendants() -> list[int]:
 
 def _kill_tree(pid: int) -> None:
     if sys.platform == "win32":
-        subprocess.call(["taskkill", "/F", "/T", "/PID", str(pid)], stdout=subprocess.DEVNULL, **_DETACHED)
+        _own_job().kill()
         return
     if sys.platform != "linux":
         with contextlib.suppress(OSError):
@@ -79,14 +145,15 @@ def _kill_tree(pid: int) -> None:
 def _has_survivors(pid: int) -> bool:
     """Says whether processes that `pid` started are still running.
 
-    On Linux an orphan becomes our child. Elsewhere only the process group can be followed.
+    On Linux an orphan becomes our child. On Windows it is in our job. On macOS only the process
+    group can be followed.
     """
     try:
         if sys.platform == "linux":
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
         elif sys.platform == "win32":
-            return False
+            return _own_job().count_processes() > 1
         else:
             os.killpg(pid, 0)
     except OSError:
@@ -109,16 +176,16 @@ def _serve_script(script: str) -> None:
 def _start_shell(request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int | None]:
     """Returns the shell, and the pipe on which it reports its last working directory."""
     directory_pipe = None
-    passed_fds = []
+    passed_fds: list[int] = []
     if sys.platform != "win32":
         directory_pipe, write_end = os.pipe()
         os.dup2(write_end, DIRECTORY_FD)
         os.set_blocking(directory_pipe, False)
         passed_fds.append(DIRECTORY_FD)
-    if request["script"] is not None:
-        _serve_script(request["script"])
-        passed_fds.append(SCRIPT_FD)
-    shell = subprocess.Popen(
+        if request["script"] is not None:
+            _serve_script(request["script"])
+            passed_fds.append(SCRIPT_FD)
+    shell: subprocess.Popen[bytes] = subprocess.Popen(
         request["argv"],
         cwd=request["directory"],
         env=request["environment"],
@@ -141,16 +208,20 @@ def _wait_for(process: subprocess.Popen[bytes]) -> int:
             return process.returncode
 
 
-def _read_directory(pipe: int | None) -> str:
-    if pipe is not None:
-        with contextlib.suppress(OSError):
+def _read_directory(pipe: int | None, script: str) -> str:
+    with contextlib.suppress(OSError):
+        if pipe is not None:
             return os.fsdecode(os.read(pipe, 65536).removesuffix(b"\n"))
+        with open(f"{script}.directory", "rb") as file:
+            return os.path.realpath(os.fsdecode(file.read().removesuffix(b"\n")))
     return ""
 
 
 def _adopt_orphans() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    elif sys.platform == "win32":
+        _own_job()
 
 
 def _wait_for_survivors(pid: int) -> None:
@@ -166,8 +237,7 @@ def wrap(parent: int, argv: list[str]) -> None:
 
     def watch() -> None:
         while not should_end.wait(0.2):
-            # On Windows our parent may be a launcher, and the MCP library's job object ends the tree.
-            if sys.platform != "win32" and os.getppid() != parent:
+            if _parent_has_ended(parent):
                 break
         _kill_tree(program.pid)
 
@@ -177,9 +247,9 @@ def wrap(parent: int, argv: list[str]) -> None:
     program = subprocess.Popen(argv, stdin=0, stdout=1, stderr=2, **_DETACHED)
     threading.Thread(target=watch, daemon=True).start()
     code = _wait_for(program)
-    should_end.set()
     with contextlib.suppress(OSError):
         os.write(2, f"{ENDED}, with exit code {code}.]\n".encode())
+    should_end.set()
     _wait_for_survivors(program.pid)
 
 
@@ -188,7 +258,10 @@ def supervise() -> None:
     with open(0, "rb", closefd=False) as requests:
         request = json.loads(requests.readline())
     _adopt_orphans()
+    script = contextlib.ExitStack()
     try:
+        if sys.platform == "win32":
+            request["argv"].append(script.enter_context(script_file(request["script"])))
         shell, directory_pipe = _start_shell(request)
     except (OSError, ValueError) as error:
         is_directory_missing = getattr(error, "filename", None) == request["directory"]
@@ -205,6 +278,7 @@ def supervise() -> None:
     def watch() -> None:
         with contextlib.suppress(OSError):
             os.read(0, 1)
+        script.close()
         _kill_tree(shell.pid)
 
     signal.signal(signal.SIGTERM, lambda *_: None)  # A `pkill python` must not end the supervision.
@@ -216,7 +290,9 @@ def supervise() -> None:
     deadline = time.monotonic() + _GRACE_SECONDS
     while _has_survivors(shell.pid) and time.monotonic() < deadline:
         time.sleep(0.005)
-    _report(code=code, directory=_read_directory(directory_pipe), survivors=_has_survivors(shell.pid))
+    directory = _read_directory(directory_pipe, request["argv"][-1])
+    script.close()
+    _report(code=code, directory=directory, survivors=_has_survivors(shell.pid))
     _wait_for_survivors(shell.pid)
 
 

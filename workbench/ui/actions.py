@@ -1,5 +1,6 @@
 """Lists every action that a user can take. Menus, buttons, shortcuts and the command palette share them."""
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,6 +26,21 @@ MODE_LABELS = {
     "plan": "Plan: change nothing until I accept",
     "auto": "Auto: apply edits, run commands in the sandbox",
     "bypass": "Never ask, and use no sandbox",
+}
+_MENU_ROLES = {
+    "settings": QAction.MenuRole.PreferencesRole,
+    "about": QAction.MenuRole.AboutRole,
+    "quit": QAction.MenuRole.QuitRole,
+}
+# On macOS, Qt's Ctrl is Command and its Meta is Control. The system has Command+M and Command+Tab, and most
+# keyboards there reach F3 and F5 only with fn.
+_MAC_SHORTCUTS = {
+    "switch-model": "Ctrl+/",
+    "next-tab": "Meta+Tab; Ctrl+Shift+]",
+    "previous-tab": "Meta+Shift+Tab; Ctrl+Shift+[",
+    "find-next": "Ctrl+G; F3",
+    "find-previous": "Ctrl+Shift+G; Shift+F3",
+    "run-check": "Ctrl+U; F5",
 }
 # None is a separator. The plain letter keys work only while the diff has the keyboard focus.
 _MENUS: dict[str, list[_Spec | None]] = {
@@ -215,6 +231,12 @@ def action_label(action: QAction) -> str:
     return action.text().replace("&&", "&")
 
 
+def shortcut_of(spec: _Spec, platform: str) -> str:
+    if platform == "darwin":
+        return _MAC_SHORTCUTS.get(spec.name, spec.shortcut)
+    return spec.shortcut
+
+
 def shortcut_label(action: QAction) -> str:
     """Return the action's main shortcut as the user sees it."""
     return action.shortcut().toString(QKeySequence.SequenceFormat.NativeText).replace("Return", "Enter")
@@ -261,8 +283,10 @@ class Actions:
     def _create_action(self, spec: _Spec) -> QAction:
         action = QAction(spec.text, self._window)
         action.setObjectName(spec.name)
-        if spec.shortcut:
-            action.setShortcuts(QKeySequence.listFromString(spec.shortcut))
+        # macOS would otherwise guess a role from the text.
+        action.setMenuRole(_MENU_ROLES.get(spec.name, QAction.MenuRole.NoRole))
+        if shortcut := shortcut_of(spec, sys.platform):
+            action.setShortcuts(QKeySequence.listFromString(shortcut))
         action.setAutoRepeat(spec.name.startswith(_REPEATING_PREFIXES))
         action.setEnabled(False)
         self._actions[spec.name] = action

@@ -102,6 +102,7 @@ async def opened_window(
         if window.is_closed:
             open_runs.current.restore_draft("\n\n".join(window.queued_prompts))
         else:
+            window.finder.hand_to(partial(_on_later_launch, window))
             await _carry_out(launch, window)
 
     window.setVisible(not window.is_closed)

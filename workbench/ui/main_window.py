@@ -1,5 +1,6 @@
 """The main window. It is shown, and accepts typing, before its panels and the engine are imported."""
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from PySide6.QtWidgets import QFrame, QMainWindow
 from workbench.config.app_dirs import Appearance
 from workbench.ui.actions import Actions
 from workbench.ui.composer.prompt_edit import PromptEdit, dropped_paths
+from workbench.ui.desktop.finder import FinderEvents
 from workbench.ui.desktop.geometry import WindowGeometry
 from workbench.ui.keyboard import keys_on_us_layout
 from workbench.ui.widgets.basic import STRETCH, Label, column, exact_text, frame, row
@@ -19,9 +21,14 @@ if TYPE_CHECKING:
     from workbench.ui.controllers.open_runs import OpenRuns
     from workbench.workspace.attachments import Attachment
 
-_SMALLEST_SIZE = QSize(1000, 560)
+# Wayland tells a program the size of the whole screen, and not what its panel and a title bar leave of it.
+_ROOM_FOR_THE_DESKTOP = QSize(32, 88)
 _PREFERRED_SIZE = QSize(1440, 900)
 _DEFAULT_LAYOUT = WindowGeometry()
+
+
+def first_size(screen: QSize) -> QSize:
+    return (screen - _ROOM_FOR_THE_DESKTOP).boundedTo(_PREFERRED_SIZE)
 
 
 def _placeholder_panel(width: int, is_shown: bool) -> QFrame:
@@ -50,6 +57,9 @@ class MainWindow(QMainWindow):
         self.may_close: Callable[[], bool] = lambda: True
         self.setWindowTitle("Workbench")
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.finder = FinderEvents(self)
+        if sys.platform == "darwin":
+            self.finder.listen()
         self.commands = Actions(self)
         self.edit = PromptEdit()
         self.is_closed = False
@@ -66,8 +76,7 @@ class MainWindow(QMainWindow):
             self.edit.attached.connect(lambda load: self._queued_attachments.append(load)),
             send.triggered.connect(self._queue_prompt),
         ]
-        available = self.screen().availableSize() * 0.95
-        self.resize(available.boundedTo(_PREFERRED_SIZE).expandedTo(_SMALLEST_SIZE))
+        self.resize(first_size(self.screen().availableSize()))
         self.restoreGeometry(QByteArray.fromHex(layout.geometry.encode(errors="replace")))
         self.edit.setFocus()
 

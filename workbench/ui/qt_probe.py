@@ -6,4 +6,7 @@ from PySide6 import __version__
 from PySide6.QtWidgets import QApplication
 
 if __name__ == "__main__":
-    print(f"PySide6 {__version__} on {QApplication(sys.argv).platformName()}")
+    app = QApplication(sys.argv)
+    if not app.screens():
+        sys.exit("Qt finds no screen.")
+    print(f"PySide6 {__version__} on {app.platformName()}")

@@ -16,7 +16,8 @@ from workbench.ui.gc_tuning import enable_short_collections
 from workbench.ui.main_window import MainWindow
 
 # While another thread runs Python, the window waits this long for the GIL, instead of the default 5 ms.
-SWITCH_SECONDS = 0.0001
+# Windows counts such waits in whole milliseconds.
+SWITCH_SECONDS = 0.001 if sys.platform == "win32" else 0.0001
 # The wait for the first paint needs a limit, because a window that starts hidden is never painted.
 _PAINT_TIMEOUT_MS = 300
 _POLL_INTERVAL_MS = 5
@@ -39,6 +40,10 @@ def show_window(home: AppDirs) -> MainWindow:
     assert isinstance(app, QApplication)
     app.setApplicationName("Workbench")
     app.setDesktopFileName(APP_ID)
+    if sys.platform == "win32":  # Otherwise the taskbar shows the window as one of Python's.
+        import ctypes
+
+        ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID(APP_ID)
     app.setQuitOnLastWindowClosed(False)
     window = MainWindow(home.appearance(), saved_geometry(home))
     window.show()

@@ -7,17 +7,32 @@ import contextlib
 import errno
 import os
 import stat
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedWriter
 from pathlib import Path
+from typing import IO, TypeVar
+
+T = TypeVar("T")
 
 MAX_SETTINGS_BYTES = 1_000_000
+# The pauses between attempts at a file that is in use. They add up to about a second.
+_RETRY_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4) if sys.platform == "win32" else ()
+
+
+def retry_while_in_use(operation: Callable[[], T]) -> T:
+    """On Windows a file cannot be replaced or deleted while a reader, such as a scanner, has it open."""
+    for seconds in _RETRY_SECONDS:
+        with contextlib.suppress(PermissionError):
+            return operation()
+        time.sleep(seconds)
+    return operation()
 
 
 @contextlib.contextmanager
 def replacing(
-    path: str | Path, temporary: str | Path | None = None, *, mode: int = 0o600
+    path: str | Path, temporary: str | Path | None = None, *, mode: int = 0o600, retries: bool = True
 ) -> Iterator[BufferedWriter]:
     """Yields a new file that takes the place of `path` when the block ends, unless the block raises."""
     if not temporary:
@@ -25,16 +40,25 @@ def replacing(
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
-        os.replace(temporary, path)
+        if retries:
+            retry_while_in_use(lambda: os.replace(temporary, path))
+        else:
+            os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         raise
 
 
-def sync_file(file: BufferedWriter) -> None:
+def sync_file(file: IO[bytes]) -> None:
     """Returns once what was written to the file would survive a power cut."""
     file.flush()
+    if sys.platform == "darwin":  # There `fsync` leaves the data in the disk's own cache.
+        import fcntl
+
+        with contextlib.suppress(OSError):  # Not every file system has this.
+            fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)
+            return
     os.fsync(file.fileno())
 
 
@@ -61,17 +85,19 @@ def read_small(path: Path, max_bytes: int = MAX_SETTINGS_BYTES) -> bytes:
 def set_aside(path: Path) -> Path:
     """Renames a damaged file. Nothing that a user stored is ever deleted for being unreadable."""
     timestamp = time.strftime("%Y%m%d-%H%M%S")
-    return path.rename(path.with_name(f"{path.name}.damaged-{timestamp}-{os.urandom(2).hex()}"))
+    new_path = path.with_name(f"{path.name}.damaged-{timestamp}-{os.urandom(2).hex()}")
+    return retry_while_in_use(lambda: path.rename(new_path))
 
 
 def remove_tree(path: Path) -> None:
     """Removes a folder with all that is in it, even if a command has made parts of it read-only."""
     import shutil
 
-    for folder, subfolders, _ in os.walk(path):
-        for name in subfolders:
-            subfolder = os.path.join(folder, name)
-            if not os.path.islink(subfolder):
+    for folder, subfolders, files in os.walk(path):
+        # Windows does not delete a read-only file either.
+        names = [*subfolders, *files] if sys.platform == "win32" else subfolders
+        for entry in (os.path.join(folder, name) for name in names):
+            if not os.path.islink(entry):
                 with contextlib.suppress(OSError):
-                    os.chmod(subfolder, 0o700)
-    shutil.rmtree(path)
+                    os.chmod(entry, 0o700)
+    retry_while_in_use(lambda: shutil.rmtree(path))

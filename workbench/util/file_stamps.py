@@ -1,6 +1,7 @@
 """Tells whether a file has changed, without reading it."""
 
 import os
+import sys
 from pathlib import Path
 
 # A file's mode, size, time of modification, time of change and inode.
@@ -11,8 +12,15 @@ _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 3_000_000_000
 
 
+def changed_ns(status: os.stat_result) -> int:
+    """Returns when a file last changed in any way."""
+    if sys.platform == "win32":  # There `st_ctime` is the time of its creation.
+        return max(status.st_ctime_ns, status.st_mtime_ns)
+    return status.st_ctime_ns
+
+
 def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    return status.st_mode, status.st_size, status.st_mtime_ns, changed_ns(status), status.st_ino
 
 
 def file_stamp(path: str | Path, *, follow_symlinks: bool = True) -> Stamp | None:

@@ -166,7 +166,8 @@ def _swap_in(
 ) -> None:
     # A file that is to get other permissions stays private until it has them.
     first_mode = 0o666 if original is None and mode is None else 0o600
-    with replacing(path, temporary, mode=first_mode) as file:
+    # The caller retries, since the file must be compared again after any wait.
+    with replacing(path, temporary, mode=first_mode, retries=False) as file:
         file.write(data)
         sync_file(file)
         if original:
@@ -203,7 +204,7 @@ def _overwrite(path: Path, data: bytes, old: bytes) -> None:
             rest = memoryview(content)
             while rest:
                 rest = rest[file.write(rest) :]
-            os.fsync(file.fileno())
+            sync_file(file)
 
         # Growing comes first, so that a full disk shows before any old byte is touched.
         try:

@@ -1,11 +1,12 @@
 """Turns the paths that people and models write into the places they lead to."""
 
 import os
-import shutil
 from pathlib import Path
 
 from workbench.core.errors import InvalidOperationError, ToolError
+from workbench.system.programs import which
 from workbench.util.lookalikes import first_difference, plain_spelling
+from workbench.util.path_names import usual_spelling
 
 # A path that takes more steps than this to resolve has a loop of links in it.
 _MAX_PATH_STEPS = 1000
@@ -15,7 +16,14 @@ def resolve(path: str, folder: Path) -> Path:
     """Returns the absolute path, with `~`, `..` and links resolved. It need not exist."""
     if "\0" in path:
         raise ToolError("A path cannot hold a NUL character.")
-    return Path(os.path.realpath(folder / os.path.expanduser(path)))
+    return Path(os.path.realpath(folder / _expanded(path)))
+
+
+def _expanded(path: str) -> str:
+    try:
+        return usual_spelling(os.path.expanduser(path))
+    except ValueError as error:
+        raise ToolError(f"{path} cannot be used, since {error}.") from None
 
 
 def is_within(path: Path, folder: Path) -> bool:
@@ -31,7 +39,7 @@ def name_in(folder: Path, path: Path) -> str:
 
 def written_as(path: str, folder: Path) -> Path:
     """Returns the absolute path without following any link."""
-    return Path(os.path.normpath(folder / os.path.expanduser(path)))
+    return Path(os.path.normpath(folder / _expanded(path)))
 
 
 def existing_spelling(path: str, folder: Path) -> str:
@@ -80,10 +88,12 @@ def existing_folder(path: str | Path) -> Path:
     return folder
 
 
-def find_program(name: str, folder: Path, search_path: str | None = None) -> str | None:
+def find_program(
+    name: str, folder: Path, search_path: str | None = None, *, allows_batch_files: bool = False
+) -> str | None:
     """Looks a program up on the PATH, but never takes one that lies in the folder, as in its `.venv`."""
     for directory in (search_path or os.environ.get("PATH", os.defpath)).split(os.pathsep):
-        program = shutil.which(name, path=directory) if os.path.isabs(directory) else None
+        program = which(name, directory, allows_batch_files=allows_batch_files) if directory else None
         if program is None:
             continue
         if not is_within(Path(program), folder) and not is_within(Path(os.path.realpath(program)), folder):

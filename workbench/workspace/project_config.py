@@ -15,6 +15,7 @@ from pathlib import Path
 from workbench.config.acp_agents import all_project_files
 from workbench.config.settings_file import JsonFile
 from workbench.core.errors import SettingsError, ToolError, cause_of
+from workbench.util.file_stamps import changed_ns
 from workbench.util.text import format_size
 from workbench.workspace.files import digest, read_file
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
@@ -190,7 +191,7 @@ def _read_or_describe(path: Path) -> tuple[bytes, str]:
         status = path.stat()
         if status.st_size > _MAX_SCRIPT_BYTES:
             cause = f"it is over the limit of {format_size(_MAX_SCRIPT_BYTES)}"
-            return f"[{status.st_size:,} bytes, changed at {status.st_ctime_ns}]".encode(), cause
+            return f"[{status.st_size:,} bytes, changed at {changed_ns(status)}]".encode(), cause
         return read_file(path) or b"", ""
     except (OSError, ToolError) as error:
         cause = cause_of(error).rstrip(".").replace(str(path), "it")

@@ -38,6 +38,25 @@ SECRETS_AT_HOME = (
     ".local/share/keyrings",
     ".local/share/kwalletd",
     ".cache/huggingface/token",
+    # These are of Windows.
+    "_netrc",
+    "AppData/Roaming/gcloud",
+    "AppData/Roaming/GitHub CLI",
+    "AppData/Roaming/gnupg",
+    "AppData/Roaming/Mozilla",
+    "AppData/Roaming/Microsoft/Credentials",
+    "AppData/Roaming/Microsoft/Protect",
+    "AppData/Roaming/Microsoft/Windows/PowerShell/PSReadLine",
+    "AppData/Local/Microsoft/Credentials",
+    "AppData/Local/Microsoft/Vault",
+    "AppData/Local/Microsoft/Edge/User Data",
+    "AppData/Local/Google/Chrome/User Data",
+    # These are of macOS.
+    "Library/Keychains",
+    "Library/Cookies",
+    "Library/Safari",
+    "Library/Application Support/Firefox",
+    "Library/Application Support/Google/Chrome",
 )
 _SECRET_NAME = re.compile(
     r"""

@@ -12,7 +12,7 @@ from tests.support.git import LINES, commit, played_in_worktree, status, with_li
 from tests.support.history import git, make_files, rewind
 from tests.support.runs import answer, ask, command_line, question, reply
 from tests.support.waiting import is_running, until
-from workbench.core.errors import InvalidOperationError
+from workbench.core.errors import InvalidOperationError, UnsavedWorkError
 from workbench.core.proposals import Answer, Choice
 
 TWO_HUNKS = with_lines(line2="two", line18="eighteen")
@@ -165,7 +165,10 @@ async def test_stop_ends_all_that_the_agent_started_and_keeps_its_changes(runs, 
     assert (is_running(int(pid_file.read_text())), status(repository)) == (False, [])
     assert runs.of_type("tool.finished")[-1].summary == "outcome unknown"
     assert "is kept, and is not in your folder yet" in runs.notices
+    with pytest.raises(UnsavedWorkError):
+        await runs.engine.delete_run(run.log.id)
     await run.resume()
+    await answer(run)
     await run.wait()
     assert ((repository / "a").read_text(), run.last_answer) == (TWO_HUNKS, "Resumed.")
 
@@ -206,7 +209,9 @@ async def test_the_model_takes_over_only_after_the_agents_changes_are_reviewed(r
     run.stop()
     await run.wait()
     run.change_options(acp=None)
-    assert (await ask(run, "Now you.")).status == "completed"
+    await run.send("Now you.")
+    await answer(run)
+    assert (await run.wait()).status == "completed"
     assert (repository / "a").read_text() == TWO_HUNKS
     roles = [message["role"] for message in runs.server.messages]
     assert roles[:6] == ["user", "assistant", "tool", "assistant", "tool", "tool"]
@@ -232,3 +237,71 @@ async def test_without_an_overlay_each_edit_asks_and_a_rewind_covers_it(
     assert "writes to your files itself, before any review" in runs.notices
     await rewind(run)
     assert status(repository) == []
+
+
+async def test_apply_whole_asks_again_if_it_would_delete_a_new_save(runs, repository, agent):
+    make_files(repository, {"build/old": ""})
+    run = await agent.start(
+        runs, [["run", "rm -r build; mkdir build; cd build; touch $(seq 60)", False]], mode="edits"
+    )
+    await question(run)
+    make_files(repository, {"build/mine": "mine"})
+    await reply(run)
+    assert "changed on disk meanwhile: build/mine" in (await reply(run, approved=False)).reason
+    await run.wait()
+    assert sorted(os.listdir(repository / "build")) == ["mine", "old"]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_move_into_the_bulk_shares_its_fate(runs, repository, agent, approved):
+    run = await agent.start(runs, [["run", "mkdir node_modules; mv a node_modules", False]], mode="edits")
+    await reply(run, approved=approved)
+    await run.wait()
+    assert [(repository / name).exists() for name in ("a", "node_modules/a")] == [not approved, approved]
+
+
+@pytest.mark.parametrize(("attended", "mode"), [(True, "edits"), (True, "plan"), (False, "edits")])
+async def test_changes_from_before_a_rewind_are_never_applied_unasked(
+    runs, repository, agent, attended, mode
+):
+    runs.engine = runs.new_engine(attended=attended)
+    run = await agent.start(runs, [["run", "rm b", False], ["wait_for", "never"]], mode="edits")
+    await agent.until_waiting()
+    run.stop()
+    await run.wait()
+    await rewind(run)
+    run.change_options(mode=mode)
+    await run.send("Something else.")
+    if attended:
+        assert "before your last rewind" in (await answer(run, approved=False)).reason
+    assert ((await run.wait()).status, status(repository)) == ("completed", [])
+
+
+async def test_reading_the_layer_twice_changes_no_folders_mode(runs, repository, agent):
+    make_files(repository, {"d/x": LINES})
+    mode = (repository / "d").stat().st_mode
+    run = await agent.start(runs, [["write", "d/x", TWO_HUNKS]], mode="ask")
+    await question(run)
+    make_files(repository, {"d/x": with_lines(line10="ten")})
+    await answer(run)
+    await answer(run)
+    await run.wait()
+    assert (repository / "d").stat().st_mode == mode
+
+
+async def test_a_folders_mode_needs_its_own_permission(runs, repository, agent):
+    runs.engine = runs.new_engine(attended=False)
+    make_files(repository, {"d/x": "0"})
+    await agent.complete(runs, [["run", "echo 1 > d/x; chmod 777 d", False]], mode="ask", allow=["Edit(d/x)"])
+    assert ((repository / "d/x").read_text(), (repository / "d").stat().st_mode & 0o2) == ("1\n", 0)
+
+
+async def test_a_new_ignored_file_and_a_move_onto_a_saved_file_clash(runs, repository, agent):
+    make_files(repository, {"draft": "draft\n"})
+    run = await agent.start(runs, [["run", "mkdir build; echo 1 > build/o; mv draft a"], ["wait_for", "go"]])
+    await agent.until_waiting()
+    make_files(repository, {"build/o": "mine", "a": with_lines(line2="mine")})
+    agent.go_on()
+    assert sorted((await answer(run)).proposal.rehearsal.clashes) == ["a", "build/o", "draft"]
+    await run.wait()
+    assert [(repository / name).read_text() for name in ("draft", "build/o")] == ["draft\n", "mine"]

@@ -202,6 +202,11 @@ async def test_a_login_is_offered_by_the_agents_own_methods(runs, folder, agent)
         ([[["die", "Out of memory"]]], {}, ["has ended before it answered", "Out of memory", "exit code 1"]),
         ([[["print", "gibberish", 60], ["wait_for", "never"]]], {}, ["does not speak", "gibberish"]),
         ([[["print", "thinking", 1], ["wait_for", "never"]]], {}, ["has sent nothing for 1 s", "thinking"]),
+        (
+            [[["update", "tool_call", {"toolCallId": "x", "title": "X"}], ["wait_for", "never"]]],
+            {},
+            ["has sent nothing"],
+        ),
         ([], {"version": 2}, ["speaks version 2"]),
     ],
 )

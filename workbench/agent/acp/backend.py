@@ -5,6 +5,7 @@ from functools import partial
 from itertools import count
 
 from workbench.agent.acp.launch import AgentLaunch, plan_launch
+from workbench.agent.acp.layer import count_undos
 from workbench.agent.acp.login import ask_to_log_in
 from workbench.agent.acp.permissions import pipeline_for
 from workbench.agent.acp.protocol.connection import LoginNeededError
@@ -108,17 +109,18 @@ class AcpBackend:
     ) -> None:
         layer, name = launch.layer, launch.agent.name
         if layer.exists:
-            await LayerReview(exchange, layer).run()
+            await LayerReview(exchange, layer).run(is_left_over=True)
         checkpoint = await self._run.checkpoints.of_turn()
-        await run_shielded(asyncio.to_thread(layer.create, launch.folder, name, checkpoint.tree))
+        undos = count_undos(self._journal.summary)
+        await run_shielded(asyncio.to_thread(layer.create, launch.folder, name, checkpoint.tree, undos))
         try:
             await self._take_turn(exchange, launch, prompts)
+            await LayerReview(exchange, layer).run(is_left_over=False)
         except (asyncio.CancelledError, AgentError, HaltError):
             if await run_shielded(asyncio.to_thread(layer.has_changes)):
                 text = f"What {name} has changed so far is kept, and is not in your folder yet."
                 self._journal.emit(ev.Notice(text=f"{text} Resume, or send a message, to review it."))
             raise
-        await LayerReview(exchange, layer).run()
 
     async def _take_turn(self, exchange: ExchangeContext, launch: AgentLaunch, prompts: PromptIntake) -> None:
         login_method = None

@@ -1,11 +1,11 @@
 """Finds the programs of ACP agents, and says what to expect of one where there is no overlay."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from workbench.config.acp_agents import AcpAgent, AgentSettings, known_agents
+from workbench.system.programs import which
 from workbench.workspace.paths import find_program
 
 
@@ -13,11 +13,11 @@ def program_of(agent: AcpAgent, project: Path | None, search_path: str) -> str |
     """Looks for the agent's program, but never in the project. Reads the disk."""
     command = os.path.expanduser(agent.command)
     search_path = agent.env.get("PATH", search_path)
-    if os.path.isabs(command):
-        return shutil.which(command)
-    if os.sep in command:
+    if not os.path.isabs(command) and os.path.dirname(command):
         return None
-    return find_program(command, project, search_path) if project else shutil.which(command, path=search_path)
+    if project is None or os.path.isabs(command):
+        return which(command, search_path, allows_batch_files=True)
+    return find_program(command, project, search_path, allows_batch_files=True)
 
 
 def available_agents(

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from workbench.core.base_model import FrozenModel
+from workbench.core.run_summary import RunSummary
 from workbench.util.atomic_files import remove_tree, write_private
 from workbench.workspace.git.repository import find_repository
 from workbench.workspace.sandbox import overlay
@@ -17,8 +18,14 @@ class LayerInfo(FrozenModel):
     # The checkpoint of the folder as the agent found it, and the time just after that.
     tree: str
     started_ns: int
+    # How many rewinds and undos the run had had then.
+    undos: int = 0
     # Whether only what is too big for a review is left to ask about.
     is_reviewed: bool = False
+
+
+def count_undos(summary: RunSummary) -> int:
+    return summary.branches + summary.restores
 
 
 class AgentLayer:
@@ -36,13 +43,13 @@ class AgentLayer:
     def has_changes(self) -> bool:
         return self.exists and bool(os.listdir(self.upper))
 
-    def create(self, folder: Path, agent: str, tree: str) -> None:
+    def create(self, folder: Path, agent: str, tree: str, undos: int) -> None:
         assert not self.exists, "a layer is reviewed before the next one is made"
         self.remove()
         self.directory.mkdir(0o700)
         overlay.prepare(self.directory, Layer(folder))
         (self.directory / "empty.json").write_text("{}")
-        self.save(LayerInfo(agent=agent, tree=tree, started_ns=time.time_ns()))
+        self.save(LayerInfo(agent=agent, tree=tree, started_ns=time.time_ns(), undos=undos))
 
     def load(self) -> LayerInfo:
         return LayerInfo.model_validate_json(self._info_file.read_bytes())

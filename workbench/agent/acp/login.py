@@ -33,6 +33,7 @@ async def ask_to_log_in(
         paragraphs.insert(1, "Log in with its own program, or resume this run in the window.")
         raise LoginNeededError("\n".join(paragraphs))
 
+    paragraphs.append("Do not type a key or a password here. Your answer is stored with the run.")
     proposal = ActionProposal(
         title=f"Log in to {launch.agent.name}",
         text="\n\n".join(paragraphs),

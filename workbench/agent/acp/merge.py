@@ -14,6 +14,8 @@ from workbench.core.file_state import FileState, Transition, is_same_state
 from workbench.core.proposals import CommandPreview
 from workbench.policy.path_access import PathPolicy
 from workbench.store.blobs import Blobs
+from workbench.workspace.checkpoints.restore import parent_folders
+from workbench.workspace.checkpoints.state_diff import renames_in
 from workbench.workspace.checkpoints.tree import content_unless_lost, differences, entry_at, is_skipped
 from workbench.workspace.sandbox.overlay import Effects, effects_of
 from workbench.workspace.text.three_way_merge import three_way_merge
@@ -36,16 +38,21 @@ class LayerMerge:
 
     def merged(self, effects: Effects, current_tree: str) -> CommandPreview:
         """`current_tree` is a snapshot from after the effects were read."""
-        changed_meanwhile = {
-            path: _UNKNOWN if is_skipped(old) else state_of(old)
-            for path, old, _ in differences(self.blobs, self.info.tree, current_tree)
-        }
+        changed_meanwhile = {}
+        # These folders are not in checkpoints, so all that is known is that something in them changed.
+        changed_folders = set()
+        for path, old, new in differences(self.blobs, self.info.tree, current_tree):
+            changed_meanwhile[path] = _UNKNOWN if is_skipped(old) else state_of(old)
+            if is_skipped(old) or is_skipped(new):
+                changed_folders.add(path)
         files = {}
         clashes = []
         for name, change in effects.files.items():
             base = changed_meanwhile.get(name, change.before)
-            if name not in changed_meanwhile and self._has_changed_unrecorded(name):
-                base = _UNKNOWN
+            if name not in changed_meanwhile and change.before:
+                is_in_changed_folder = not changed_folders.isdisjoint(parent_folders(name))
+                if is_in_changed_folder or self._has_changed_unrecorded(name):
+                    base = _UNKNOWN
             if is_same_state(base, change.before):
                 files[name] = change
             elif is_same_state(base, change.after):
@@ -55,6 +62,8 @@ class LayerMerge:
                 clashes.append(name)
             elif merged != change.before:
                 files[name] = Transition(before=change.before, after=merged)
+        # A file that the agent has moved onto one that clashes must not be deleted alone.
+        clashes += [old for old, new in renames_in(effects.files).items() if new in clashes and old in files]
         return CommandPreview(
             command="",
             output="",
@@ -64,7 +73,7 @@ class LayerMerge:
             folders=effects.folders,
             dropped=effects.dropped,
             agent=self.info.agent,
-            clashes=tuple(clashes) or None,
+            clashes=tuple(dict.fromkeys(clashes)) or None,
         )
 
     def _has_changed_unrecorded(self, name: str) -> bool:

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from workbench.agent.acp.agent_tool import AgentTool, AnyArguments
-from workbench.agent.acp.layer import AgentLayer, LayerInfo
+from workbench.agent.acp.layer import AgentLayer, LayerInfo, count_undos
 from workbench.agent.acp.merge import LayerMerge, read_effects
 from workbench.agent.context import ExchangeContext
 from workbench.agent.tool_calls.changes.layer_choices import choices_by_name, store_chosen_contents
@@ -35,8 +35,10 @@ APPLY_CHANGES = "ApplyChanges"
 APPLY_WHOLE = "ApplyWhole"
 _CLASH = "the user changed the same lines meanwhile"
 _NOBODY_TO_ASK = "it needs the user's approval, and nobody is there to give it"
+_LEFT_OVER = "The agent made these changes before it was stopped."
+_UNDONE_SINCE = "The agent made these changes before your last rewind or undo, which did not take them back."
 _TOO_BIG = (
-    "This is too big to review, so it is applied whole or dropped. "
+    "A review cannot hold this, so it is applied whole, with its deletions, or dropped. "
     "A rewind does not cover installed packages, or anything else that git ignores."
 )
 
@@ -45,6 +47,8 @@ class LayerReview:
     def __init__(self, exchange: ExchangeContext, layer: AgentLayer) -> None:
         run = exchange.run
         self._layer = layer
+        # Why the changes need an answer even where the mode and the rules would allow them, or "".
+        self._reason_to_ask = ""
         self._journal = run.journal
         self._questions = run.questions
         self._checkpoints = run.checkpoints
@@ -55,15 +59,18 @@ class LayerReview:
             run.journal, exchange.hooks, exchange.redact, self._blobs, has_post_tool_hooks=False
         )
 
-    async def run(self, waiting_question: ev.ApprovalRequested | None = None) -> None:
-        """The agent must have ended. A question that waited before a restart is asked again."""
+    async def run(self, *, is_left_over: bool) -> None:
+        """The agent must have ended. Changes that are left over from a Stop or a crash ask in any mode."""
         layer = self._layer
-        was_waiting = waiting_question is not None and self._journal.transcript.is_applying_agents_changes
         if await asyncio.to_thread(layer.has_changes):
             info = await asyncio.to_thread(layer.load)
+            if count_undos(self._journal.summary) != info.undos:
+                self._reason_to_ask = _UNDONE_SINCE
+            elif is_left_over and self._questions.attended:
+                self._reason_to_ask = _LEFT_OVER
             bulk = await asyncio.to_thread(find_bulk, layer.upper, self._folder)
             if not info.is_reviewed:
-                await self._review(info, bulk, was_waiting)
+                await self._review(info, bulk)
             if bulk.parts:
                 await self._offer_whole(info, bulk)
         self._close_stale_calls()
@@ -73,7 +80,10 @@ class LayerReview:
         self._results.close_open_calls("the run was interrupted", DecidedBy(Decider.INTERRUPTION))
 
     async def _policy(self) -> PathPolicy:
-        return await self._rules.policy(self._journal.summary.options)
+        options = self._journal.summary.options
+        if self._reason_to_ask and options.mode == "plan":  # They were made before, and must not just vanish.
+            options = options.changed(mode="ask")
+        return await self._rules.policy(options)
 
     def _can_ask(self, policy: PathPolicy) -> bool:
         return self._questions.attended and Restriction.DENY_INSTEAD_OF_ASKING not in policy.restrictions
@@ -91,20 +101,22 @@ class LayerReview:
 
     # The review
 
-    async def _review(self, info: LayerInfo, bulk: Bulk, was_waiting: bool) -> None:
+    async def _review(self, info: LayerInfo, bulk: Bulk) -> None:
         """Merges and asks again whenever the user saves one of the files while the review is open."""
         stale: tuple[str, ...] = ()
+        answer = Answer(approved=False)
         while True:
             policy = await self._policy()
             preview = await self._read_changes(info, bulk, policy)
             if not (preview.files or preview.folders or preview.dropped):
+                self._finish_without_changes(answer)
                 return
             changes = await asyncio.to_thread(stored_changes, self._folder, preview.files, self._blobs)
             proposal = EditProposal(files=tuple(change.proposal for change in changes), rehearsal=preview)
             decisions = await asyncio.to_thread(self._decide_each, policy, preview)
             decision = strictest([Decision("allow", policy.by_mode), *decisions.values()])
             checked = self._open_call(APPLY_CHANGES, list_names([*decisions, *preview.dropped]), decision)
-            needs_answer = decision.verdict == "ask" or preview.clashes or was_waiting or stale
+            needs_answer = decision.verdict == "ask" or preview.clashes or stale
             if not needs_answer or decision.verdict == "deny" or not self._can_ask(policy):
                 await self._apply_unasked(checked, proposal, changes, decisions)
                 return
@@ -124,6 +136,13 @@ class LayerReview:
                 await self._apply(checked, proposal, changes, answer, refused={})
                 return
 
+    def _finish_without_changes(self, answer: Answer) -> None:
+        for call in list(self._journal.transcript.open_calls.values()):
+            if call.name == APPLY_CHANGES:
+                self._results.finish(call, ToolOutput("The folder has them already.", "no change"), BY_USER)
+        if answer.notes:
+            self._tell_agent_at_once("\n".join(map(note_line, answer.notes)))
+
     async def _read_changes(self, info: LayerInfo, bulk: Bulk, policy: PathPolicy) -> CommandPreview:
         skipped = {*bulk.parts, *bulk.caches}
         effects = await run_shielded(
@@ -135,12 +154,16 @@ class LayerReview:
         )
 
     def _decide_each(self, policy: PathPolicy, preview: CommandPreview) -> dict[str, Decision]:
-        """A folder is judged only if no file in it is."""
+        """A folder that comes or goes together with its files is judged by those."""
         empty_folders = folders_following(preview.folders, preview.files, (), with_empty=True)
-        return {name: self._decide(policy, name) for name in (*preview.files, *empty_folders)}
+        new_modes = [name for name, each in preview.folders.items() if None not in (each.before, each.after)]
+        return {name: self._decide(policy, name) for name in (*preview.files, *empty_folders, *new_modes)}
 
     def _decide(self, policy: PathPolicy, name: str) -> Decision:
-        return decide(policy, "Edit", CallTargets(writes=(self._folder / name,)))
+        decision = decide(policy, "Edit", CallTargets(writes=(self._folder / name,)))
+        if self._reason_to_ask:
+            return strictest([decision, Decision("ask", policy.by_mode, self._reason_to_ask)])
+        return decision
 
     def _saved_since(self, preview: CommandPreview) -> tuple[str, ...]:
         return tuple(
@@ -222,18 +245,18 @@ class LayerReview:
 
     async def _offer_whole(self, info: LayerInfo, bulk: Bulk) -> None:
         policy = await self._policy()
-        decision = await asyncio.to_thread(self._decide_on_bulk, policy, info, bulk)
+        decision = await asyncio.to_thread(self._decide_on_bulk, policy, bulk, info.started_ns)
         names = list_names(bulk.parts)
         checked = self._open_call(APPLY_WHOLE, names, decision)
         why_not = decision.reason if decision.verdict == "deny" else ""
         if decision.verdict == "ask" and not self._can_ask(policy):
-            why_not = f"It is too big to review, so {_NOBODY_TO_ASK}."
+            why_not = f"A review cannot hold it, so {_NOBODY_TO_ASK}."
         if why_not:
             self._results.fail(checked.call, f"Dropped: {names}. {why_not}", decision.by, "dropped")
             self._journal.emit(ev.Notice(text=f"Not applied: {names}. {why_not}"))
             return
         if decision.verdict == "ask":
-            answer = await self._ask_about_bulk(checked, info, bulk)
+            answer = await self._ask_about_bulk(checked, info, bulk, policy)
             if answer.note:
                 self._tell_agent_at_once(note_line(answer.note))
             if not answer.approved:
@@ -243,18 +266,30 @@ class LayerReview:
         async with self._checkpoints.around((checked.call.id,), command=f"{info.agent}'s changes to {names}"):
             await run_shielded(self._apply_whole(checked, bulk))
 
-    def _decide_on_bulk(self, policy: PathPolicy, info: LayerInfo, bulk: Bulk) -> Decision:
+    def _decide_on_bulk(self, policy: PathPolicy, bulk: Bulk, since_ns: int) -> Decision:
         decisions = {Decision("allow" if policy.mode in ("auto", "bypass") else "ask", policy.by_mode)}
-        for part in bulk.parts:
-            for name in changed_paths(self._layer.upper, self._folder, part):
-                decisions.add(self._decide(policy, name))
-                path = self._folder / name
-                if os.path.lexists(path) and path.lstat().st_ctime_ns > info.started_ns:
-                    reason = f"Files in {part} have changed on disk meanwhile, and would be replaced."
-                    decisions.add(Decision("ask", policy.by_mode, reason))
+        decisions.update(self._decide(policy, name) for name in self._files_in(bulk))
+        if saved := self._saved_in(bulk, since_ns):
+            reason = f"It would replace or delete what has changed on disk meanwhile: {list_names(saved)}."
+            decisions.add(Decision("ask", policy.by_mode, reason))
         return strictest(decisions)
 
-    async def _ask_about_bulk(self, checked: CheckedCall, info: LayerInfo, bulk: Bulk) -> Answer:
+    def _files_in(self, bulk: Bulk) -> Iterator[str]:
+        for part in bulk.parts:
+            yield from changed_paths(self._layer.upper, self._folder, part)
+
+    def _saved_in(self, bulk: Bulk, since_ns: int) -> list[str]:
+        paths = {name: self._folder / name for name in self._files_in(bulk)}
+        return [
+            name
+            for name, path in paths.items()
+            if os.path.lexists(path) and path.lstat().st_ctime_ns > since_ns
+        ]
+
+    async def _ask_about_bulk(
+        self, checked: CheckedCall, info: LayerInfo, bulk: Bulk, policy: PathPolicy
+    ) -> Answer:
+        """Asks again if the user saves a file that would be replaced while the question is open."""
         lines = [
             f"{path}: {pluralize(size.files, 'file')}, {format_size(size.bytes)}"
             for path, size in bulk.parts.items()
@@ -262,13 +297,19 @@ class LayerReview:
         proposal = ActionProposal(
             title=f"Apply these changes of {info.agent} whole?", text="\n".join(lines), verb="Apply whole"
         )
-        question = ev.ApprovalRequested(
-            call_ids=(checked.call.id,),
-            reason=f"{_TOO_BIG} {checked.decision.reason}".strip(),
-            proposal=proposal,
-            asked_by=str(checked.decision.by),
-        )
-        return await self._questions.ask(self._journal, question)
+        decision = checked.decision
+        while True:
+            known = await asyncio.to_thread(self._saved_in, bulk, info.started_ns)
+            question = ev.ApprovalRequested(
+                call_ids=(checked.call.id,),
+                reason=f"{_TOO_BIG} {decision.reason}".strip(),
+                proposal=proposal,
+                asked_by=str(decision.by),
+            )
+            answer = await self._questions.ask(self._journal, question)
+            if not answer.approved or await asyncio.to_thread(self._saved_in, bulk, info.started_ns) == known:
+                return answer
+            decision = await asyncio.to_thread(self._decide_on_bulk, policy, bulk, info.started_ns)
 
     async def _apply_whole(self, checked: CheckedCall, bulk: Bulk) -> None:
         self._results.start(checked)

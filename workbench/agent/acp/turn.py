@@ -127,7 +127,7 @@ class AgentTurn:
 
     @property
     def is_waiting_for_a_call(self) -> bool:
-        return self._log.has_open_calls
+        return self._log.has_running_calls
 
     async def on_update(self, notification: schema.SessionNotification) -> None:
         session = self._session

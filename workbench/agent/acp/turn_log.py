@@ -35,11 +35,13 @@ class TurnLog:
         self._session_cost: float | None = None
 
     @property
-    def has_open_calls(self) -> bool:
-        return bool(self._calls)
+    def has_running_calls(self) -> bool:
+        return bool(self._journal.transcript.started_calls)
 
     async def add(self, update: object) -> None:
         journal, redact = self._journal, self._results.redact
+        if isinstance(update, schema.ToolCallStart) and update.status != "failed":  # It may reuse an id.
+            self._finished_ids.discard(update.tool_call_id)
         match update:
             # Qwen reports the usage of each request in a chunk without text.
             case schema.AgentMessageChunk(

@@ -29,9 +29,15 @@ _MAX_COUNTED_FILES = 1000
 
 
 def list_changes(store: Store, log: RunLog, folder: Path, scope: ChangesScope, at: int = END) -> ChangeList:
-    """Reads the disk. For the scope of one prompt, `at` is any event of that prompt's exchanges."""
+    """Reads the disk. For the scope of one prompt, `at` is any event of that prompt's exchanges.
+
+    For the scope of one command, it is the checkpoint after that command.
+    """
     if scope is ChangesScope.UNCOMMITTED:
         steps = []
+    elif scope is ChangesScope.COMMAND:
+        before = log.latest("checkpoint.taken", at - 1, agent=None)
+        steps = steps_after(store, log, folder, before[0].seq or 1, at) if before else []
     else:
         first, last = _events_of_prompt(log, at) if scope is ChangesScope.PROMPT else (1, END)
         steps = steps_after(store, log, folder, first, last)

@@ -25,7 +25,7 @@ from workbench.policy.shell.wrappers import (
     count_wrapper_words,
     possible_program_positions,
 )
-from workbench.system.shell_process import shell_command
+from workbench.system.shell_process import require_shell
 from workbench.util.text import one_line
 from workbench.workspace.files import start_of
 from workbench.workspace.git.isolated import GitError
@@ -74,7 +74,7 @@ class ScriptChecker:
         return findings
 
     def _check_shell(self) -> None:
-        shell = shell_command("", self._search_path)[0]
+        shell = require_shell(self._search_path)
         self._paths.note_access(self._start_directory)
         if not is_system_program(shell):
             self._findings.fits_read_only_sandbox = False

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -17,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from workbench.config.mcp_settings import ServerSettings
 from workbench.core.errors import SettingsError
 from workbench.system.process import command_environment
+from workbench.system.programs import which
 from workbench.system.proxies import proxy_for, read_proxy_settings
 from workbench.system.shell_process import supervisor_command
 
@@ -29,7 +29,7 @@ async def local_transport(settings: ServerSettings, project: Path, path: str, er
     if not await asyncio.to_thread(folder.is_dir):
         raise SettingsError(f"Its cwd, {folder}, is not a folder.")
     name = str(folder / settings.command) if os.sep in settings.command else settings.command
-    if not (program := await asyncio.to_thread(shutil.which, name, path=environment["PATH"])):
+    if not (program := await asyncio.to_thread(which, name, environment["PATH"], allows_batch_files=True)):
         raise SettingsError(f"{settings.command} was not found.")
     supervisor, *argv = supervisor_command("wrap")
     argv += [str(os.getpid()), program, *settings.args]

@@ -106,7 +106,7 @@ class Welcome(QScrollArea):
         use = self._actions.local(
             f"Use {name}", lambda: open_runs.tasks.start(open_runs.models.use_agent(name))
         )
-        detail = ElidedLabel("It works with its own login, and you review its changes here.", "muted")
+        detail = ElidedLabel("It has its own models and login.", "muted")
         return _card(f"The agent {name}", detail, Button(use, text="Use it"))
 
     def _provider_card(self, provider: DetectedProvider) -> QFrame:

@@ -79,6 +79,7 @@ class Banners(QFrame):
             self._import_button("Import", True),
         )
         self._add("problem", lambda: open_runs.current.agent.warning(open_runs.sandbox))
+        self._add("problem", lambda: open_runs.shell_problem)
         self._add("problem", self._bypass_text)
         self.setLayout(column(*(banner for banner, _, _ in self._banners)))
         open_runs.changed.connect(self._refresh)

@@ -118,7 +118,7 @@ class ModelMenu(QMenu):
     def _add_agents_options(self) -> None:
         agent = self._tab.agent
         for option in agent.options:
-            menu = self.addMenu(_menu_text(f"{option.name}: {option.current_name}"))
+            menu = self.addMenu(_menu_text(f"{agent.name}'s {option.name.lower()}: {option.current_name}"))
             menu.setToolTipsVisible(True)
             for choice in option.choices:
                 choose = partial(agent.choose, option.key, choice.value)

@@ -15,6 +15,7 @@ from workbench.config.settings import Settings
 from workbench.core.events import Delta, Event, RunFinished, RunStarted
 from workbench.core.options import Options
 from workbench.core.run_summary import RunListItem, find_concurrent_run
+from workbench.system.programs import NO_SHELL, find_shell
 from workbench.ui.controllers.diagnostics_controller import DiagnosticsController
 from workbench.ui.controllers.models_controller import ModelsController
 from workbench.ui.controllers.run_controller import RunController
@@ -74,6 +75,8 @@ class OpenRuns(QObject):
         self.diagnostics = DiagnosticsController(self._engine)
         # It is None until the sandbox has been probed.
         self.sandbox: SandboxState | None = None
+        # Why no command can run on this machine, or "".
+        self.shell_problem = ""
         self.tabs: list[RunController] = []
         # The latest comes first.
         self.recent_folders = [folder] if folder else []
@@ -120,6 +123,7 @@ class OpenRuns(QObject):
     async def probe_environment(self) -> None:
         """Find out what the status bar and the first banners are to say."""
         await self.settings_controller.check_for_claude_settings()
+        self.shell_problem = "" if await asyncio.to_thread(find_shell) else NO_SHELL
         self.sandbox = await self._engine.services.sandbox(self.current.folder)
         self.changed.emit()
         await self.models.find_agents()

@@ -24,6 +24,7 @@ from workbench.ui.conversation.render.parts import (
     BISECT,
     CHANGES,
     CHECK_OUTPUT,
+    COMMAND_CHANGES,
     EVENT,
     FINDINGS,
     FULL_RESULT,
@@ -64,6 +65,8 @@ def open_link(
         controller.history.open_edit(number, call_id)
     elif kind == CHANGES:
         controller.history.show_changes(ChangesScope.PROMPT, at=number)
+    elif kind == COMMAND_CHANGES:
+        controller.history.show_changes(ChangesScope.COMMAND, at=number)
     elif kind == FINDINGS:
         controller.history.show_changes()
     elif kind == CHECK_OUTPUT:

@@ -75,6 +75,9 @@ class CallState:
     # The review in which it changed files, and the lines of that change once they are loaded, if it is small.
     applied: ev.EditsSettled | None = None
     diff_lines: list[str] | None = None
+    # For a command: the folder's state before it, and the checkpoint after it if it has changed files.
+    tree_before: str = ""
+    changed_at: int | None = None
 
     @classmethod
     def queued(cls, call: ToolCall, *, by_user: bool = False) -> "CallState":
@@ -113,6 +116,11 @@ class CallState:
                     self.review_seq = None
             case ev.ApprovalWithdrawn():
                 self.stage = "queued"
+            case ev.CheckpointTaken(moment="before") if self.result is None:
+                self.tree_before = event.tree
+            case ev.CheckpointTaken(moment="after") if self.tree_before:
+                self.changed_at = event.seq if event.tree != self.tree_before else None
+                self.tree_before = ""
             case ev.EditsSettled() if event.proposal.files:
                 self.review_seq = event.seq
                 self.applied = event
@@ -213,7 +221,13 @@ class MessageItem:
                 event.call_id in self.calls
             ):
                 self.calls[event.call_id].apply(event)
-            case ev.ApprovalRequested() | ev.ApprovalAnswered() | ev.ApprovalWithdrawn() | ev.EditsSettled():
+            case (
+                ev.ApprovalRequested()
+                | ev.ApprovalAnswered()
+                | ev.ApprovalWithdrawn()
+                | ev.EditsSettled()
+                | ev.CheckpointTaken(command=str())
+            ):
                 for call_id in event.call_ids:
                     if call_id in self.calls:
                         self.calls[call_id].apply(event)

@@ -74,8 +74,11 @@ class ScopeChooser(QComboBox):
         self.setVisible(review is not None)
         if review:
             prompt_label = _SCOPE_LABELS[ChangesScope.PROMPT] if review.at is None else "An earlier prompt"
+            scope = review.scope
+            if scope is ChangesScope.COMMAND:  # Only its link leads there, so it borrows that entry.
+                scope, prompt_label = ChangesScope.PROMPT, "One command"
             self.setItemText(list(_SCOPE_LABELS).index(ChangesScope.PROMPT), prompt_label)
-            self.setCurrentIndex(list(_SCOPE_LABELS).index(review.scope))
+            self.setCurrentIndex(list(_SCOPE_LABELS).index(scope))
 
 
 class ChangesBar(QFrame):

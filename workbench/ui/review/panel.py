@@ -342,6 +342,8 @@ def _title_of(review: Review) -> str:
         title = review.action.title
     elif not review.is_live:
         title = f"Applied {review.kept} of {size}"
+    elif review.preview and review.preview.agent and not review.changes:
+        title = "Review the changes to folders"
     elif review.previewed_command:
         title = f"Preview: {size}"
     else:
@@ -362,7 +364,9 @@ def _approve_label(review: Review | None) -> str:
 
 
 def _empty_text(review: Review) -> str:
-    return review.empty_text if isinstance(review, PlanReview) else "The command changes no files."
+    if isinstance(review, PlanReview):
+        return review.empty_text
+    return "The command changes no files." if review.previewed_command else "The agent has changed no files."
 
 
 def _warning_for(review: Review) -> str:

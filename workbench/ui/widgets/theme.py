@@ -34,6 +34,13 @@ _PALETTE = {
     "accent": ("Link", "Accent"),
 }
 
+# GNOME and macOS give these their own font, which would win over the application's.
+_CLASSES_WITH_A_DESKTOP_FONT = (
+    "QLabel QPushButton QToolButton QCheckBox QRadioButton QMenu QMenuBar QMenuItem QComboMenuItem QTipLabel"
+    " QComboLineEdit QAbstractItemView QListView QHeaderView QListBox QStatusBar QMessageBox QDockWidgetTitle"
+    " QTabBar QGroupBox"
+).split()
+
 
 def tokens(name: str) -> dict[str, str]:
     """Return the colours of the named theme, by token."""
@@ -57,6 +64,8 @@ class Theme(QObject):
         self.text_font.setFamilies(["Inter", *self.text_font.families()])
         self.text_font.setPixelSize(_TEXT_PIXELS)
         app.setFont(self.text_font)
+        for class_name in _CLASSES_WITH_A_DESKTOP_FONT:
+            app.setFont(self.text_font, class_name)  # type: ignore[arg-type]  # The stubs want bytes.
         self.zoom = 100
         # This is `text_font` at the current zoom level.
         self.prose_font = QFont(self.text_font)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from workbench.core.errors import DamagedBlobError, InvalidOperationError, ToolError, WorkbenchError, cause_of
 from workbench.core.file_state import FileState, FolderTransition, Transition, is_same_state
+from workbench.util.atomic_files import retry_while_in_use
 from workbench.util.text import format_size
 from workbench.workspace.checkpoints.tree import DAMAGED, BlobReader, all_entries, content_unless_lost
 from workbench.workspace.files import (
@@ -97,7 +98,9 @@ def write_changes(
                 raise ToolError(
                     f"It stays, since its content could not be written to {unwritten[before.ref]}."
                 )
-            _write_change(root / name, files[name], contents, run_id, name not in unlinked)
+            retry_while_in_use(
+                lambda: _write_change(root / name, files[name], contents, run_id, name not in unlinked)
+            )
         except (OSError, WorkbenchError) as error:
             failed[name] = cause_of(error)
             if after and not after.has_content_of(before):

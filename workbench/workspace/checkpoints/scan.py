@@ -115,7 +115,7 @@ def rescan(
             folder.stored[name] = earlier.stored[name]
         elif not is_plain_name(name) or is_temporary_name(name):
             continue
-        elif name in ignored or full in excluded:
+        elif name in ignored or full.replace(os.sep, "/") in excluded:
             folder.skipped[name] = TreeEntry("skipped", IGNORED, 0, modified)
         elif is_folder:
             folder.subfolders.append(name)

@@ -104,7 +104,7 @@ class Snapshotter:
     ) -> None:
         self._obeys_ignores = obeys_ignores
         self._root, self._blobs = root, blobs
-        self._excluded = {str(path) for path in excluded}
+        self._excluded = {Path(path).as_posix() for path in excluded}
         self._known: dict[str, ScannedFolder] = {}
         # The same as text. Encoding all folders in one go would keep the window from the interpreter.
         self._lines: dict[str, str] = {}

@@ -1,5 +1,6 @@
 """Finds the parts of an overlay's changes that are too big for a review, and applies them whole."""
 
+import filecmp
 import os
 import shutil
 import stat
@@ -11,7 +12,12 @@ from workbench.core.errors import cause_of
 from workbench.util.atomic_files import remove_tree
 from workbench.workspace.checkpoints.restore import folder_mode_at
 from workbench.workspace.files import MAX_EDITABLE_BYTES
-from workbench.workspace.sandbox.overlay import MAX_REVIEWED_BYTES, MAX_REVIEWED_FILES, is_opaque
+from workbench.workspace.sandbox.overlay import (
+    MAX_REVIEWED_BYTES,
+    MAX_REVIEWED_FILES,
+    is_opaque,
+    make_listable,
+)
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED, CACHES
 from workbench.workspace.search.ignore_rules import IgnoreRules, rules_inherited_by
 
@@ -43,8 +49,8 @@ class Bulk:
 
 
 def find_bulk(upper: Path, folder: Path) -> Bulk:
-    """Picks installed packages, big ignored folders, huge files, and then whatever else is biggest."""
-    bulk, reviewed = _sort_changes(upper, folder)
+    """Picks installed packages, repositories, big ignored folders, huge files, and then what is biggest."""
+    bulk, reviewed, deleted = _sort_changes(upper, folder)
     total = Size()
     for name in sorted(reviewed, key=lambda each: reviewed[each].share_of_a_review):
         total.add(reviewed[name])
@@ -54,13 +60,40 @@ def find_bulk(upper: Path, folder: Path) -> Bulk:
             bulk.parts[name] = reviewed[name]
     bulk.caches.update(path for path, size in bulk.parts.items() if not size.files)
     bulk.parts = {path: size for path, size in sorted(bulk.parts.items()) if size.files}
+    # The other half of a move must share its fate, or the file could be lost from both places.
+    for path in _moved_into(bulk, deleted, upper, folder):
+        bulk.parts[path] = Size(1, _bytes_at(folder / path))
     return bulk
 
 
-def _sort_changes(upper: Path, folder: Path) -> tuple[Bulk, dict[str, Size]]:
-    """Returns what is bulk by its kind, and the size of the rest by the first name of each path."""
+def _moved_into(bulk: Bulk, deleted: list[str], upper: Path, folder: Path) -> list[str]:
+    """Returns those of the deleted files whose content is in the bulk."""
+    by_size: dict[int, list[str]] = {}
+    for path in deleted:
+        if path.partition("/")[0] not in bulk.parts and _is_regular(folder / path):
+            by_size.setdefault(_bytes_at(folder / path), []).append(path)
+    by_size.pop(0, None)
+    if not by_size:
+        return []
+    moved: set[str] = set()
+    for part in bulk.parts:
+        for name in changed_paths(upper, folder, part):
+            candidates = by_size.get(_bytes_at(upper / name), []) if _is_regular(upper / name) else []
+            for path in candidates:
+                if path not in moved and filecmp.cmp(upper / name, folder / path, shallow=False):
+                    moved.add(path)
+    return sorted(moved)
+
+
+def _is_regular(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def _sort_changes(upper: Path, folder: Path) -> tuple[Bulk, dict[str, Size], list[str]]:
+    """Returns what is bulk by its kind, the size of the rest by each path's first name, and its deletions."""
     bulk = Bulk()
     reviewed: dict[str, Size] = {}
+    deleted = []
     pending: list[tuple[str, IgnoreRules, bool]] = [("", rules_inherited_by(folder), False)]
     while pending:
         prefix, rules, replaces = pending.pop()
@@ -73,16 +106,19 @@ def _sort_changes(upper: Path, folder: Path) -> tuple[Bulk, dict[str, Size]]:
                     bulk.parts[path] = size
                 else:
                     reviewed.setdefault(path.partition("/")[0], Size()).add(size)
+                    if not _is_regular(upper / path):
+                        deleted.append(path)
             elif name in CACHES:
                 bulk.caches.add(path)
             elif name != ".git":
-                is_ignored = name in ALWAYS_IGNORED or rules.folders.ignored_among([name])
-                size = _size_of(upper, folder, path, replaces) if is_ignored else Size()
-                if name in ALWAYS_IGNORED or size.files > _MAX_IGNORED_FILES:
+                is_whole = name in ALWAYS_IGNORED or os.path.lexists(upper / path / ".git")
+                is_ignored = rules.folders.ignored_among([name])
+                size = _size_of(upper, folder, path, replaces) if is_whole or is_ignored else Size()
+                if is_whole or size.files > _MAX_IGNORED_FILES:
                     bulk.parts[path] = size
                 else:
                     pending.append((f"{path}/", rules.inside(name), replaces or _hides_lower(upper / path)))
-    return bulk, reviewed
+    return bulk, reviewed, deleted
 
 
 def _hides_lower(upper_path: Path) -> bool:
@@ -91,8 +127,8 @@ def _hides_lower(upper_path: Path) -> bool:
 
 def _names_in(upper: Path, folder: Path, prefix: str, replaces: bool) -> list[str]:
     names: set[str] = set()
-    if (mode := folder_mode_at(upper / prefix)) is not None:
-        (upper / prefix).chmod(mode | stat.S_IRUSR | stat.S_IXUSR)
+    if folder_mode_at(upper / prefix) is not None:
+        make_listable(upper / prefix)
         names.update(os.listdir(upper / prefix))
     if replaces and folder_mode_at(folder / prefix) is not None:
         names.update(os.listdir(folder / prefix))

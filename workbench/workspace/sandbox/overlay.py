@@ -73,7 +73,7 @@ async def mount_for(program: str, folder: Path, scratch: Path) -> OverlayMount:
     outer += ["--die-with-parent", "--dev-bind", "/", "/"]
     outer += ["--ro-bind", str(folder), str(scratch / "lower")]
     outer += ["--chdir", str(scratch), "/bin/sh", "-c", _MOUNT, "sh"]
-    options = []
+    options: list[str] = []
     if sys.platform == "linux":
         options = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
     return OverlayMount(outer, ["--bind", str(scratch / "merged")], options)
@@ -112,6 +112,13 @@ def effects_of(
             del effects.files[path]
             effects.dropped[path] = why_deletion_is_held_back(reader.unwritten)
     return effects
+
+
+def make_listable(upper_folder: Path) -> None:
+    """Changes no other permission, since a layer may be read again and its modes count as changes."""
+    mode = stat.S_IMODE(upper_folder.stat().st_mode)
+    if mode & 0o500 != 0o500:
+        upper_folder.chmod(mode | 0o500)
 
 
 def is_opaque(upper_folder: Path) -> bool:
@@ -192,7 +199,7 @@ class _UpperLayerReader:
 
     def _unlock_and_check_opaque(self, path: str) -> bool:
         """Makes the upper folder readable, and says whether it hides the one below."""
-        (self._upper / path).chmod(0o700)
+        make_listable(self._upper / path)
         return is_opaque(self._upper / path)
 
     def _read_file_change(self, path: str, old: os.stat_result | None, new: os.stat_result | None) -> None:

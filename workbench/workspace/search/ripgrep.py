@@ -15,6 +15,7 @@ from workbench.workspace.search.grep_query import GrepLine, GrepQuery, excerpt, 
 from workbench.workspace.search.left_out import MAX_FILE_BYTES
 
 # Ripgrep's reading of ignore files differs from git's and between its versions, so it is told what to skip.
+_NO_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 _FLAGS = ("--no-config", "--hidden", "--no-ignore", "--glob=!.git", "--json", "--crlf", "--no-messages")
 # What ripgrep and `glob_matcher` read alike.
 _PLAIN_NAME_GLOB = re.compile(r"(?:[\w.-]|\*(?!\*)|\{[\w.-]+(?:,[\w.-]+)+\})+", re.ASCII)
@@ -31,7 +32,9 @@ def search_with_ripgrep(
         argv = [program, *_FLAGS, f"--ignore-file={ignore_file}", *_arguments_for(query, is_folder)]
         directory = query.root if is_folder else None
         has_searched = False
-        with subprocess.Popen(argv, cwd=directory, stdout=subprocess.PIPE, stderr=stderr) as process:
+        with subprocess.Popen(
+            argv, cwd=directory, stdout=subprocess.PIPE, stderr=stderr, creationflags=_NO_CONSOLE
+        ) as process:
             assert process.stdout
             try:
                 for record in map(json.loads, process.stdout):

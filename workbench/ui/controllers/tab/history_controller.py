@@ -92,7 +92,9 @@ class HistoryController:
     async def load_changes(
         self, scope: ChangesScope, at: int | None = None, earlier: PlanReview | None = None
     ) -> None:
-        if at and not await asyncio.to_thread(self._tab.stored_run.log.of_types, "user.message", after=at):
+        log = self._tab.stored_run.log
+        is_of_a_prompt = scope is not ChangesScope.COMMAND
+        if at and is_of_a_prompt and not await asyncio.to_thread(log.of_types, "user.message", after=at):
             at = None
         listed = await self._tab.stored_run.list_changes(scope, at or END)
         await self._tab.commits.load()

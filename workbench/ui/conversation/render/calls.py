@@ -27,6 +27,7 @@ from workbench.ui.conversation.render.paragraphs import (
 )
 from workbench.ui.conversation.render.parts import (
     BOLD,
+    COMMAND_CHANGES,
     EVENT,
     FULL_RESULT,
     GAP,
@@ -186,6 +187,8 @@ def _call_line(
     if call.review_seq and (result or not is_live):
         encoded_id = call.id.encode(errors="replace").hex()
         spans += trailing_link("View diff", address_of(REVIEW, call.review_seq, encoded_id))
+    elif call.changed_at:
+        spans += trailing_link("Diff and undo", address_of(COMMAND_CHANGES, call.changed_at))
     if result and result.whole:
         spans += trailing_link("Open all", address_of(FULL_RESULT, result.seq))
     return spans

@@ -6,7 +6,7 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from workbench.util.atomic_files import remove_tree
+from workbench.util.atomic_files import remove_tree, retry_while_in_use
 from workbench.workspace.git.isolated import GitError
 from workbench.workspace.git.user_git import UserGit
 
@@ -103,7 +103,7 @@ def _delete_folder(root: Path) -> None:
     with suppress(FileNotFoundError):
         remove_tree(trash)
     with suppress(FileNotFoundError):
-        remove_tree(root.rename(trash))
+        remove_tree(retry_while_in_use(lambda: root.rename(trash)))
     with suppress(OSError):
         root.parent.rmdir()
 

@@ -1,0 +1,61 @@
+"""The other names that a file has on Windows and macOS. Rules bind a file whatever a call names it.
+
+Every search loads this module in a worker, so it must stay light.
+"""
+
+import re
+import sys
+
+IS_WINDOWS = sys.platform == "win32"
+# The usual file systems of these two take `SECRETS` and `secrets` for the same name.
+IGNORES_CASE = sys.platform in ("win32", "darwin")
+
+# Git's bash, Cygwin, a path that skips Windows' own parsing, and this machine's administrative shares.
+_OTHER_DRIVE_PREFIX = re.compile(
+    r"(?: (?:/cygdrive)?/(?P<bash>[a-z]) | //[?.]/(?P<device>[a-z]):"
+    r"| //(?:localhost|127\.0\.0\.1)/(?P<share>[a-z])\$ )(?:/|$)",
+    re.IGNORECASE | re.VERBOSE,
+)
+_DRIVE_IN_A_RULE = re.compile(r"(?:/{0,2}([a-z]):|//([a-z]))(?=/|$)", re.IGNORECASE)
+_SHARE_IN_A_RULE = re.compile(r"//[^/*?\[]+/[^/*?\[]+")
+_DEVICE_NAME = re.compile(r"(con|prn|aux|com[1-9]|lpt[1-9]|conin\$|conout\$)", re.IGNORECASE)
+
+
+def fold_case(path: str) -> str:
+    return path.lower() if IGNORES_CASE else path
+
+
+def usual_spelling(path: str) -> str:
+    """Returns the name that leads to the same file and that rules use. Raises ValueError if there is none."""
+    return usual_windows_spelling(path) if IS_WINDOWS else path
+
+
+def usual_windows_spelling(path: str) -> str:
+    """Short names, such as `PROGRA~1`, and letter case are left to `realpath`, which asks the disk."""
+    path = re.sub(r"(?i)^//[?.]/unc/", "//", path.replace("\\", "/"))
+    if prefix := _OTHER_DRIVE_PREFIX.match(path):
+        drive = prefix["bash"] or prefix["device"] or prefix["share"]
+        path = f"{drive.upper()}:/{path[prefix.end() :]}"
+    if re.match(r"//[?.]/|/\?\?/", path):
+        raise ValueError("it names a device")
+    drive = path[:2] if re.match(r"[A-Za-z]:", path) else ""
+    names = []
+    # The stream `::$DATA` is the file itself.
+    for name in re.sub(r"(?i)::\$data$", "", path[len(drive) :]).split("/"):
+        if ":" in name:
+            raise ValueError("it names a stream of a file")
+        # Windows drops dots and spaces from the end of a name.
+        names.append(name if name in (".", "..") else name.rstrip(". "))
+    if _DEVICE_NAME.fullmatch(names[-1]):
+        raise ValueError("it names a device")
+    return drive.upper() + "/".join(names)
+
+
+def split_windows_rule(pattern: str) -> tuple[str, str]:
+    """Returns the drive or the share on which a rule's path begins, or "", and the rest with slashes."""
+    pattern = pattern.replace("\\", "/")
+    if drive := _DRIVE_IN_A_RULE.match(pattern):
+        return f"{(drive[1] or drive[2]).upper()}:/", pattern[drive.end() :]
+    if share := _SHARE_IN_A_RULE.match(pattern):
+        return f"{share[0]}/", pattern[share.end() :]
+    return "", pattern
