@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.policy import decision
 from workbench.core.errors import SettingsError
+from workbench.policy.rule_matching import escape_glob
+from workbench.util import path_names
 
 
 @pytest.fixture
@@ -102,3 +104,26 @@ def test_domains(verdict):
 def test_a_bad_rule_is_named(verdict, rule):
     with pytest.raises((SettingsError, ValueError), match=r"rule|domain"):
         verdict("Read", "a", deny=[rule])
+
+
+@pytest.mark.parametrize("ignores_case", [True, False])
+def test_where_the_disk_ignores_case_restrictions_do_and_permissions_do_not(
+    verdict, home, monkeypatch, ignores_case
+):
+    monkeypatch.setattr(path_names, "IGNORES_CASE", ignores_case)
+    verdicts = [
+        verdict("Read", "SECRETS/k", deny=["Read(secrets/)"]),
+        verdict("Write", "PROD.cfg", mode="edits", deny=["Edit(prod.cfg)"]),
+        verdict("Read", "~/.SSH/config", allow=["Read(~/**)"]),
+        verdict("Read", "~/library/keychains/login", allow=["Read(~/**)"]),
+    ]
+    assert verdicts == (["deny", "deny", "ask", "ask"] if ignores_case else ["allow"] * 4)
+    assert verdict("Write", "NOTES.md", allow=["Edit(notes.md)"]) == "ask"
+
+
+def test_on_windows_a_backslash_in_a_rule_separates_folders(verdict, monkeypatch):
+    monkeypatch.setattr(path_names, "IS_WINDOWS", True)
+    assert verdict("Read", "src/app.py", deny=[r"Read(src\app.py)"]) == "deny"
+    assert verdict("Read", "src/app.py:stream", deny=["Read(*.py)"]) == "deny"
+    rule = f"Edit({escape_glob('a[1].txt')})"
+    assert [verdict("Write", name, allow=[rule]) for name in ("a[1].txt", "a1.txt")] == ["allow", "ask"]

@@ -82,7 +82,7 @@ def test_a_deny_rule_binds_every_name_of_the_file(workbench):
 def test_the_rule_that_is_offered_for_a_file_outside_matches_it(workbench):
     outside = workbench.folder.parent / "notes [1].txt"
     outside.write_text("outside")
-    rule = f"Read(/{outside.as_posix().replace('[', '[[]')})"
+    rule = f"Read(/{outside.as_posix().replace('[', '[*[]')})"
     assert workbench.play(read(str(outside)), flags=("--allow", rule)) == ["1\toutside"]
 
 
@@ -92,6 +92,12 @@ def test_a_command_and_a_hook_reach_the_shell_exactly(workbench):
     long = f": {'x' * 9000}; echo 'the end é'"
     results = workbench.play([bash(r"""printf '%s' 'a\\b "q" *'"""), bash(long), call("Glob", pattern="*")])
     assert results == [r'a\\b "q" *', "the end é", r'A hook denied this call: c\\d "e"']
+
+
+def test_words_that_only_look_like_paths_do_not_stop_a_command(workbench):
+    workbench.settings(permissions={"deny": ["Read(.env)"]})
+    words = "HEAD:a.py https://example.org/a a:b con '<*?|>'"
+    assert workbench.play(bash(f"echo {words} 2>/dev/null")) == [words.replace("'", "")]
 
 
 def test_a_projects_own_programs_are_never_run(workbench):

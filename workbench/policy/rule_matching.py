@@ -82,7 +82,7 @@ class RuleMatcher:
         """Return whether the specifier matches a path. A folder counts if all that could lie in it does."""
         if self.path_matchers:
             return any(matcher.covers(path, is_folder) for matcher in self.path_matchers)
-        path = path.replace(os.sep, "/")
+        path = path_names.without_stream(path.replace(os.sep, "/"))
         # No file is named NUL, so only a pattern that takes any name matches it.
         return self.matches(path) or (is_folder and self.matches(f"{path}/\0"))
 
@@ -128,8 +128,8 @@ def tool_matchers(rule: Rule, tool: str) -> list[RuleMatcher]:
 
 def escape_glob(path: str) -> str:
     """Return a gitignore pattern that matches this very path."""
-    if path_names.IS_WINDOWS:  # There a backslash in a rule separates folders.
-        return path.replace("\\", "/").replace("[", "[[]")
+    if path_names.IS_WINDOWS:  # There a backslash separates folders, and no name holds a star.
+        return path.replace("\\", "/").replace("[", "[*[]")
     return _GLOB_CHARACTER.sub(r"\\\g<0>", path)
 
 

@@ -18,7 +18,8 @@ _OTHER_DRIVE_PREFIX = re.compile(
 )
 _DRIVE_IN_A_RULE = re.compile(r"(?:/{0,2}([a-z]):|//([a-z]))(?=/|$)", re.IGNORECASE)
 _SHARE_IN_A_RULE = re.compile(r"//[^/*?\[]+/[^/*?\[]+")
-_DEVICE_NAME = re.compile(r"(con|prn|aux|com[1-9]|lpt[1-9]|conin\$|conout\$)", re.IGNORECASE)
+# These streams are the file or the folder itself.
+_MAIN_STREAM = re.compile(r"(::\$data|:(\$i30)?:\$index_allocation)$", re.IGNORECASE)
 
 
 def fold_case(path: str) -> str:
@@ -26,7 +27,7 @@ def fold_case(path: str) -> str:
 
 
 def usual_spelling(path: str) -> str:
-    """Returns the name that leads to the same file and that rules use. Raises ValueError if there is none."""
+    """Returns the name that leads to the same file and that rules use."""
     return usual_windows_spelling(path) if IS_WINDOWS else path
 
 
@@ -36,19 +37,19 @@ def usual_windows_spelling(path: str) -> str:
     if prefix := _OTHER_DRIVE_PREFIX.match(path):
         drive = prefix["bash"] or prefix["device"] or prefix["share"]
         path = f"{drive.upper()}:/{path[prefix.end() :]}"
-    if re.match(r"//[?.]/|/\?\?/", path):
-        raise ValueError("it names a device")
-    drive = path[:2] if re.match(r"[A-Za-z]:", path) else ""
+    if path.startswith(("//./", "//?/")):  # It names a device, which lies in no folder.
+        return path
     names = []
-    # The stream `::$DATA` is the file itself.
-    for name in re.sub(r"(?i)::\$data$", "", path[len(drive) :]).split("/"):
-        if ":" in name:
-            raise ValueError("it names a stream of a file")
+    for name in path.split("/"):
         # Windows drops dots and spaces from the end of a name.
-        names.append(name if name in (".", "..") else name.rstrip(". "))
-    if _DEVICE_NAME.fullmatch(names[-1]):
-        raise ValueError("it names a device")
-    return drive.upper() + "/".join(names)
+        names.append(_MAIN_STREAM.sub("", name).rstrip(". ") or name)
+    path = "/".join(names)
+    return path[0].upper() + path[1:] if re.match("[a-z]:/", path) else path
+
+
+def without_stream(path: str) -> str:
+    """Returns the file that a path such as `C:/a.txt:hidden` is a part of."""
+    return re.sub(r"(?<=[^/:]{2}):[^/]*$|(?<=/.):[^/]*$", "", path) if IS_WINDOWS else path
 
 
 def split_windows_rule(pattern: str) -> tuple[str, str]:

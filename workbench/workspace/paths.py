@@ -16,14 +16,7 @@ def resolve(path: str, folder: Path) -> Path:
     """Returns the absolute path, with `~`, `..` and links resolved. It need not exist."""
     if "\0" in path:
         raise ToolError("A path cannot hold a NUL character.")
-    return Path(os.path.realpath(folder / _expanded(path)))
-
-
-def _expanded(path: str) -> str:
-    try:
-        return usual_spelling(os.path.expanduser(path))
-    except ValueError as error:
-        raise ToolError(f"{path} cannot be used, since {error}.") from None
+    return Path(os.path.realpath(folder / usual_spelling(os.path.expanduser(path))))
 
 
 def is_within(path: Path, folder: Path) -> bool:
@@ -39,7 +32,7 @@ def name_in(folder: Path, path: Path) -> str:
 
 def written_as(path: str, folder: Path) -> Path:
     """Returns the absolute path without following any link."""
-    return Path(os.path.normpath(folder / _expanded(path)))
+    return Path(os.path.normpath(folder / usual_spelling(os.path.expanduser(path))))
 
 
 def existing_spelling(path: str, folder: Path) -> str:

@@ -1,5 +1,6 @@
 """The status bar, and the label and icon of each run status."""
 
+import sys
 from typing import NamedTuple
 
 from PySide6.QtWidgets import QStatusBar
@@ -52,7 +53,8 @@ def _sandbox_label(state: SandboxState | None, mode: Mode) -> _SandboxLabel:
             "Sandbox unavailable",
             f"{state.problem} Without a sandbox, commands need your approval even in Auto mode, "
             "and you cannot preview their changes.",
-            "warning",
+            # Elsewhere there is nothing that the user could do about it.
+            "warning" if sys.platform == "linux" else "muted",
         )
     if mode == "auto":
         return _SandboxLabel(

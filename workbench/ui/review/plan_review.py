@@ -268,8 +268,8 @@ class ChangesReview(PlanReview):
     def empty_text(self) -> str:
         if self.scope is ChangesScope.UNCOMMITTED:
             return "Everything is committed."
-        if self.scope is ChangesScope.PROMPT:
-            return "The folder contains no changes from this prompt."
+        if self.scope in (ChangesScope.PROMPT, ChangesScope.COMMAND):
+            return f"The folder contains no changes from this {self.scope}."
         if any(step.committed for step in self.listed.steps):
             return "All of this run's changes are committed."
         return "The folder contains no changes from this run."

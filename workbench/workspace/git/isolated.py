@@ -8,6 +8,7 @@ hooks, and only settings that are plain data. git also finds no other program, n
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from workbench.core.errors import ToolError, cause_of
 from workbench.system.process import DETACHED
+from workbench.util import path_names
 from workbench.util.text import one_line
 from workbench.workspace.git.repository import Repository, text_of
 from workbench.workspace.paths import find_program
@@ -115,6 +117,17 @@ def _users_ignore_patterns(settings: Sequence[tuple[str, str]]) -> str:
     return text_of(Path(os.path.expanduser(dict(settings).get("core.excludesfile", default))))
 
 
+def _share_data(real: Path, private: Path) -> None:
+    """Windows lets few users make links. There a variable names the objects, and the rest is copied."""
+    for name in _SHARED:
+        if not path_names.IS_WINDOWS:
+            (private / name).symlink_to(real / name)
+        elif (real / name).is_file():
+            shutil.copyfile(real / name, private / name)
+        elif (real / name).is_dir() and name != "objects":
+            shutil.copytree(real / name, private / name)
+
+
 class IsolatedGit:
     """Sets git up for one repository, in a folder that the caller provides and removes."""
 
@@ -137,14 +150,14 @@ class IsolatedGit:
                 (directory / name).parent.mkdir(exist_ok=True)
                 (directory / name).write_bytes(os.fsencode(text))
             (directory / "programs/git").chmod(0o700)
-            for name in _SHARED:
-                (directory / name).symlink_to(real / name)
+            _share_data(real, directory)
         except OSError as error:
             raise GitError(f"git could not be set up: {cause_of(error)}.") from None
         self._environment = {
             "GIT_DIR": str(repository.git_dir),
             "GIT_WORK_TREE": str(repository.work_tree),
             "GIT_COMMON_DIR": str(directory),
+            "GIT_OBJECT_DIRECTORY": str(real / "objects"),
             "GIT_EXEC_PATH": str(directory / "programs"),
             "PATH": str(directory / "programs"),
             "HOME": str(directory),
