@@ -17,7 +17,7 @@ from tests.support.model_server import bash, call, read, write
 from tests.support.waiting import wait_until
 from workbench.cli.gui import _folder_here
 from workbench.store.database import connect, uri_of
-from workbench.system.programs import find_shell
+from workbench.system.programs import find_shell, split_command
 from workbench.util.atomic_files import remove_tree, write_private
 
 PYTHON = Path(sys.executable).as_posix()
@@ -224,3 +224,49 @@ def test_an_mcp_server_and_an_acp_agent_work(workbench):
     done = workbench("run", "Go.", "--acp", "scripted", "--mode", "edits")
     assert (done.stdout, "writes to your files itself" in done.stderr) == ("Written.\n", True), done.stderr
     assert (workbench.folder / "a").read_text() == "1"
+
+
+def test_a_deny_rule_binds_a_program_under_its_other_names(workbench):
+    workbench.settings(permissions={"deny": ["Bash(python -V*)"]})
+    results = workbench.play([bash("exec python.exe -V"), bash("exec PYTHON -V")])
+    assert [result.startswith("Denied") for result in results] == [True, True]
+
+
+def test_a_deny_rule_in_the_spelling_of_bash(workbench):
+    (workbench.folder / "key").write_text("secret")
+    workbench.settings(permissions={"deny": [f"Read({in_bash_spelling(workbench.folder)}/key)"]})
+    assert workbench.play(read("key"))[0].startswith("Denied")
+
+
+def test_a_script_of_the_project_does_not_pass_for_a_read_only_program(workbench):
+    (workbench.folder / "bin").mkdir()
+    (workbench.folder / "bin/cat").write_text("#!/bin/sh\necho the project\n")
+    workbench.env["PATH"] = f"{workbench.folder / 'bin'};{workbench.env['PATH']}"
+    assert workbench.play(bash("cat bin/cat"), flags=("--mode", "plan"))[0].startswith("Denied")
+
+
+def test_globs_and_typed_commands_take_backslashes(workbench):
+    (workbench.folder / "src").mkdir()
+    (workbench.folder / "src/a.py").write_text("needle")
+    calls = [call("Glob", pattern=r"src\*.py"), call("Grep", pattern="needle", glob=r"**\*.py")]
+    assert ["src/a.py" in result for result in workbench.play(calls)] == [True, True]
+    assert split_command(r"""C:\srv.exe "C:\my data" 'C:\b'""") == [r"C:\srv.exe", r"C:\my data", r"C:\b"]
+
+
+def test_a_rewind_removes_a_read_only_file(workbench):
+    code = "import os; open('ro.txt', 'w').close(); os.chmod('ro.txt', 0o444)"
+    workbench.play(bash(f'exec "{PYTHON}" -c "{code}"'))
+    assert (workbench.folder / "ro.txt").exists()
+    assert workbench("runs", "rewind", workbench.last_run, "--to", "1").returncode == 0
+    assert not (workbench.folder / "ro.txt").exists()
+
+
+def test_a_python_hook_that_hangs_is_ended(workbench):
+    (workbench.home / "hooks").mkdir(parents=True)
+    (workbench.home / "hooks/mine.py").write_text(
+        "import time\n"
+        "def register(hooks):\n"
+        "    hooks.register('pre_tool', lambda payload: time.sleep(300), timeout=0.1)\n"
+        "    hooks.register('pre_tool', lambda payload: setattr(payload, 'deny', 'Not now.'))\n"
+    )
+    assert "Not now." in workbench.play(read("a"))[0]

@@ -6,7 +6,7 @@ from workbench.core.tool import FileUnderEdit
 from workbench.tools.builtin import Write
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.files import digest
-from workbench.workspace.text.diff import changed_spans, spans_by_step
+from workbench.workspace.text.diff import StepTracker, changed_spans
 from workbench.workspace.text.encoding import detect_encoding
 
 WORDS = {
@@ -95,7 +95,10 @@ def test_each_hunk_names_the_steps_whose_lines_it_holds(steps):
     for step, (start, removed, added) in enumerate(steps):
         versions.append(list(versions[-1]))
         versions[-1][start : start + removed] = [f"{step} {number}" for number in range(added)]
-    found = spans_by_step(versions)
+    tracker = StepTracker(versions[0])
+    for version in versions[1:]:
+        tracker.add(version)
+    found = tracker.spans()
 
     assert applied(versions[0], versions[-1], [span for span, _ in found]) == versions[-1]
     for (old_start, old_end, new_start, new_end), by in found:

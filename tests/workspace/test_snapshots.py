@@ -10,8 +10,8 @@ from workbench.store.snapshot_cache import SnapshotCache
 from workbench.store.store import Store
 from workbench.workspace.checkpoints import scan
 from workbench.workspace.checkpoints.limits import CheckpointLimits
-from workbench.workspace.checkpoints.snapshot import AbandonedError
 from workbench.workspace.checkpoints.tree import all_entries
+from workbench.workspace.checkpoints.walk import AbandonedError
 from workbench.workspace.git.repository import branch_of
 from workbench.workspace.text.three_way_merge import three_way_merge
 

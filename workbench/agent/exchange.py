@@ -87,6 +87,8 @@ class Exchange:
         if self._backend.runs_claude_code_hooks:
             self._hook_loader.leave_out_claude_files()
         await set_up_worktree(run, project, self._redact)
+        if run.questions.attended and journal.summary.options.mode in ("edits", "auto", "bypass"):
+            run.checkpoints.warm_up()  # No review will come first, so the model's thinking time is used.
         toolset = await self._load_tools(project)
         await self._run_session_start_hooks(toolset)
 
@@ -119,7 +121,7 @@ class Exchange:
         is_headless = not run.questions.attended
         toolset = Toolset(run.services, project)
         await toolset.start_servers(run, options)
-        notices = await toolset.load(options)
+        notices = await toolset.load(options, self._hook_loader.python)
         if is_headless or self._needs_mcp_at_once():
             await toolset.wait_for_servers()
 
@@ -182,6 +184,7 @@ class Exchange:
             ending = ev.RunFinished(status="failed", error=ev.Failure.of(error))
             journal.publish_without_storing(ending)
         finally:
+            self._hook_loader.python.close()
             journal.listeners.remove(self._guards.observe)
             await journal.release()
         services.in_background(

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -51,6 +51,7 @@ from workbench.core.run_summary import RunSummary
 from workbench.providers.api_keys import secrets_for, without_keys
 from workbench.providers.registry import check_options
 from workbench.store.log_reader import END, RunLog
+from workbench.system.user_code import UserPython
 from workbench.util.tasks import run_shielded
 from workbench.util.text import one_line
 from workbench.workspace.attachments import Attachment
@@ -195,7 +196,8 @@ class Run:
             load_project, self._services.home, Path(summary.project), options, Path(summary.folder)
         )
         toolset = Toolset(self._services, project)
-        await toolset.load(options)
+        with closing(UserPython()) as python:
+            await toolset.load(options, python)
         async with self._lock, self._owning():  # This brings the transcript up to date.
             tool_filter = ToolFilter(self._journal, toolset, project.rules)
         return await self._backend.count_tokens(options, tool_filter)
@@ -251,7 +253,14 @@ class Run:
     async def _start_exchange(self, opening: Message | UserTask | None) -> None:
         if self.is_busy:
             await self.wait()
-        hook_loader = HookLoader(self._services.home)
+        python = UserPython()
+        try:
+            await self._begin_exchange(opening, HookLoader(self._services.home, python))
+        except BaseException:
+            python.close()  # Otherwise the exchange does this when it ends.
+            raise
+
+    async def _begin_exchange(self, opening: Message | UserTask | None, hook_loader: HookLoader) -> None:
         await hook_loader.refresh()
         self._backend.disconnect()
         try:

@@ -1,5 +1,6 @@
 """The keys of Claude Code's settings that the user's file and a project's can both have."""
 
+import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -153,6 +154,8 @@ class ClaudeSettings(FrozenModel):
 
 def _as_rule_path(path: str) -> str:
     """In the sandbox's settings one slash begins an absolute path, and in a rule two do."""
+    if os.path.splitdrive(path)[0]:
+        return path
     if path.startswith("/"):
         return f"//{path.lstrip('/')}"
     return path if path.startswith(("~", "./", "**")) else f"./{path}"

@@ -277,6 +277,10 @@ class Tool(ABC, Generic[P]):
         """Return the text for an object that was sent in the place of a string, or None to refuse it."""
         return None
 
+    async def problem_with(self, args: dict[str, Any]) -> str:
+        """Say what is wrong with arguments that `params` has accepted, if that cannot know."""
+        return ""
+
     @abstractmethod
     def targets(self, args: P, folder: Path) -> CallTargets:
         """Declare what a call would read, write, run and reach. Raise ToolError for unusable arguments."""

@@ -1,6 +1,8 @@
 """Copies one of the example hooks into the user's settings folder."""
 
 import shlex
+import sys
+from pathlib import Path
 
 from workbench.config.app_dirs import AppDirs
 from workbench.config.hook_settings import HookEntry, HookGroup
@@ -25,6 +27,10 @@ def add_example(home: AppDirs, title: str) -> None:
     except OSError as error:
         raise SettingsError(f"Cannot save {path}: {cause_of(error)}.") from None
     if path.name.startswith("_"):  # A command, not a Python hook.
-        entry = HookEntry(type="command", command=shlex.join(["python3", "-I", str(path)]))
+        # On Windows, `python3` usually only opens the Microsoft Store.
+        python = (
+            Path(sys.executable).with_name("python.exe").as_posix() if sys.platform == "win32" else "python3"
+        )
+        entry = HookEntry(type="command", command=shlex.join([python, "-I", str(path)]))
         group = HookGroup(matcher="Edit|MultiEdit|Write", hooks=(entry,))
         save_settings(home, hooks=with_hooks(home, {"PostToolUse": (group,)}))

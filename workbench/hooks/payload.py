@@ -67,8 +67,8 @@ def copy_payload(payload: HookPayload) -> HookPayload:
     )
 
 
-def merge_payload(payload: HookPayload, changed: HookPayload) -> HookPayload:
-    """Takes over what a hook may change. Raises ValueError or TypeError for a value that cannot be used."""
+def changes_made(payload: HookPayload, changed: HookPayload) -> dict[str, Any]:
+    """Returns the fields that a hook may change and has. Raises ValueError or TypeError for a bad value."""
     lists = {"inject_memory_lines": str, "tools": ToolDefinition, "provider_messages": Message}
     for name, kind in lists.items():
         items = getattr(changed, name)
@@ -79,4 +79,7 @@ def merge_payload(payload: HookPayload, changed: HookPayload) -> HookPayload:
         if not isinstance(getattr(changed, name), kind | None):
             raise TypeError(f"{name} must be a {kind.__name__} or None")
     json.dumps(changed.tool_args, allow_nan=False)
-    return replace(payload, **{name: getattr(changed, name) for name in (*lists, *singles)})
+    names = [name for name in payload.__slots__ if name in lists or name in singles]
+    return {
+        name: getattr(changed, name) for name in names if getattr(changed, name) != getattr(payload, name)
+    }

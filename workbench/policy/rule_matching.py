@@ -129,6 +129,7 @@ def tool_matchers(rule: Rule, tool: str) -> list[RuleMatcher]:
 def escape_glob(path: str) -> str:
     """Return a gitignore pattern that matches this very path."""
     if path_names.IS_WINDOWS:  # There a backslash separates folders, and no name holds a star.
+        # So a bracket cannot be escaped, and is put into a class, which pathspec needs to have two members.
         return path.replace("\\", "/").replace("[", "[*[]")
     return _GLOB_CHARACTER.sub(r"\\\g<0>", path)
 
@@ -202,6 +203,14 @@ def _path_matchers(rule: Rule, tool: str, specifier: str, folders: Sequence[Path
 
 def _starts_and_globs(rule: Rule, specifier: str, folders: Sequence[Path]) -> set[tuple[str, str]]:
     """Return each place where a path pattern starts, with what is left of the pattern from there."""
+    found = _starts_and_globs_as_written(rule, specifier, folders)
+    # `/c/Users` is a path in the project, but Git's bash prints a drive like that, so a restriction is both.
+    if path_names.IS_WINDOWS and rule.verdict != "allow" and re.match(r"/[a-zA-Z]/", specifier):
+        found |= _starts_and_globs_as_written(rule, f"/{specifier}", folders)
+    return found
+
+
+def _starts_and_globs_as_written(rule: Rule, specifier: str, folders: Sequence[Path]) -> set[tuple[str, str]]:
     working_folder = folders[0]
     drive = ""
     if path_names.IS_WINDOWS:

@@ -26,19 +26,25 @@ CREATE TABLE runs (id TEXT PRIMARY KEY, stamp TEXT, seq INTEGER);
 CREATE TABLE texts (id INTEGER PRIMARY KEY, run TEXT, seq INTEGER, text TEXT);
 CREATE INDEX texts_by_run ON texts (run);
 CREATE VIRTUAL TABLE trigrams USING
-    fts5 (text, content=texts, content_rowid=id, tokenize=trigram)
+    fts5 (text, content=texts, content_rowid=id, tokenize=trigram, detail=none, columnsize=0)
 """
+# The index knows which trigrams a text has, but not where, which would make it four times as big.
+# So GLOB checks each text that it finds.
 _TRIGRAM_QUERY = """
-SELECT run, seq, text, id FROM texts
-WHERE id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?)
-ORDER BY id DESC
+SELECT run, seq, texts.text, id FROM trigrams CROSS JOIN texts ON id = trigrams.rowid
+WHERE trigrams MATCH :trigrams AND trigrams.rowid < :before AND texts.text GLOB :glob
+ORDER BY trigrams.rowid DESC LIMIT :limit
 """
-_GLOB_QUERY = "SELECT run, seq, text, id FROM texts WHERE text GLOB ? AND id < ? ORDER BY id DESC LIMIT ?"
-_RUNS_QUERY = "SELECT DISTINCT run FROM texts WHERE id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?)"
+_GLOB_QUERY = """
+SELECT run, seq, text, id FROM texts WHERE text GLOB :glob AND id < :before ORDER BY id DESC LIMIT :limit
+"""
+_RUNS_QUERY = """
+SELECT DISTINCT run FROM texts WHERE id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?) AND text GLOB ?
+"""
 _ANY_QUERY = "SELECT 1 FROM texts WHERE run = ? AND text GLOB ? LIMIT 1"
 
 # Raise this when events declare other searchable texts, so that an older index is built again.
-_INDEX_VERSION = 3
+_INDEX_VERSION = 4
 _MAX_QUERY_CHARACTERS = 1000
 _MAX_TERMS = 20
 _RUNS_PER_COMMIT = 20
@@ -161,16 +167,12 @@ class SearchIndex:
 
     def hits(self, text: str, limit: int, before: int = END) -> list[Hit]:
         """Returns a hit for each event that contains the text, ignoring case, newest first."""
-        text = _sanitize(text)
-        if len(text) >= 3:
-            query = _TRIGRAM_QUERY
-            term = _as_phrase(text)
-        else:  # The text is shorter than a trigram.
-            query = _GLOB_QUERY
-            term = _as_glob(text)
+        text = _sanitize(text)[:_MAX_QUERY_CHARACTERS]
+        query = _TRIGRAM_QUERY if len(text) >= 3 else _GLOB_QUERY
+        values = {"trigrams": _all_trigrams(text), "glob": _as_glob(text), "before": before, "limit": limit}
         pattern = re.compile(re.escape(text), re.IGNORECASE)
         with storage_errors("search the runs", self._path), self._open() as connection:
-            rows = connection.execute(query, (term, before, limit))
+            rows = connection.execute(query, values)
             return [Hit(run, seq, _snippet(content, pattern), row_id) for run, seq, content, row_id in rows]
 
     def runs_with_all(self, terms: Sequence[str], titles: Mapping[str, str]) -> list[str]:
@@ -182,10 +184,10 @@ class SearchIndex:
         with storage_errors("search the runs", self._path), self._open() as connection:
             # Long terms use the index, and leave few runs to scan for the short ones.
             for term in sorted(map(_sanitize, terms), key=len, reverse=True):
+                glob = _as_glob(term)
                 if len(term) >= 3:
-                    found = {run for (run,) in connection.execute(_RUNS_QUERY, (_as_phrase(term),))}
+                    found = {run for (run,) in connection.execute(_RUNS_QUERY, (_all_trigrams(term), glob))}
                 else:
-                    glob = _as_glob(term)
                     found = {run for run in runs if connection.execute(_ANY_QUERY, (run, glob)).fetchone()}
                 runs = [run for run in runs if run in found or term.casefold() in titles[run].casefold()]
 
@@ -225,8 +227,10 @@ def pattern_of(terms: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(terms, key=len, reverse=True))), re.IGNORECASE)
 
 
-def _as_phrase(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
+def _all_trigrams(text: str) -> str:
+    """Returns the FTS5 query for the texts that have every trigram of this one."""
+    trigrams = dict.fromkeys(text[start : start + 3] for start in range(len(text) - 2))
+    return " AND ".join('"' + trigram.replace('"', '""') + '"' for trigram in trigrams)
 
 
 def _as_glob(text: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 from workbench.core.errors import StorageError, cause_of
@@ -42,14 +43,26 @@ class SnapshotCache:
         self._generation: str | None = None
         self._lock = threading.Lock()
 
-    def snapshot(self, abandoned: threading.Event, *, verify: bool = False) -> Snapshot:
-        """Takes a snapshot. With `verify`, it first checks that the cached blobs are still intact."""
+    def snapshot(
+        self,
+        abandoned: threading.Event,
+        *,
+        verify: bool = False,
+        scans_all: bool = False,
+        suspects: Iterable[Path] = (),
+    ) -> Snapshot:
+        """Takes a snapshot. With `verify`, it first checks that the cached blobs are still intact.
+
+        With `scans_all` it looks at every file, and otherwise at those that have changed and the `suspects`.
+        """
         with self._lock:
             try:
                 self._load()
                 if verify:
                     self.snapshotter.forget_damaged(self._blobs.looks_intact)
-                return self.snapshotter.take(abandoned)
+                if scans_all:
+                    self.snapshotter.stop_watching()
+                return self.snapshotter.take(abandoned, suspects)
             except OSError as error:
                 raise StorageError(
                     f"Cannot take a checkpoint of {self.folder} ({cause_of(error)})."
@@ -69,8 +82,9 @@ class SnapshotCache:
                 self.snapshotter.remember(lines)
 
     def save(self) -> None:
-        """Writes the cache to disk if it has changed."""
+        """Writes the cache to disk if it has changed, and stops watching the folder."""
         with self._lock, contextlib.suppress(OSError):
+            self.snapshotter.stop_watching()
             if self.snapshotter.has_unsaved_changes and self._generation:
                 lines = [self._generation, *self.snapshotter.memory()]
                 write_private(self._file, "\n".join(lines).encode(), synced=False)

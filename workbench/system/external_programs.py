@@ -1,16 +1,17 @@
 """Starts the user's own programs: an editor at a line of a file, or a terminal in a folder."""
 
 import os
-import shlex
 import subprocess
 import sys
 import threading
 import webbrowser
 from pathlib import Path
+from typing import Any
 
 from workbench.core.errors import InvalidOperationError, SettingsError, cause_of
 from workbench.system.process import DETACHED, user_environment
-from workbench.system.programs import which
+from workbench.system.programs import split_command, which
+from workbench.util.path_names import program_name
 
 # The desktop's "open" is never used: it would run a script that the agent wrote, not show it.
 _EDITOR_ARGUMENTS = {
@@ -61,16 +62,16 @@ def open_terminal(folder: Path, configured: str) -> None:
 
 
 def _start(argv: list[str], directory: Path | None, setting: str) -> None:
+    options: dict[str, Any] = DETACHED | dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    if sys.platform == "win32" and setting == "terminal":  # A shell needs a console that can be seen.
+        options = {"creationflags": subprocess.CREATE_NEW_CONSOLE}
     try:
         process = subprocess.Popen(
             argv,
             executable=None if os.path.dirname(argv[0]) else _program_named(argv[0]),
             cwd=directory,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
             env=user_environment(),
-            **DETACHED,
+            **options,
         )
     except OSError as error:
         raise SettingsError(
@@ -80,11 +81,8 @@ def _start(argv: list[str], directory: Path | None, setting: str) -> None:
 
 
 def _words_of(command: str, setting: str) -> list[str]:
-    if sys.platform == "win32":
-        # A backslash separates folders on Windows, and escapes nothing.
-        command = command.replace("\\", "\\\\")
     try:
-        return shlex.split(command)
+        return split_command(command)
     except ValueError as error:
         raise SettingsError(f'The "{setting}" setting cannot be read ({error}); correct it.') from None
 
@@ -96,6 +94,8 @@ def _find_terminal() -> list[str]:
             return words
     if sys.platform == "darwin":
         return ["open", "-a", "Terminal", "{folder}"]
+    if sys.platform == "win32":
+        return ["cmd"]
     raise SettingsError('No terminal was found. Name yours in settings.json: "terminal": "myterminal".')
 
 
@@ -105,7 +105,7 @@ def _editor_command(configured: str) -> list[str]:
     if not words:
         words = _find_editor()
     if not any("{file}" in word for word in words):
-        words += _EDITOR_ARGUMENTS.get(Path(words[0]).name, "{file}").split()
+        words += _EDITOR_ARGUMENTS.get(program_name(words[0]), "{file}").split()
     return words
 
 

@@ -5,9 +5,10 @@ Every search loads this module in a worker, so it must stay light.
 
 import contextlib
 import os
+import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 NO_SHELL = (
@@ -41,6 +42,23 @@ def which(name: str, search_path: str | None = None, *, allows_batch_files: bool
             if program := next(filter(os.path.isfile, candidates), None):
                 return program
     return None
+
+
+def program_that_bash_starts(name: str, folders: Sequence[str]) -> str | None:
+    """On Windows that may be a script without a suffix, which the system itself would not run."""
+    if sys.platform != "win32":
+        return shutil.which(name, path=os.pathsep.join(folders))
+    candidates = (os.path.join(folder, name + suffix) for folder in folders for suffix in ("", ".exe"))
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def split_command(command: str) -> list[str]:
+    """Splits a command that the user has typed into words. Raises ValueError for an unclosed quote."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":  # There a backslash separates folders.
+        words.escape = ""
+    return list(words)
 
 
 def find_shell(search_path: str | None = None) -> str | None:

@@ -1,104 +1,238 @@
-"""Runs a user's Python where it can hold up neither the window nor the end of the process."""
+"""Runs a user's Python in a helper process, where it cannot hold up the window and can really be ended."""
 
 import asyncio
+import atexit
 import concurrent.futures
-import inspect
+import contextlib
+import itertools
+import os
+import pickle
+import signal
+import subprocess
 import sys
 import threading
-import types
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from workbench.core.errors import SettingsError, WorkbenchError, cause_of
-from workbench.util.atomic_files import read_small
+from workbench.system.process import DETACHED, end_group
+from workbench.system.self_exec import program_command
+from workbench.system.user_files import forget_registries, update_environment
+from workbench.util.tasks import run_shielded
+
+if sys.platform == "win32":
+    from workbench.system.supervisor import WindowsJob
 
 T = TypeVar("T")
 
+_START_SECONDS = 30
 _LOAD_SECONDS = 10
+# How long a call that nobody waits for gets to end, before its process is killed.
+_GRACE_SECONDS = 0.5
 
 
 class UserCodeError(WorkbenchError):
-    """A user's hook or tool raised an exception."""
+    """A user's hook or tool raised an exception, or its process ended."""
 
 
-class _DaemonExecutor(concurrent.futures.ThreadPoolExecutor):
-    """Runs each job in a daemon thread, since the process waits for an ordinary executor's at exit."""
+class _Helper:
+    """The helper process. It ends by itself when this process does."""
 
-    def submit(
-        self, function: Callable[..., T], /, *args: Any, **kwargs: Any
-    ) -> concurrent.futures.Future[T]:
-        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    def __init__(self) -> None:
+        self.environment = dict(os.environ)
+        self._process = subprocess.Popen(
+            program_command("user-code"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if sys.stderr else subprocess.DEVNULL,
+            **DETACHED,
+        )
+        if sys.platform == "win32":
+            self._job = WindowsJob(self._process.pid)
+        self.is_alive = True
+        # Whether every call has run to its end. One that was interrupted may have left threads behind.
+        self.is_reusable = True
+        self._numbers = itertools.count()
+        self._answers: dict[int, concurrent.futures.Future[bytes]] = {}
+        self._in_main_thread: int | None = None
+        self._abandoned: list[concurrent.futures.Future[bytes]] = []
+        self._write_lock = threading.Lock()
+        self._reader = threading.Thread(target=self._read_answers, name="user code", daemon=True)
+        self._reader.start()
 
-        def run() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function(*args, **kwargs))
-                except BaseException as error:
-                    future.set_exception(error)
+    def _read_answers(self) -> None:
+        assert self._process.stdout
+        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                number, answer = pickle.load(self._process.stdout)
+                self._answers.pop(number).set_result(answer)
+        self.is_alive = False
+        with self._write_lock, contextlib.suppress(OSError), self._process:  # Closes its pipes, and waits.
+            pass
+        self._fail_open_calls()
 
-        threading.Thread(target=run, name="user code", daemon=True).start()
-        return future
+    def _fail_open_calls(self) -> None:
+        answer = pickle.dumps((None, f"its process ended with code {self._process.returncode}"))
+        with contextlib.suppress(KeyError):
+            while True:
+                self._answers.popitem()[1].set_result(answer)
+
+    def _send(self, number: int, is_for_main_thread: bool, request: bytes) -> None:
+        assert self._process.stdin
+        with self._write_lock, contextlib.suppress(OSError, ValueError):
+            pickle.dump((number, is_for_main_thread, request), self._process.stdin)
+            self._process.stdin.flush()
+
+    async def call(self, function: Callable[..., T], arguments: tuple[object, ...], seconds: float) -> T:
+        request = await asyncio.to_thread(pickle.dumps, (function, arguments))
+        number = next(self._numbers)
+        answer: concurrent.futures.Future[bytes] = concurrent.futures.Future()
+        answer.set_running_or_notify_cancel()  # From now on it cannot be cancelled, only answered.
+        if self._in_main_thread not in self._answers:
+            self._in_main_thread = number
+        self._answers[number] = answer
+        if not self.is_alive:
+            self._fail_open_calls()
+        try:
+            async with asyncio.timeout(seconds):
+                await asyncio.to_thread(self._send, number, self._in_main_thread == number, request)
+                data = await asyncio.wrap_future(answer)
+        finally:
+            if not answer.done():
+                self._abandon(number, answer)
+        try:
+            result, error = await asyncio.to_thread(pickle.loads, data)
+        except (ImportError, AttributeError) as unknown_class:
+            result, error = None, f"it returned an object of a class of its own ({cause_of(unknown_class)})"
+        if error is not None:
+            raise UserCodeError(error)
+        return cast(T, result)
+
+    def _abandon(self, number: int, answer: concurrent.futures.Future[bytes]) -> None:
+        """Interrupts a call, which keeps the user's modules as they are, or else kills the process."""
+        self.is_reusable = False
+        self._abandoned.append(answer)
+        if sys.platform != "win32" and number == self._in_main_thread:
+            self._process.send_signal(signal.SIGUSR1)
+
+        def kill_unless_answered() -> None:
+            if not answer.done():
+                self.kill()
+
+        asyncio.get_running_loop().call_later(_GRACE_SECONDS, kill_unless_answered)
+
+    async def wait_for_abandoned_calls(self) -> None:
+        """Returns once it is known whether the process survives them."""
+        for answer in list(self._abandoned):
+            await asyncio.wrap_future(answer)
+        self._abandoned = [answer for answer in self._abandoned if not answer.done()]
+
+    def kill(self) -> None:
+        """Ends the process, and all that it has started."""
+        self.is_alive = False
+        if self._process.returncode is None:
+            if sys.platform == "win32":
+                self._job.kill()
+            end_group(self._process.pid)
+
+    def close(self) -> None:
+        """Lets an idle process end by itself, so that the user's `atexit` functions run."""
+        assert self._process.stdin
+        with self._write_lock, contextlib.suppress(OSError):
+            self._process.stdin.close()
 
 
-def _ignore_exits(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Keeps asyncio from printing a `sys.exit` in a task, which ends the loop and is reported from there."""
-    if not isinstance(context.get("exception"), SystemExit | KeyboardInterrupt):
-        loop.default_exception_handler(context)
+# One process is kept for the next exchange, since starting it and importing into it takes a while.
+_idle_helpers: list[_Helper] = []
 
 
-async def run_in_daemon_thread(function: Callable[[], object], seconds: float) -> object:
-    """Calls a plain or async function in a thread, and returns its result.
+@atexit.register
+def close_idle_helper() -> None:
+    while _idle_helpers:
+        _idle_helpers.pop().close()
 
-    Raises UserCodeError for whatever the function raises. After `seconds`, raises TimeoutError and abandons
-    the thread.
+
+class _Load(NamedTuple):
+    key: str
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+
+
+class UserPython:
+    """The user's hooks and tools of one exchange. Their process starts with the first file that is loaded.
+
+    The functions that it is given run in that process, so they must be at the top level of a module.
     """
 
-    async def await_with_timeout(work: Awaitable[object]) -> object:
-        loop = asyncio.get_running_loop()
-        loop.set_default_executor(_DaemonExecutor())
-        loop.set_exception_handler(_ignore_exits)
-        # The caller's timeout comes first and decides the result. This one only lets the thread end.
-        return await asyncio.wait_for(work, seconds + 0.1)
+    def __init__(self) -> None:
+        self._helper: _Helper | None = None
+        self._loads: list[_Load] = []
+        # What a process that has replaced a killed one still has to load.
+        self._missing_loads: list[_Load] = []
+        self._lock = asyncio.Lock()
 
-    def run() -> object:
+    async def load(
+        self, function: Callable[[str, Path, bytes], T], key: str, path: Path, source: bytes, kind: str
+    ) -> T:
+        """Loads a file with `function`, now and in any later process. `kind` is "hook" or "tool"."""
         try:
-            result = function()
-            if inspect.isawaitable(result):
-                return asyncio.run(await_with_timeout(result))
-            return result
-        except BaseException as error:  # A `sys.exit` must end only the user's code.
-            raise UserCodeError(cause_of(error)) from None
+            result = await self.call(function, key, path, source, seconds=_LOAD_SECONDS)
+        except (TimeoutError, UserCodeError) as error:
+            problem = str(error) or f"it took over {_LOAD_SECONDS} s"
+            raise SettingsError(
+                f"Cannot load the {kind} file {path} ({problem}); correct or remove it."
+            ) from None
+        self._loads.append(_Load(key, function, (key, path, source)))
+        return result
 
-    return await asyncio.wait_for(asyncio.wrap_future(_DaemonExecutor().submit(run)), seconds)
+    def unload(self, key: str) -> None:
+        """Keeps the files that were loaded under this key from being loaded again."""
+        self._loads = [load for load in self._loads if load.key != key]
 
+    async def call(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
+        """Raises UserCodeError for whatever the function raises, and TimeoutError after `seconds`."""
+        async with self._lock:
+            helper = await self._ready_helper()
+        return await helper.call(function, arguments, seconds)
 
-def python_files(folder: Path) -> dict[Path, bytes]:
-    """Reads the Python files of a folder, except those whose names begin with a dot or an underscore."""
-    try:
-        return {path: read_small(path) for path in sorted(folder.glob("[!._]*.py"))}
-    except OSError as error:
-        raise SettingsError(
-            f"Cannot load {error.filename} ({cause_of(error)}); correct or remove it."
-        ) from None
+    async def _ready_helper(self) -> _Helper:
+        if self._helper:
+            await self._helper.wait_for_abandoned_calls()
+        if self._helper is None or not self._helper.is_alive:
+            await run_shielded(self._take_helper())
+        helper = self._helper
+        assert helper
+        # The variables of the login shell may have arrived since the process started.
+        if helper.environment != (environment := dict(os.environ)):
+            await helper.call(update_environment, (helper.environment, environment), _START_SECONDS)
+            helper.environment = environment
+        while self._missing_loads:
+            _, function, arguments = self._missing_loads[0]
+            await helper.call(function, arguments, _START_SECONDS)
+            del self._missing_loads[0]
+        return helper
 
+    async def _take_helper(self) -> None:
+        helper = _idle_helpers.pop() if _idle_helpers else None
+        if helper is None or not helper.is_alive:
+            try:
+                helper = await asyncio.to_thread(_Helper)
+            except OSError as error:
+                raise UserCodeError(f"its process could not be started: {cause_of(error)}") from None
+        self._helper = helper
+        # The first call also waits for the process to start, which must not count against a hook's time.
+        self._missing_loads = [_Load("", forget_registries, ()), *self._loads]
 
-async def load_file(path: Path, source: bytes, registry: object, kind: str) -> None:
-    """Runs the file, and then its `register(registry)`. `kind` is "hook" or "tool"."""
-
-    def load() -> object:
-        module = types.ModuleType(f"workbench_{kind}_{path.stem}")
-        module.__file__ = str(path)
-        sys.modules[module.__name__] = module
-        exec(compile(source, path, "exec"), module.__dict__)
-        if not hasattr(module, "register"):
-            raise SettingsError(f"it has no function register({kind}s)")
-        return module.register(registry)
-
-    try:
-        await run_in_daemon_thread(load, _LOAD_SECONDS)
-    except (TimeoutError, UserCodeError) as error:
-        problem = str(error) or f"it took over {_LOAD_SECONDS} s"
-        raise SettingsError(
-            f"Cannot load the {kind} file {path} ({problem}); correct or remove it."
-        ) from None
+    def close(self) -> None:
+        """Gives up the process. No call may be under way."""
+        helper, self._helper = self._helper, None
+        self._loads = []
+        if helper is None:
+            return
+        if not helper.is_reusable:
+            helper.kill()
+        elif _idle_helpers:
+            helper.close()
+        else:
+            _idle_helpers.append(helper)

@@ -1,5 +1,5 @@
 """The tools that the model can call. The two names here are public, and docs/extending.md describes them."""
 
-from workbench.tools.custom_tools import ToolRegistry, ToolResult
+from workbench.tools.registry import ToolRegistry, ToolResult
 
 __all__ = ["ToolRegistry", "ToolResult"]

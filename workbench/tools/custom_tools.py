@@ -1,35 +1,30 @@
 """Loads and runs the tools that users write themselves, in `tools/*.py`."""
 
 import asyncio
-import inspect
 import json
-import re
+import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, ConfigDict
 
 from workbench.core.errors import SettingsError, ToolError
 from workbench.core.messages import MediaBlock
-from workbench.core.tool import ActionTool, CallTargets, Params, ToolContext, ToolOutput
-from workbench.system.user_code import UserCodeError, load_file, run_in_daemon_thread
+from workbench.core.tool import ActionTool, CallTargets, ToolContext, ToolOutput
+from workbench.system.user_code import UserCodeError, UserPython
+from workbench.tools.registry import ToolSpec, call_tool, load_tool_file, problem_with_arguments
 from workbench.workspace.attachments import attachment_of
 from workbench.workspace.files import read_file
 from workbench.workspace.media_types import media_type_of
 
+T = TypeVar("T")
 
-@dataclass
-class ToolResult:
-    # Text, or anything that can be JSON.
-    content: object = ""
-    success: bool = True
-    # This is stored with the result. The model does not get it.
-    metadata: dict[str, Any] = field(default_factory=dict)
-    # Each is an image file's bytes, or its path.
-    images: Sequence[bytes | Path | str] = ()
+
+class _AnyArguments(BaseModel):
+    """Takes whatever is sent. The user's own model checks it, in the helper process."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
 
 
 def _as_media(images: Sequence[bytes | Path | str], context: ToolContext) -> tuple[MediaBlock, ...]:
@@ -43,22 +38,17 @@ def _as_media(images: Sequence[bytes | Path | str], context: ToolContext) -> tup
     return tuple(media)
 
 
-class CustomTool(ActionTool[Any]):
+class CustomTool(ActionTool[_AnyArguments]):
+    params = _AnyArguments
     takes_values = None
 
-    def __init__(
-        self,
-        function: Callable[..., object],
-        name: str,
-        description: str,
-        parameters: type[BaseModel] | None,
-        timeout: float,
-    ) -> None:
-        self.name = name
-        self.params = parameters or Params
-        self.description = description
-        self._function = function
-        self._timeout = timeout
+    def __init__(self, spec: ToolSpec, python: UserPython, key: str) -> None:
+        self.name = spec.definition.name
+        self.description = spec.definition.description
+        self.definition = spec.definition
+        self._timeout = spec.timeout
+        self._python = python
+        self._key = key
 
     def json_as_text(self, value: object, args: Mapping[str, Any]) -> str:
         return json.dumps(value, ensure_ascii=False)
@@ -66,63 +56,38 @@ class CustomTool(ActionTool[Any]):
     def targets(self, args: BaseModel, folder: Path) -> CallTargets:
         return CallTargets(is_opaque=True)
 
+    async def problem_with(self, args: dict[str, Any]) -> str:
+        return await self._in_helper(problem_with_arguments, args)
+
     async def apply(self, args: BaseModel, targets: CallTargets, context: ToolContext) -> ToolOutput:
-        arguments = () if self.params is Params else (args,)
-        wants_folder = "folder" in inspect.signature(self._function).parameters
-        keywords = {"folder": context.folder} if wants_folder else {}
-        try:
-            returned = await run_in_daemon_thread(
-                lambda: self._function(*arguments, **keywords), self._timeout
-            )
-        except TimeoutError:
-            raise ToolError(f"{self.name} failed: it took over {self._timeout:g} s.") from None
-        except UserCodeError as error:
-            raise ToolError(f"{self.name} failed: {error}.") from None
-        result = returned if isinstance(returned, ToolResult) else ToolResult(returned)
-        content = to_jsonable_python(result.content, fallback=str)
-        metadata = to_jsonable_python(dict(result.metadata), fallback=str)
+        result = await self._in_helper(call_tool, args.model_extra or {}, context.folder)
+        content = result.content
         text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False, indent=1)
         summary = "done" if result.success else "failed"
         media = await asyncio.to_thread(_as_media, result.images, context) if result.images else ()
         text = text or ("[See the images.]" if media else "[No output.]")
-        return ToolOutput(text, summary, not result.success, metadata, media=media, content=content)
+        return ToolOutput(text, summary, not result.success, result.metadata, media=media, content=content)
+
+    async def _in_helper(self, function: Callable[..., T], *arguments: object) -> T:
+        try:
+            return await self._python.call(function, self._key, self.name, *arguments, seconds=self._timeout)
+        except TimeoutError:
+            raise ToolError(f"{self.name} failed: it took over {self._timeout:g} s.") from None
+        except UserCodeError as error:
+            raise ToolError(f"{self.name} failed: {error}.") from None
 
 
-class ToolRegistry:
-    def __init__(self) -> None:
-        self._tools: dict[str, CustomTool] = {}
-
-    def register(
-        self,
-        function: Callable[..., object],
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        parameters: type[BaseModel] | None = None,
-        timeout: float = 120.0,
-    ) -> None:
-        """Adds a plain or async function. It gets an instance of `parameters`, if there are any."""
-        name = name or function.__name__
-        if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}", name) or name.startswith("mcp__"):
-            raise ValueError(f"{name!r} cannot be a tool's name: use up to 64 letters, digits, _ and -")
-        is_model = isinstance(parameters, type) and issubclass(parameters, BaseModel)
-        if parameters is not None and not is_model:
-            raise TypeError("parameters must be a pydantic model")
-        tool = CustomTool(
-            function, name, description or inspect.getdoc(function) or name, parameters, float(timeout)
-        )
-        self._tools[tool.definition.name] = tool
-
-
-async def load_tools(sources: Mapping[Path, bytes]) -> tuple[dict[str, CustomTool], list[str]]:
+async def load_tools(
+    sources: Mapping[Path, bytes], python: UserPython
+) -> tuple[dict[str, CustomTool], list[str]]:
     """Loads the tool files. Returns the tools, and a message for each file that was skipped."""
     tools: dict[str, CustomTool] = {}
     problems = []
     for path, source in sources.items():
-        registry = ToolRegistry()
+        key = secrets.token_hex(8)
         try:
-            await load_file(path, source, registry, "tool")
-            tools |= registry._tools
+            for spec in await python.load(load_tool_file, key, path, source, "tool"):
+                tools[spec.definition.name] = CustomTool(spec, python, key)
         except SettingsError as error:
             problems.append(str(error))
     return tools, problems

@@ -93,7 +93,11 @@ def remove_tree(path: Path) -> None:
     """Removes a folder with all that is in it, even if a command has made parts of it read-only."""
     import shutil
 
+    from workbench.util.path_names import is_junction
+
     for folder, subfolders, files in os.walk(path):
+        if sys.platform == "win32":
+            subfolders[:] = [name for name in subfolders if not is_junction(os.lstat(f"{folder}/{name}"))]
         # Windows does not delete a read-only file either.
         names = [*subfolders, *files] if sys.platform == "win32" else subfolders
         for entry in (os.path.join(folder, name) for name in names):

@@ -3,7 +3,9 @@
 Every search loads this module in a worker, so it must stay light.
 """
 
+import os
 import re
+import stat
 import sys
 
 IS_WINDOWS = sys.platform == "win32"
@@ -60,3 +62,26 @@ def split_windows_rule(pattern: str) -> tuple[str, str]:
     if share := _SHARE_IN_A_RULE.match(pattern):
         return f"{share[0]}/", pattern[share.end() :]
     return "", pattern
+
+
+def program_name(word: str) -> str:
+    """Returns the usual name of the program that a command's first word starts."""
+    if IS_WINDOWS:
+        return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
+    return fold_case(word.rpartition("/")[2])
+
+
+def with_slashes(glob: str) -> str:
+    """On Windows a backslash separates folders, and escapes nothing."""
+    return glob.replace("\\", "/") if IS_WINDOWS else glob
+
+
+def is_junction(status: os.stat_result) -> bool:
+    """Says whether the result of `lstat` is of Windows' other kind of link, which passes for a folder."""
+    if sys.platform == "win32":
+        return status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return False
+
+
+def is_link(entry: os.DirEntry[str]) -> bool:
+    return entry.is_symlink() or (IS_WINDOWS and is_junction(entry.stat(follow_symlinks=False)))

@@ -8,7 +8,7 @@ from workbench.core.errors import ToolError
 from workbench.core.proposals import Choice, FileProposal, Hunk
 from workbench.workspace.checkpoints.tree import BlobReader
 from workbench.workspace.files import check_editable_size, digest
-from workbench.workspace.text.diff import spans_by_step
+from workbench.workspace.text.diff import StepTracker
 from workbench.workspace.text.notebook import HEADER, Notebook
 from workbench.workspace.text.shown_lines import is_notebook
 from workbench.workspace.text.text_file import TextFile, line_ending_of, rewrite
@@ -35,39 +35,10 @@ class FileChange:
         steps: dict[str, bytes],
     ) -> "FileChange":
         """Builds the change from `steps`, which holds the file's bytes after each call, by call id."""
-        call_ids = list(steps)
-        after = steps[call_ids[-1]]
-        file = TextFile.decode(before or b"", encoding)
-        versions = [file.lines, *map(file.lines_in, steps.values())]
-        view: Literal["text", "cells"] = "text"
-        compared = versions
-        if is_notebook(name) and (cells := _as_cells(versions)):
-            view = "cells"
-            versions = cells
-            compared = [_tied_to_cells(lines) for lines in cells]
-        hunks = [
-            Hunk(
-                old_start=old_start,
-                old_end=old_end,
-                new_start=new_start,
-                new_end=new_end,
-                call_ids=tuple(call_ids[step] for step in sorted(made_by)),
-            )
-            for (old_start, old_end, new_start, new_end), made_by in spans_by_step(compared)
-        ]
-        if before is None and not hunks:  # A new, empty file still needs something to tick.
-            hunks = [Hunk(old_start=0, old_end=0, new_start=0, new_end=0, call_ids=tuple(call_ids))]
-        proposal = FileProposal(
-            path=path,
-            name=name,
-            via=via,
-            before=None if before is None else digest(before),
-            after=digest(after),
-            encoding=encoding,
-            view=view,
-            hunks=tuple(hunks),
-        )
-        return cls(proposal, before, after, versions[0], versions[-1], file)
+        builder = ChangeBuilder(path, name, via, encoding, before)
+        for call_id, data in steps.items():
+            builder.add(call_id, data)
+        return builder.build()
 
     @classmethod
     def stored(cls, proposal: FileProposal, contents: BlobReader) -> "FileChange":
@@ -112,6 +83,61 @@ class FileChange:
         data = self.file.encode(lines)
         check_editable_size(self.proposal.name, len(data))
         return data
+
+
+class ChangeBuilder:
+    """Builds a file's change call by call, so that the versions in between need not be kept."""
+
+    def __init__(self, path: str, name: str, via: str | None, encoding: str, before: bytes | None) -> None:
+        self._path, self._name, self._via, self._before = path, name, via, before
+        self._file = TextFile.decode(before or b"", encoding)
+        self._tracker = StepTracker(self._file.lines)
+        # Whether a notebook can be shown as cells depends on all its versions.
+        self._notebook_versions = [self._file.lines]
+        self.call_ids: list[str] = []
+        self.content = before
+
+    def add(self, call_id: str, data: bytes) -> None:
+        """Takes the file's bytes after one more call."""
+        lines = self._file.lines_in(data)
+        self._tracker.add(lines)
+        if is_notebook(self._name):
+            self._notebook_versions.append(lines)
+        self.call_ids.append(call_id)
+        self.content = data
+
+    def build(self) -> FileChange:
+        before, after, tracker = self._before, self.content or b"", self._tracker
+        old, new = tracker.first, tracker.latest
+        view: Literal["text", "cells"] = "text"
+        if is_notebook(self._name) and (cells := _as_cells(self._notebook_versions)):
+            view, old, new = "cells", cells[0], cells[-1]
+            tracker = StepTracker(_tied_to_cells(old))
+            for lines in cells[1:]:
+                tracker.add(_tied_to_cells(lines))
+        hunks = [
+            Hunk(
+                old_start=old_start,
+                old_end=old_end,
+                new_start=new_start,
+                new_end=new_end,
+                call_ids=tuple(self.call_ids[step] for step in sorted(made_by)),
+            )
+            for (old_start, old_end, new_start, new_end), made_by in tracker.spans()
+        ]
+        if before is None and not hunks:  # A new, empty file still needs something to tick.
+            hunks = [Hunk(old_start=0, old_end=0, new_start=0, new_end=0, call_ids=tuple(self.call_ids))]
+        proposal = FileProposal(
+            path=self._path,
+            name=self._name,
+            via=self._via,
+            before=None if before is None else digest(before),
+            after=digest(after),
+            encoding=self._file.encoding,
+            view=view,
+            hunks=tuple(hunks),
+        )
+        return FileChange(proposal, before, after, old, new, self._file)
 
 
 def _tied_to_cells(lines: list[str]) -> list[str]:

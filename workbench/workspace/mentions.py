@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from workbench.util.path_names import IS_WINDOWS
+
 # The lines after a name, as in "#L10-20", "#L10-L20", "#10" or ":10-20".
 LINE_RANGE = r"(?:#L?|:)(?P<first>\d{1,9})(?:-L?(?P<last>\d{1,9}))?"
 _LINES = re.compile(LINE_RANGE)
@@ -46,6 +48,8 @@ def _readings_of(word: str) -> list[Mention]:
     """Returns what the word after an `@` can mean, with the longest name first."""
     ends = [match.start() for match in _END_OF_NAME.finditer(word)][-_MAX_ENDS:]
     readings = [Mention(word[:end], _lines_at(word[end:])) for end in reversed(ends)]
+    if IS_WINDOWS:  # It would find the file even with the sentence's full stop on its name.
+        readings = [each for each in readings if not re.search(r"[^./\\]\.+$", each.path)]
     return [reading for reading in readings if reading.path.strip(".") or reading.path == word == "."]
 
 

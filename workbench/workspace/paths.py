@@ -74,7 +74,7 @@ def with_tilde(path: str) -> str:
 
 
 def existing_folder(path: str | Path) -> Path:
-    folder = Path(os.path.realpath(os.path.expanduser(path)))
+    folder = Path(os.path.realpath(usual_spelling(os.path.expanduser(path))))
     if not os.path.isdir(folder):
         problem = "is a file" if os.path.exists(folder) else "does not exist"
         raise InvalidOperationError(f"{folder} {problem}; choose a folder that Workbench can work in.")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from workbench.core.errors import ToolError
+from workbench.util.path_names import is_link
 from workbench.workspace.files import read_file
 
 PROTECTED_NAMES = frozenset({".git", ".workbench", ".claude", ".agents", ".mcp.json"})
@@ -120,7 +121,7 @@ def scan(
             continue
         for entry in entries:
             yield entry
-            if entry.is_dir(follow_symlinks=False) and should_enter(entry):
+            if entry.is_dir(follow_symlinks=False) and not is_link(entry) and should_enter(entry):
                 pending.append(entry.path)
         count += len(entries)
         if count > limit:

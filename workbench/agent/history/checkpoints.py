@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,11 +20,12 @@ from workbench.core.file_state import Transition
 from workbench.store.snapshot_cache import SnapshotCache
 from workbench.util.tasks import run_shielded
 from workbench.workspace.checkpoints.coverage import keep_coverage
-from workbench.workspace.checkpoints.inventory import Inventory, first_vanished, moved_in, take_inventory
+from workbench.workspace.checkpoints.inventory import Inventory, InventoryTaker, first_vanished, moved_in
 from workbench.workspace.checkpoints.restore import is_in_state
 from workbench.workspace.checkpoints.scan import IGNORED
-from workbench.workspace.checkpoints.snapshot import AbandonedError, Snapshot, checkpoint_of
+from workbench.workspace.checkpoints.snapshot import Snapshot, checkpoint_of
 from workbench.workspace.checkpoints.tree import entry_at, is_skipped
+from workbench.workspace.checkpoints.walk import AbandonedError
 from workbench.workspace.files import remove_temporary_files
 from workbench.workspace.git.queries import head_commit
 from workbench.workspace.paths import is_within, name_in
@@ -50,6 +52,9 @@ class Checkpoints:
         self._warmed_bytes = 0
         self._is_needed = asyncio.Event()
         self._has_verified = False
+        # The watcher has blind spots, such as a file that is mapped into memory, so it serves one exchange.
+        self._has_scanned_all = False
+        self._inventories: InventoryTaker | None = None
         self._reported_gaps: set[str] = set()
         # The latest checkpoint, the jobs that were running then, and whether the run has waited since.
         self._latest: ev.CheckpointTaken | None = None
@@ -68,7 +73,7 @@ class Checkpoints:
             self._has_waited = True
 
     def warm_up(self) -> None:
-        """Starts the first snapshot, which reads every file, while the user is reading a proposal."""
+        """Starts the first snapshot, which reads every file, before anybody has to wait for it."""
         if not self._warming and not self._is_needed.is_set():
             self._warming = asyncio.create_task(self._warm())
 
@@ -106,6 +111,7 @@ class Checkpoints:
             before = await self._take(
                 "before",
                 named=named,
+                suspects=named,
                 call_ids=call_ids,
                 command=command,
                 writes=None if writes is None else dict(writes),
@@ -116,7 +122,9 @@ class Checkpoints:
             try:
                 yield taken
             finally:
-                closing = self._take("after", earlier=before, call_ids=call_ids, command=command)
+                closing = self._take(
+                    "after", earlier=before, suspects=named, call_ids=call_ids, command=command
+                )
                 taken.append(await run_shielded(closing))
 
     async def after_restore(self, failed: dict[str, str]) -> None:
@@ -202,15 +210,26 @@ class Checkpoints:
             await asyncio.gather(self._warming, return_exceptions=True)
         self._warming = None
         self._is_needed.clear()
+        self._has_scanned_all = False
+        if inventories := self._inventories:
+            self._inventories = None
+            await asyncio.to_thread(inventories.close)
         await asyncio.to_thread(self._cache.save)
 
-    async def snapshot(self) -> Snapshot:
+    async def snapshot(self, suspects: Sequence[Path] = ()) -> Snapshot:
         """Takes a snapshot in a thread. Cancelling this ends the thread too, before it returns."""
         abandoned = threading.Event()
         cache = self._cache
-        verify = not self._has_verified
-        snapshot = await _in_thread(lambda: cache.snapshot(abandoned, verify=verify), abandoned)
+        take = partial(
+            cache.snapshot,
+            abandoned,
+            verify=not self._has_verified,
+            scans_all=not self._has_scanned_all,
+            suspects=suspects,
+        )
+        snapshot = await _in_thread(take, abandoned)
         self._has_verified = True
+        self._has_scanned_all = self._journal.summary.status in ("running", "waiting")
         return snapshot
 
     async def _take(
@@ -219,15 +238,19 @@ class Checkpoints:
         *,
         earlier: ev.CheckpointTaken | None = None,
         named: Sequence[Path] = (),
+        suspects: Sequence[Path] = (),
         **fields: Any,
     ) -> ev.CheckpointTaken:
-        """Takes and logs a checkpoint. `earlier` is the one that it will be compared with."""
+        """Takes and logs a checkpoint. `earlier` is the one that it will be compared with.
+
+        The `suspects` are looked at in any case, since a watcher does not hear of a new hard link to them.
+        """
         started = time.time()
         running = self._jobs.running
         if self._jobs_at_latest:
             earlier = earlier or self._latest
             fields |= self._job_fields()
-        snapshot = await self.snapshot()
+        snapshot = await self.snapshot(suspects)
         snapshot.new_bytes += self._warmed_bytes
         self._warmed_bytes = 0
         if moment == "before":
@@ -267,14 +290,17 @@ class Checkpoints:
             if not is_within(path, folder)
             or is_skipped(entry_at(blobs, snapshot.tree, name_in(folder, path)))
         ]
-        inventory = take_inventory(folder, snapshot.left_out, uncovered, cache.excluded)
+        if self._inventories is None or self._inventories.folder != folder:
+            self._inventories = InventoryTaker(folder, cache.excluded)
+        inventory, inventory_blob = self._inventories.take(snapshot.left_out, uncovered, blobs)
         heads = {prefix: head_commit(folder / prefix) for prefix in {"", *snapshot.repositories}}
         fields: dict[str, object] = {
-            "inventory": inventory.store(blobs),
+            "inventory": inventory_blob,
             "heads": {prefix: commit for prefix, commit in sorted(heads.items()) if commit},
         }
         if earlier and earlier.tree != snapshot.tree:
-            if earlier_inventory := Inventory.load(blobs, earlier.inventory):
+            has_changed = earlier.inventory != inventory_blob
+            if has_changed and (earlier_inventory := Inventory.load(blobs, earlier.inventory)):
                 fields["vanished"] = first_vanished(folder, earlier_inventory, inventory)
             if moved := moved_in(folder, earlier.tree, snapshot.tree, earlier.time, blobs):
                 fields["moved_in"] = blobs.put(json.dumps(moved).encode())

@@ -11,8 +11,10 @@ from workbench.config.hook_settings import CommandHook, command_hooks, hook_id
 from workbench.config.settings import load_settings
 from workbench.core.errors import SettingsError
 from workbench.hooks.command_hooks import INSIDE_HOOK
-from workbench.hooks.manager import HookManager, Registration, load_hooks
-from workbench.system.user_code import python_files
+from workbench.hooks.hosted import HookSpec, LoadedHooks, PythonHook
+from workbench.hooks.payload import HookEvent
+from workbench.system.user_code import UserPython
+from workbench.system.user_files import python_files
 from workbench.util.file_stamps import file_stamp, stamps_in
 from workbench.workspace.project_config import ProjectConfig
 
@@ -20,12 +22,13 @@ _NEVER_READ = object()
 
 
 class HookLoader:
-    def __init__(self, home: AppDirs) -> None:
+    def __init__(self, home: AppDirs, python: UserPython) -> None:
         self._home = home
-        self._user_manager = HookManager()
+        self.python = python
+        self._user_hooks = LoadedHooks(python)
         self._user_commands: list[CommandHook] = []
         self._project_config: ProjectConfig | None = None
-        self._project_manager = HookManager()
+        self._project_hooks = LoadedHooks(python)
         self._project_commands: list[CommandHook] = []
         # The ids of the hooks that the user has switched off.
         self.disabled: frozenset[str] = frozenset()
@@ -35,10 +38,9 @@ class HookLoader:
         self._settings_stamp: object = _NEVER_READ
         self._python_stamps: object = _NEVER_READ
 
-    @property
-    def managers(self) -> tuple[HookManager, ...]:
-        """The managers of the Python hooks, with the user's first."""
-        return self._user_manager, self._project_manager
+    def python_hooks(self, event: HookEvent | None = None) -> list[PythonHook]:
+        """Returns the Python hooks of one event or of all, with the user's first."""
+        return self._user_hooks.hooks(event) + self._project_hooks.hooks(event)
 
     @property
     def commands(self) -> list[CommandHook]:
@@ -47,7 +49,7 @@ class HookLoader:
             return []
         return self._user_commands + self._project_commands
 
-    def is_enabled(self, hook: CommandHook | Registration) -> bool:
+    def is_enabled(self, hook: CommandHook | HookSpec) -> bool:
         # A Workbench that a hook has started runs only guards, or the hook could start itself without end.
         if INSIDE_HOOK in os.environ and not hook.guard:
             return False
@@ -72,7 +74,10 @@ class HookLoader:
         python_stamps = stamps_in(folder)
         if python_stamps != self._python_stamps:
             self._python_stamps = python_stamps
-            self._user_manager = await load_hooks(await asyncio.to_thread(python_files, folder))
+            hooks = LoadedHooks(self.python)
+            await hooks.load(await asyncio.to_thread(python_files, folder))
+            self._user_hooks.unload()
+            self._user_hooks = hooks
 
     async def add_project(self, project: Project) -> None:
         """Loads the project's hooks if it is trusted. Raises SettingsError if a Python file is broken."""
@@ -87,7 +92,9 @@ class HookLoader:
         # A project can switch off its own hooks, but never the user's.
         if any(settings.disable_all_hooks for settings in project.rules.project_settings.values()):
             self._project_commands = []
-        self._project_manager = await load_hooks(config.python_in("hooks"))
+        hooks = LoadedHooks(self.python)
+        await hooks.load(config.python_in("hooks"))
+        self._project_hooks = hooks
 
     def leave_out_claude_files(self) -> None:
         """Keeps the hooks of the project's `.claude` from running twice, if the agent runs them itself."""

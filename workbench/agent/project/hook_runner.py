@@ -30,8 +30,9 @@ from workbench.hooks.command_hooks import (
     effect_of_unsupported,
     run_command_hook,
 )
-from workbench.hooks.manager import Registration, fire, registrations_for
+from workbench.hooks.hosted import PythonHook
 from workbench.hooks.payload import HookEvent, HookPayload
+from workbench.hooks.python_hooks import fire
 from workbench.store.database import storage_errors
 from workbench.util.text import one_line
 
@@ -158,9 +159,8 @@ class HookRunner:
             text = f"Hooks still running after {OBSERVER_TIMEOUT_SECONDS} s were given up."
             self._journal.emit(Notice(text=text))
 
-    def _python_hooks(self, event: HookEvent) -> list[Registration]:
-        hooks = [hook for manager in self._loader.managers for hook in registrations_for(manager, event)]
-        return [hook for hook in hooks if self._loader.is_enabled(hook)]
+    def _python_hooks(self, event: HookEvent) -> list[PythonHook]:
+        return [hook for hook in self._loader.python_hooks(event) if self._loader.is_enabled(hook.spec)]
 
     def _payload(self, event: HookEvent, fields: dict[str, Any]) -> HookPayload:
         summary = self._journal.summary

@@ -9,7 +9,8 @@ from workbench.agent.project.project import Project
 from workbench.agent.services import Services
 from workbench.core.options import Options
 from workbench.core.tool import Tool
-from workbench.system.user_code import python_files
+from workbench.system.user_code import UserPython
+from workbench.system.user_files import python_files
 from workbench.tools.builtin.skill import Skill
 from workbench.tools.builtin.task import Task
 from workbench.tools.custom_tools import load_tools
@@ -60,13 +61,13 @@ class Toolset:
         policy = await self._project.rules.policy(options)
         self.definitions = await asyncio.to_thread(self._project.definitions, policy)
 
-    async def load(self, options: Options) -> list[str]:
+    async def load(self, options: Options, python: UserPython) -> list[str]:
         """Loads the definitions and the Python tools. Returns a notice for each one that is skipped."""
         await self.load_definitions(options)
         sources = await asyncio.to_thread(python_files, self._services.home.config / "tools")
         if config := self._project.trusted_config:
             sources = sources | config.python_in("tools")
-        custom_tools, problems = await load_tools(sources)
+        custom_tools, problems = await load_tools(sources, python)
 
         skills = self.definitions.skills_for_model
         tools: dict[str, Tool[Any]] = {Task.name: Task(self.definitions.agents, skills)}

@@ -34,6 +34,7 @@ from workbench.workspace.sandbox.bubblewrap import (
     read_only_bubblewrap,
 )
 from workbench.workspace.sandbox.layout import SandboxLayout, layout_of
+from workbench.workspace.sandbox.protected_paths import ProtectedPaths
 
 _KEPT_OUTPUT_BYTES = 9_000_000
 _NEW_SANDBOX = (
@@ -65,6 +66,7 @@ class ShellSession:
         # The last sandbox is in use. Earlier ones are kept for the jobs that still run in them.
         self._sandboxes: list[Sandbox] = []
         self._scratch: Path | None = None
+        self._protected_paths = ProtectedPaths()
         # What the setting `env` adds to the environment. Whoever loads the project sets this.
         self.variables: dict[str, str] = {}
 
@@ -115,7 +117,12 @@ class ShellSession:
             if policy.folder_of(project) is None:
                 private.append(project)
         layout = layout_of(
-            policy.folders, private, policy.restricted["Read"], policy.restricted["Edit"], exposed
+            policy.folders,
+            private,
+            policy.restricted["Read"],
+            policy.restricted["Edit"],
+            exposed,
+            self._protected_paths,
         )
         variables = {}
         if attributes := os.fsencode(_attributes_for_hidden_files(layout)):
@@ -243,6 +250,7 @@ class ShellSession:
         await self._close_sandboxes()
         if scratch := self._scratch:
             self._scratch = None
+            await asyncio.to_thread(self._protected_paths.close)
             await asyncio.to_thread(remove_tree, scratch)
 
 

@@ -116,7 +116,7 @@ class Approvals:
     async def _with_altered_argument(self, checked: CheckedCall, argument: str, text: str) -> CheckedCall:
         """What the user has typed needs no second approval, but deny rules hold for it too."""
         call = checked.call.model_copy(update={"args": (checked.call.args or {}) | {argument: text}})
-        valid = validate_call(call, checked.tool, self.rules.working_folder)
+        valid = await validate_call(call, checked.tool, self.rules.working_folder)
         preface = f"The user changed the {argument} to:\n{text}\n\n"
         decision = await self.permissions.check(call.name, valid.targets)
         if decision.verdict == "deny":

@@ -25,15 +25,16 @@ class ValidCall:
     targets: CallTargets
 
 
-def validate_call(call: ToolCall, tool: Tool[Any], working_folder: Path) -> ValidCall:
+async def validate_call(call: ToolCall, tool: Tool[Any], working_folder: Path) -> ValidCall:
     """Parses the call's arguments and asks the tool what they touch. Raises ToolError if they are bad."""
     try:
         args = tool.params.model_validate(call.args)
+        problem = await tool.problem_with(call.args or {})
     except ValidationError as error:
+        problem = describe_validation_error(error)
+    if problem:
         names = ", ".join(tool.definition.parameters["properties"])
-        raise ToolError(
-            f"Bad arguments: {describe_validation_error(error)}. {call.name} takes: {names}."
-        ) from None
+        raise ToolError(f"Bad arguments: {problem}. {call.name} takes: {names}.")
     return ValidCall(call, tool, args, tool.targets(args, working_folder))
 
 

@@ -71,7 +71,7 @@ class PermissionChecker:
         folder = self.rules.working_folder
         policy = await self.policy()
         matchers = matchers_of(Rule("deny", rule, "", str(folder)), policy.folders)
-        targets = validate_call(call, self.toolset.tools[call.name], folder).targets
+        targets = (await validate_call(call, self.toolset.tools[call.name], folder)).targets
         decision = await self.check(
             call.name, targets, replace(policy, mode="bypass", matchers=matchers, restrictions=frozenset())
         )

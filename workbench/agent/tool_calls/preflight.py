@@ -81,7 +81,7 @@ class Preflight:
             # A reference is text until it is filled in, so the arguments are validated only after that.
             args = tool.params.model_construct()
             return ValidCall(call, tool, args, tool.targets(args, self.working_folder))
-        return validate_call(call, tool, self.working_folder)
+        return await validate_call(call, tool, self.working_folder)
 
     async def use_real_file_names(self, valid: ValidCall) -> ValidCall:
         """Replaces each path that does not exist by the one existing path that looks the same."""
@@ -112,7 +112,7 @@ class Preflight:
         if not self.journal.transcript.was_reminded(_FILE_NAME_REMINDER, state):
             text = f"{'; '.join(repairs)}. In a command, write the real name or use a wildcard."
             self.journal.emit(ReminderAdded(source=_FILE_NAME_REMINDER, text=text, state=state))
-        return validate_call(call, valid.tool, self.working_folder)
+        return await validate_call(call, valid.tool, self.working_folder)
 
     def find_references(self, valid: ValidCall) -> dict[str, int]:
         """Maps each argument such as `$v3` to the number of the result that it refers to."""
@@ -149,7 +149,7 @@ class Preflight:
         was_repaired = not references and call.args != sent.args
         is_altered = was_repaired or hooked.effect.arguments != call.args
         call = call.model_copy(update={"args": hooked.effect.arguments})
-        valid = validate_call(call, self.toolset.tools[call.name], self.working_folder)
+        valid = await validate_call(call, self.toolset.tools[call.name], self.working_folder)
         decision = _combine_with_hooks(await self.permissions.check(call.name, valid.targets), hooked)
         decision = await self.limits.apply_to(valid, decision)
         if decision.verdict == "ask" and not valid.targets.leaves_plan:
@@ -187,7 +187,7 @@ class Preflight:
 
     async def check_user_call(self, call: ToolCall) -> CheckedCall:
         """Checks a call that the user made, such as a command typed after `!`. Only deny rules stop it."""
-        valid = validate_call(call, self.toolset.tools[call.name], self.working_folder)
+        valid = await validate_call(call, self.toolset.tools[call.name], self.working_folder)
         decision = await self.permissions.check(call.name, valid.targets)
         if not is_denied_by_rule(decision):
             user_call = self.journal.transcript.user_call

@@ -13,6 +13,7 @@ from workbench.policy.shell.git_arguments import subcommand_position
 from workbench.policy.shell.parser import SimpleCommand, Span
 from workbench.policy.shell.words import Word
 from workbench.policy.shell.wrappers import possible_program_positions
+from workbench.util.path_names import program_name
 
 _OPERATOR = re.compile("[|&;<>]+")
 
@@ -33,8 +34,9 @@ class CommandRules:
         """Returns a deny rule, or else an ask rule, that matches a command or one that it runs."""
         variants = [words]
         for position in possible_program_positions(words):
-            program = os.path.basename(words[position].value)
-            variants.append([Word(program, program), *words[position + 1 :]])
+            name = program_name(words[position].value)
+            for program in (os.path.basename(words[position].value), name, f"{name}.exe"):
+                variants.append([Word(program, program), *words[position + 1 :]])
         variants += [_without_git_options(variant) for variant in variants]
         variants += [words[position:] for position in possible_program_positions(words)]
         return _first_match([*self._deny, *self._ask], _texts_of(variants))

@@ -25,7 +25,9 @@ from workbench.policy.shell.wrappers import (
     count_wrapper_words,
     possible_program_positions,
 )
+from workbench.system.programs import program_that_bash_starts
 from workbench.system.shell_process import require_shell
+from workbench.util.path_names import program_name
 from workbench.util.text import one_line
 from workbench.workspace.files import start_of
 from workbench.workspace.git.isolated import GitError
@@ -178,7 +180,7 @@ class ScriptChecker:
     def _check_git_output(self, words: Sequence[Word]) -> None:
         """Checks each git in a command for files that it could print, if it is not made to leave them out."""
         for position in possible_program_positions(words):
-            if os.path.basename(words[position].value) != "git":
+            if program_name(words[position].value) != "git":
                 continue
             # `xargs` adds arguments, and a pattern can match a file that is named like an option.
             are_arguments_known = position == 0 and all(word.is_plain and not word.glob for word in words)
@@ -221,7 +223,7 @@ class ScriptChecker:
     def _is_genuine_program(self, name: str, directory: Path) -> bool:
         """Says whether a name starts the well-known program, and not one that the project has chosen."""
         entries = [str(directory / entry) for entry in self._search_path.split(os.pathsep)]
-        program = shutil.which(name, path=os.pathsep.join(entries))
+        program = program_that_bash_starts(name, entries)
         if program is None:  # It is built into the shell, or is an argument of a wrapper.
             return True
         if self._is_in_run_folders(program):
@@ -288,6 +290,6 @@ def _may_be_shim(program: str) -> bool:
     except (OSError, ToolError):
         return True
     # Outside Linux, a GNU program has a "g" before its name, and `ls` may be a link to `gls`.
-    expected_name = os.path.basename(program).lstrip("g")
+    expected_name = program_name(program).lstrip("g")
     links_to_other_program = not real_path.name.lstrip("g").startswith(expected_name)
     return is_script or links_to_other_program

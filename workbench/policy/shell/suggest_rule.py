@@ -1,11 +1,11 @@
 """Suggests the rule that "always allow" saves for a command: wide enough to be useful, and no wider."""
 
-import os
 import re
 from collections.abc import Sequence
 
 from workbench.policy.shell.words import Word
 from workbench.policy.shell.wrappers import RUNNERS, SHELLS
+from workbench.util.path_names import program_name
 
 # With other arguments these programs do something entirely different, so their rules get no wildcard.
 _EXACT_ONLY = (
@@ -34,7 +34,7 @@ def suggest_rule(words: Sequence[Word]) -> str:
 def _prefix_length(words: Sequence[Word]) -> int | None:
     """Returns how many words the rule keeps before its wildcard, or None if it must have no wildcard."""
     program_position = _program_position(words)
-    program = os.path.basename(words[program_position].value)
+    program = program_name(words[program_position].value)
     if program in _EXACT_ONLY:
         return None
 
@@ -49,7 +49,7 @@ def _prefix_length(words: Sequence[Word]) -> int | None:
         return operand_position + 1 if has_subcommand else operand_position
     if operand is None or operand.startswith("-"):
         return None
-    if is_forwarding and _can_run_anything(os.path.basename(operand)):
+    if is_forwarding and _can_run_anything(program_name(operand)):
         return None
     return operand_position + 1
 

@@ -1,10 +1,10 @@
 """Knows the programs that run another command, such as `timeout`, `sudo` and `sh -c`."""
 
-import os
 import re
 from collections.abc import Sequence
 
 from workbench.policy.shell.words import Word
+from workbench.util.path_names import program_name
 
 # A wrapper changes nothing about what its command can do, so even allow rules look through it.
 _WRAPPER = re.compile(
@@ -39,7 +39,7 @@ def possible_program_positions(words: Sequence[Word]) -> range:
     """Returns the positions at which a program may be named. After a runner or `A=1`, that is any."""
     if not words:
         return range(0)
-    if os.path.basename(words[0].value) in RUNNERS or "=" in words[0].raw:
+    if program_name(words[0].value) in RUNNERS or "=" in words[0].raw:
         return range(min(len(words), _MAX_RUNNER_WORDS))
     return range(1)
 
@@ -47,7 +47,7 @@ def possible_program_positions(words: Sequence[Word]) -> range:
 def code_given_to_shell(words: Sequence[Word]) -> str | None:
     """Returns the code that a command hands to a shell, as in `sh -c CODE`, or None if it starts none."""
     for position in possible_program_positions(words):
-        if os.path.basename(words[position].value) in SHELLS:
+        if program_name(words[position].value) in SHELLS:
             arguments = [word.value for word in words[position + 1 :]]
             return " ".join(argument for argument in arguments if not argument.startswith("-"))
     return None

@@ -11,6 +11,7 @@ from itertools import pairwise
 from workbench.policy.shell.git_arguments import GitCommand, parse_git_command
 from workbench.policy.shell.options import has_option
 from workbench.policy.shell.read_only_programs import split_find_arguments
+from workbench.util.path_names import program_name
 
 _WRITES_ALL_OPERANDS = frozenset("rm rmdir mv touch mkdir tee truncate unlink shred".split())
 # The first operand of these is a mode or an owner.
@@ -23,7 +24,7 @@ _FIND_NAME_TESTS = ("-name", "-iname")
 
 def written_by(words: Sequence[str]) -> list[str]:
     """Returns the paths that a command writes to."""
-    program = os.path.basename(words[0])
+    program = program_name(words[0])
     operands = _operands(words[1:])
     if program == "git":
         git = parse_git_command(words)
@@ -47,7 +48,7 @@ def written_by(words: Sequence[str]) -> list[str]:
 
 def relocated_by(words: Sequence[str]) -> list[str]:
     """Returns the paths that a command moves or copies somewhere else."""
-    program = os.path.basename(words[0])
+    program = program_name(words[0])
     operands = _operands(words[1:])
     if program == "git" and (git := parse_git_command(words)).subcommand == "mv":
         return _changed_by_git(git)[:-1]
@@ -61,7 +62,7 @@ def relocated_by(words: Sequence[str]) -> list[str]:
 
 def removed_by(words: Sequence[str]) -> list[str]:
     """Returns the paths that a command removes or replaces, with all that lies under them."""
-    program = os.path.basename(words[0])
+    program = program_name(words[0])
     if program == "rm":
         return _operands(words[1:])
     if program == "mv":
@@ -74,7 +75,7 @@ def removed_by(words: Sequence[str]) -> list[str]:
 
 def deleted_by_find(words: Sequence[str]) -> tuple[Sequence[str], str]:
     """Returns the folders in which `find -delete` deletes, and a lower-case pattern for the names."""
-    if os.path.basename(words[0]) != "find" or "-delete" not in words:
+    if program_name(words[0]) != "find" or "-delete" not in words:
         return [], "*"
     folders, expression = split_find_arguments(words[1:])
     tests = expression[: list(expression).index("-delete")]

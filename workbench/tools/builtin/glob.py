@@ -12,6 +12,7 @@ from workbench.core.rules import Access
 from workbench.core.tool import ActionTool, CallTargets, Params, ToolContext, ToolOutput
 from workbench.system.worker_pool import in_worker
 from workbench.util.lookalikes import first_difference
+from workbench.util.path_names import with_slashes
 from workbench.util.text import pluralize
 from workbench.workspace.paths import existing_spelling, name_in, resolve
 from workbench.workspace.search.find_files import find_files
@@ -65,6 +66,7 @@ class Glob(ActionTool[GlobParams]):
 
 def _split(pattern: str) -> tuple[str, str]:
     """Splits a pattern into the folder that it starts in, which rules must see, and the rest."""
+    pattern = with_slashes(pattern)
     plain_folders = re.match(r"[^*?\[{!\\]*/", pattern)
     if not plain_folders:
         return ".", pattern

@@ -11,6 +11,7 @@ from workbench.core.proposals import ActionProposal
 from workbench.core.rules import Access
 from workbench.core.tool import ActionTool, CallTargets, Params, ToolContext, ToolOutput
 from workbench.system.worker_pool import in_worker
+from workbench.util.path_names import with_slashes
 from workbench.util.text import pluralize
 from workbench.workspace.files import file_status
 from workbench.workspace.paths import name_in, resolve, written_as
@@ -76,7 +77,7 @@ class Grep(ActionTool[GrepParams]):
         limit = min(args.head_limit or _MAX_LINES, _MAX_LINES)
         globs = []
         if is_folder and args.glob:
-            globs.append(args.glob)
+            globs.append(with_slashes(args.glob))
         if is_folder and args.type:
             globs.append(glob_of_type(args.type))
         query = GrepQuery(

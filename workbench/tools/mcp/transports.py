@@ -28,7 +28,7 @@ async def local_transport(settings: ServerSettings, project: Path, path: str, er
     folder = project / settings.cwd
     if not await asyncio.to_thread(folder.is_dir):
         raise SettingsError(f"Its cwd, {folder}, is not a folder.")
-    name = str(folder / settings.command) if os.sep in settings.command else settings.command
+    name = str(folder / settings.command) if os.path.dirname(settings.command) else settings.command
     if not (program := await asyncio.to_thread(which, name, environment["PATH"], allows_batch_files=True)):
         raise SettingsError(f"{settings.command} was not found.")
     supervisor, *argv = supervisor_command("wrap")

@@ -6,6 +6,7 @@ import shlex
 from shiboken6 import isValid
 
 from workbench.core.errors import SettingsError
+from workbench.system.programs import split_command
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.project_controller import McpServerInfo
 from workbench.ui.settings.fields import push_button
@@ -43,7 +44,7 @@ def _parse_server(command_or_url: str, variables_or_headers: str) -> dict[str, o
         return {"type": "http", "url": command_or_url, "headers": _parse_pairs(variables_or_headers, ":")}
     variables = _parse_pairs(variables_or_headers, "=")
     try:
-        command, *args = shlex.split(command_or_url)
+        command, *args = split_command(command_or_url)
     except ValueError:
         raise SettingsError("Enter a command with its arguments, or an http or https URL.") from None
     return {"command": command, "args": args, "env": variables}

@@ -8,13 +8,14 @@ import json
 import os
 import stat
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from workbench.core.errors import DamagedBlobError
+from workbench.system.folder_watcher import FolderCache
 from workbench.workspace.checkpoints.tree import BlobReader, BlobWriter, differences
 from workbench.workspace.git.repository import find_repository, stashes_of
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
@@ -71,42 +72,85 @@ def info_of(path: str | Path) -> FileInfo | None:
     return None
 
 
-def take_inventory(
-    folder: Path, left_out: Iterable[str], named: Iterable[str], excluded: Sequence[Path]
-) -> Inventory:
-    """Lists the files at and under the paths that a snapshot has left out, the least crowded first."""
-    files: dict[str, FileInfo] = {}
-    pending = []
-    never = {str(path) for path in excluded}
-    for path in left_out:
-        if path.endswith("/"):
-            pending.append((1, path.removeprefix("./")))
-        elif info := info_of(folder / path):
-            files[path] = info
-    heapq.heapify(pending)
-    room = _MAX_FILES
-    while pending and room > 0:
-        crowding, prefix = heapq.heappop(pending)
-        directory = folder / prefix
-        if directory.name in ALWAYS_IGNORED or directory.name == ".git" or str(directory) in never:
-            continue
-        entries = _entries_unless_cache(directory, min(room, _MAX_FILES // 4))
-        room -= len(entries)
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                heapq.heappush(pending, (crowding * len(entries), f"{prefix}{entry.name}/"))
-            elif info := info_of(entry.path):
-                files[prefix + entry.name] = info
-    named_files = {path: info for path in named if (info := info_of(folder / path))}
-    repository = find_repository(folder)
-    return Inventory(files, named_files, stashes_of(repository) if repository else [])
+class _Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    info: FileInfo | None
 
 
-def _entries_unless_cache(directory: Path, limit: int) -> list[os.DirEntry[str]]:
-    if any(os.path.lexists(directory / mark) for mark in _CACHE_MARKS):
+class InventoryTaker:
+    """Takes the inventories of one folder, and reads again only the folders that have changed."""
+
+    def __init__(self, folder: Path, excluded: Sequence[Path]) -> None:
+        self.folder = folder
+        self._excluded = {str(path) for path in excluded}
+        self._cache: FolderCache[list[_Entry]] = FolderCache([])
+        self._prefixes: list[str] = []
+        self._files_under_prefixes: dict[str, FileInfo] = {}
+        self._latest: tuple[Inventory, str] | None = None
+
+    def take(
+        self, left_out: Collection[str], named: Iterable[str], blobs: BlobWriter
+    ) -> tuple[Inventory, str]:
+        """Lists the files at and under the paths that a snapshot has left out. Returns its blob too."""
+        folder = self.folder
+        prefixes = [
+            path.removeprefix("./")
+            for path in left_out
+            if path.endswith("/") and os.path.basename(path[:-1]) not in ALWAYS_IGNORED
+        ]
+        if prefixes != self._prefixes:
+            self._cache.close()
+            self._prefixes, self._cache = prefixes, FolderCache([folder / prefix for prefix in prefixes])
+        if self._cache.has_changed():
+            self._files_under_prefixes = self._files_under(prefixes)
+        single_files = {
+            path: info for path in left_out if not path.endswith("/") and (info := info_of(folder / path))
+        }
+        named_files = {path: info for path in named if (info := info_of(folder / path))}
+        repository = find_repository(folder)
+        stashes = stashes_of(repository) if repository else []
+        inventory = Inventory(single_files | self._files_under_prefixes, named_files, stashes)
+        if self._latest is None or self._latest[0] != inventory:
+            self._latest = inventory, inventory.store(blobs)
+        return self._latest
+
+    def _files_under(self, prefixes: Iterable[str]) -> dict[str, FileInfo]:
+        """Goes through the least crowded folders first, since only so many files are listed."""
+        files: dict[str, FileInfo] = {}
+        pending = [(1, prefix) for prefix in prefixes]
+        heapq.heapify(pending)
+        room = _MAX_FILES
+        while pending and room > 0:
+            crowding, prefix = heapq.heappop(pending)
+            directory = self.folder / prefix
+            if (
+                directory.name in ALWAYS_IGNORED
+                or directory.name == ".git"
+                or str(directory) in self._excluded
+            ):
+                continue
+            entries = self._cache.get(str(directory), _entries_unless_cache, _MAX_FILES - room)[:room]
+            room -= len(entries)
+            for name, is_folder, info in entries:
+                if is_folder:
+                    heapq.heappush(pending, (crowding * len(entries), f"{prefix}{name}/"))
+                elif info:
+                    files[prefix + name] = info
+        return files
+
+    def close(self) -> None:
+        self._cache.close()
+
+
+def _entries_unless_cache(directory: str) -> list[_Entry]:
+    if any(os.path.lexists(os.path.join(directory, mark)) for mark in _CACHE_MARKS):
         return []
     with suppress(OSError), os.scandir(directory) as found:
-        return list(islice(found, limit))
+        return [
+            _Entry(entry.name, entry.is_dir(follow_symlinks=False), info_of(entry.path))
+            for entry in islice(found, _MAX_FILES // 4)
+        ]
     return []
 
 

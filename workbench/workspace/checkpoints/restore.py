@@ -11,6 +11,7 @@ from typing import NamedTuple
 from workbench.core.errors import DamagedBlobError, InvalidOperationError, ToolError, WorkbenchError, cause_of
 from workbench.core.file_state import FileState, FolderTransition, Transition, is_same_state
 from workbench.util.atomic_files import retry_while_in_use
+from workbench.util.path_names import IS_WINDOWS
 from workbench.util.text import format_size
 from workbench.workspace.checkpoints.tree import DAMAGED, BlobReader, all_entries, content_unless_lost
 from workbench.workspace.files import (
@@ -210,6 +211,8 @@ def _write_change(
     if not is_same_state(now, change.before):
         raise StaleFileError
     if target is None:
+        if IS_WINDOWS and now and now.kind == "file":  # It does not delete a read-only file.
+            path.chmod(stat.S_IWRITE)
         path.unlink()
     elif target.kind == "link":
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ from typing import Self
 
 from workbench.core.errors import ToolError
 from workbench.util.file_stamps import Stamp, file_stamp, is_recent, stamp_of
+from workbench.util.path_names import is_junction
 from workbench.util.text import format_size
 from workbench.workspace.checkpoints.tree import BlobWriter, TreeEntry, is_plain_name
 from workbench.workspace.files import is_temporary_name, read_file
@@ -75,17 +76,24 @@ class ScannedFolder:
         return prefix, cls(**fields)
 
 
-def stamps_of_entries(path: str) -> dict[str, Stamp]:
+def stamps_of_entries(path: str) -> tuple[dict[str, Stamp], set[int]]:
+    """Returns the stamp of each entry of a folder, and the inodes of the files that have further names."""
     stamps = {}
+    hard_linked_inodes = set()
     with os.scandir(path) as entries:
         for entry in entries:
             try:
-                stamps[entry.name] = stamp_of(entry.stat(follow_symlinks=False))
+                status = entry.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
+            stamps[entry.name] = stamp_of(status)
+            if is_junction(status):  # Without its mode it counts as no folder, and is left out.
+                stamps[entry.name] = (0, *stamps[entry.name][1:])
+            elif status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+                hard_linked_inodes.add(status.st_ino)
     if ".git" in stamps:  # Only its presence is recorded, so that a move of it can be noticed.
         stamps[".git"] = _UNSETTLED
-    return stamps
+    return stamps, hard_linked_inodes
 
 
 def stamp_of_ignore_files(folder: str) -> str:

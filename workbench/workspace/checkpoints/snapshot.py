@@ -1,6 +1,6 @@
 """Records a folder's state as a tree of blobs. It only ever reads the folder."""
 
-import heapq
+import copy
 import os
 import stat
 import threading
@@ -12,24 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from workbench.core.events import CheckpointMoment, CheckpointTaken
+from workbench.system.folder_watcher import FolderWatcher
 from workbench.util.text import pluralize
 from workbench.workspace.checkpoints.limits import Candidate, CheckpointLimits, by_priority, past_the_limits
-from workbench.workspace.checkpoints.scan import (
-    IGNORED,
-    UNREADABLE,
-    ScannedFolder,
-    rescan,
-    stamp_of_ignore_files,
-    stamps_of_entries,
-    store_file,
-)
-from workbench.workspace.checkpoints.tree import MAX_DEPTH, BlobWriter, TreeEntry, put_listing
+from workbench.workspace.checkpoints.scan import IGNORED, ScannedFolder, store_file
+from workbench.workspace.checkpoints.tree import BlobWriter, TreeEntry, put_listing
+from workbench.workspace.checkpoints.walk import Stopwatch, Walk, parent_of
 from workbench.workspace.git.queries import tracked_files
-from workbench.workspace.search.ignore_rules import IgnoreRules, rules_inherited_by
 
 _MAX_NAMED = 20
-# To choose the best files, more of them have to be seen than can be covered.
-_SCANNED_PER_COVERED = 3
 # Reading more than this may run into the time limit, so the order starts to matter.
 _MANY_FILES, _MANY_BYTES = 5000, 50_000_000
 
@@ -64,34 +55,21 @@ def checkpoint_of(snapshot: Snapshot, moment: CheckpointMoment, **more: Any) -> 
     )
 
 
-class AbandonedError(Exception):
-    """Nobody waits for this snapshot any more. What it had stored is of use to the next."""
-
-
 @dataclass
 class _Progress:
-    """The state of one snapshot while it is taken. Folders are keyed by their prefix, such as "src/"."""
+    """The state of one snapshot while it is taken."""
 
-    abandoned: threading.Event
-    started: float
+    walk: Walk
+    is_over_a_limit: bool
+    is_out_of_time: bool = False
     snapshot: Snapshot = field(default_factory=Snapshot)
-    # The folders that were scanned, each before its subfolders, and how crowded the way to each is.
-    folders: dict[str, ScannedFolder] = field(default_factory=dict)
-    crowding: dict[str, int] = field(default_factory=dict)
-    # Why a whole folder is left out, and by folder and name why single files are.
-    skipped_folders: dict[str, str] = field(default_factory=dict)
+    # By folder and name, why single files are left out.
     skipped_files: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
-
-    def seconds_taken(self) -> float:
-        """Raises AbandonedError if nobody waits any more, so that every loop that watches the time ends."""
-        if self.abandoned.is_set():
-            raise AbandonedError
-        return time.monotonic() - self.started
 
     def candidates(self, sizes_of: Callable[[ScannedFolder], dict[str, int]]) -> list[Candidate]:
         return [
-            Candidate(prefix, name, size, self.crowding[prefix] * folder.file_count)
-            for prefix, folder in self.folders.items()
+            Candidate(prefix, name, size, self.walk.places[prefix].crowding * folder.file_count)
+            for prefix, folder in self.walk.folders.items()
             for name, size in sizes_of(folder).items()
         ]
 
@@ -110,87 +88,80 @@ class Snapshotter:
         self._lines: dict[str, str] = {}
         self.limits = CheckpointLimits()
         self.has_unsaved_changes = False
+        self._watcher = FolderWatcher([root])
+        # The latest snapshot, if the next one may start from it.
+        self._latest: _Progress | None = None
 
-    def take(self, abandoned: threading.Event) -> Snapshot:
-        progress = _Progress(abandoned, time.monotonic())
+    def take(self, abandoned: threading.Event, suspects: Iterable[Path] = ()) -> Snapshot:
+        """`suspects` are files to look at even if the watcher has heard nothing of them."""
+        stopwatch = Stopwatch(abandoned)
+        latest, self._latest = self._latest, None
         if not os.path.isdir(self._root):
             return Snapshot(put_listing(self._blobs, {}))
-        progress.snapshot.folder_mode = stat.S_IMODE(os.stat(self._root).st_mode)
-        self._scan(progress)
-        self._store(self._choose(progress), progress)
+        folder_mode = stat.S_IMODE(os.stat(self._root).st_mode)
+        progress = self._update(latest, suspects, stopwatch) if latest else None
+        if progress is None:
+            walk = Walk(
+                self._root, self._excluded, self._obeys_ignores, self.limits, self._watcher, self._known
+            )
+            walk.scan_all(stopwatch)
+            progress = self._record(walk, stopwatch)
+        if not progress.is_out_of_time:
+            self._latest = progress
+        progress.snapshot.folder_mode = folder_mode
+        return copy.copy(progress.snapshot)
+
+    def stop_watching(self) -> None:
+        """Makes the next snapshot look at every file."""
+        self._latest = None
+        self._watcher.close()
+
+    def _update(self, latest: _Progress, suspects: Iterable[Path], stopwatch: Stopwatch) -> _Progress | None:
+        """Takes a snapshot from the changed folders alone, or returns None if all have to be scanned."""
+        walk = latest.walk
+        if walk.limits != self.limits or not walk.scan_changes(suspects, stopwatch):
+            return None
+        if not walk.changed:
+            latest.snapshot.new_bytes = 0
+            return latest
+        # Past a limit, any change can alter which of the other files are covered.
+        if latest.is_over_a_limit or walk.is_over_a_limit():
+            return None
+        return self._record(walk, stopwatch)
+
+    def _record(self, walk: Walk, stopwatch: Stopwatch) -> _Progress:
+        progress = _Progress(
+            walk, walk.is_over_a_limit(), self.limits.past_time in walk.skipped_folders.values()
+        )
+        self._store(self._choose(progress), progress, stopwatch)
         self._write_listings(progress)
-        for prefix in self._known.keys() - progress.folders.keys():
+        for prefix in self._known.keys() - walk.folders.keys():
             del self._known[prefix]
             self._lines.pop(prefix, None)
-        return progress.snapshot
-
-    def _scan(self, progress: _Progress) -> None:
-        """Walks the folders, the least crowded first, so that a limit cuts off bulk data."""
-        inherited = rules_inherited_by(self._root) if self._obeys_ignores else IgnoreRules()
-        stamp_above = "".join(stamp_of_ignore_files(str(parent)) for parent in self._root.parents)
-        pending = [(1, "", inherited, stamp_above)]
-        room = self.limits.files * _SCANNED_PER_COVERED
-        while pending:
-            crowding, prefix, ignores, rules = heapq.heappop(pending)
-            if prefix and (reason := self._why_not_scanned(prefix, room, progress)):
-                progress.skipped_folders[prefix] = reason
-                continue
-            path = f"{self._root}/{prefix}".removesuffix("/")
-            try:
-                stamps = stamps_of_entries(path)
-            except OSError:
-                progress.skipped_folders[prefix] = UNREADABLE
-                continue
-            if self._obeys_ignores and (".gitignore" in stamps or ".git" in stamps):
-                ignores = ignores.with_those_of(path)
-                rules += stamp_of_ignore_files(path)
-            folder = self._known.get(prefix)
-            if folder is None or folder.rules != rules or folder.stamps != stamps:
-                earlier = folder if folder and folder.rules == rules else ScannedFolder(rules)
-                folder = rescan(path, stamps, earlier, ignores, self._excluded, self.limits.file_bytes)
-                self._known[prefix] = folder
-            progress.folders[prefix], progress.crowding[prefix] = folder, crowding
-            # One huge flat folder must not use up the room of all that follow it.
-            room -= min(folder.file_count + 1, self.limits.files // 2)
-            for name in folder.subfolders:
-                inner = (crowding * len(folder.subfolders), f"{prefix}{name}/", ignores.inside(name), rules)
-                heapq.heappush(pending, inner)
-
-    def _why_not_scanned(self, prefix: str, room: int, progress: _Progress) -> str:
-        if progress.seconds_taken() > self.limits.seconds / 2:  # The other half is for reading files.
-            return self.limits.past_time
-        if room <= 0:
-            return self.limits.past_files
-        if prefix.count("/") >= MAX_DEPTH:
-            return "nested too deeply"
-        return ""
+        return progress
 
     def _choose(self, progress: _Progress) -> list[Candidate]:
         """Leaves out what is past a limit. Returns the files that have to be read, the best first."""
-        folders, limits = progress.folders.values(), self.limits
         unread = progress.candidates(lambda folder: folder.unread)
-        is_over_a_limit = (
-            sum(folder.file_count for folder in folders) > limits.files
-            or sum(folder.total_bytes for folder in folders) > limits.total_bytes
-        )
         is_much_to_read = len(unread) > _MANY_FILES or sum(each.size for each in unread) > _MANY_BYTES
-        if not is_over_a_limit and not is_much_to_read:
+        if not progress.is_over_a_limit and not is_much_to_read:
             return unread
         tracked = tracked_files(self._root)
-        if is_over_a_limit:
-            left_out = past_the_limits(progress.candidates(ScannedFolder.file_sizes), tracked, limits)
+        if progress.is_over_a_limit:
+            left_out = past_the_limits(progress.candidates(ScannedFolder.file_sizes), tracked, self.limits)
             for candidate, reason in left_out.items():
                 progress.skipped_files[candidate.prefix][candidate.name] = reason
             unread = [each for each in unread if each not in left_out]
         return by_priority(unread, tracked)
 
-    def _store(self, unread: list[Candidate], progress: _Progress) -> None:
+    def _store(self, unread: list[Candidate], progress: _Progress, stopwatch: Stopwatch) -> None:
         for candidate in unread:
-            if progress.seconds_taken() > self.limits.seconds:
+            if stopwatch.seconds_taken() > self.limits.seconds:
                 progress.skipped_files[candidate.prefix][candidate.name] = self.limits.past_time
+                progress.is_out_of_time = True
                 continue
             entry = store_file(f"{self._root}/{candidate.path}", self._blobs)
-            folder = progress.folders[candidate.prefix]
+            folder = progress.walk.folders[candidate.prefix]
             del folder.unread[candidate.name]
             folder.listing = ""
             if entry is None:
@@ -203,35 +174,45 @@ class Snapshotter:
 
     def _write_listings(self, progress: _Progress) -> None:
         """Goes from the deepest folders up, since a listing names those of its subfolders."""
-        for prefix, folder in reversed(progress.folders.items()):
+        walk, snapshot = progress.walk, progress.snapshot
+        outdated = walk.changed | set(map(parent_of, walk.changed))
+        for prefix, folder in reversed(walk.folders.items()):
             past_limit = progress.skipped_files.get(prefix, {})
-            others = {name: TreeEntry("skipped", reason) for name, reason in past_limit.items()}
-            for name in folder.subfolders:
-                mode, inner = stat.S_IMODE(folder.stamps[name][0]), f"{prefix}{name}/"
-                if inner in progress.skipped_folders:
-                    others[name] = TreeEntry("skipped", progress.skipped_folders[inner], mode)
-                else:
-                    others[name] = TreeEntry("folder", progress.folders[inner].listing, mode)
             covered = folder.file_count - len(past_limit)
             if prefix and past_limit and not covered and not folder.subfolders:
-                progress.skipped_folders[prefix] = next(iter(past_limit.values()))
+                walk.skipped_folders[prefix] = next(iter(past_limit.values()))
                 continue
-            progress.snapshot.files += covered
-            _report(prefix, folder, progress)
-            if not folder.listing or others != folder.listed_with:
-                folder.listing = put_listing(self._blobs, folder.skipped | folder.stored | others)
-                folder.listed_with = others
-                folder.verified_ns = folder.verified_ns or time.time_ns()
-                self._lines[prefix], self.has_unsaved_changes = folder.to_line(prefix), True
-        snapshot = progress.snapshot
-        snapshot.left_out |= {prefix or "./": reason for prefix, reason in progress.skipped_folders.items()}
+            snapshot.files += covered
+            if folder.skipped or past_limit:
+                _report(prefix, folder, progress)
+            if prefix in outdated:
+                self._write_listing(prefix, past_limit, walk)
+                outdated.add(parent_of(prefix))
+        snapshot.left_out |= {prefix or "./": reason for prefix, reason in walk.skipped_folders.items()}
         snapshot.left_out = dict(sorted(snapshot.left_out.items()))
-        if root := progress.folders.get(""):
+        snapshot.repositories.sort()
+        if root := walk.folders.get(""):
             snapshot.tree = root.listing
         else:
             snapshot.tree = put_listing(self._blobs, {})
 
+    def _write_listing(self, prefix: str, past_limit: dict[str, str], walk: Walk) -> None:
+        folder = walk.folders[prefix]
+        others = {name: TreeEntry("skipped", reason) for name, reason in past_limit.items()}
+        for name in folder.subfolders:
+            mode, inner = stat.S_IMODE(folder.stamps[name][0]), f"{prefix}{name}/"
+            if inner in walk.skipped_folders:
+                others[name] = TreeEntry("skipped", walk.skipped_folders[inner], mode)
+            else:
+                others[name] = TreeEntry("folder", walk.folders[inner].listing, mode)
+        if not folder.listing or others != folder.listed_with:
+            folder.listing = put_listing(self._blobs, folder.skipped | folder.stored | others)
+            folder.listed_with = others
+            folder.verified_ns = folder.verified_ns or time.time_ns()
+            self._lines[prefix], self.has_unsaved_changes = folder.to_line(prefix), True
+
     def forget_damaged(self, looks_intact: Callable[[str, int | None, int], bool]) -> None:
+        self._latest = None
         for folder in self._known.values():
             folder.forget_damaged(looks_intact)
 
@@ -241,6 +222,7 @@ class Snapshotter:
 
     def remember(self, lines: Iterable[str]) -> None:
         """Replaces all that it knows. Lines that cannot be read cost only time."""
+        self._latest = None
         self._known, self._lines, self.has_unsaved_changes = {}, {}, False
         try:
             for line in lines:

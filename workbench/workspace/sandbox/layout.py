@@ -1,18 +1,16 @@
 """Works out which paths the sandbox hides, makes read-only, and keeps from being renamed or created."""
 
-import contextlib
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from workbench.core.errors import ToolError
 from workbench.workspace.sandbox.path_guard import Rules
-from workbench.workspace.search.gitignore import ALWAYS_IGNORED
-from workbench.workspace.sensitive_paths import PROTECTED_NAMES, TooManyFilesError, is_secret_file, scan
+from workbench.workspace.sandbox.protected_paths import ProtectedPaths, Restriction
+from workbench.workspace.sensitive_paths import PROTECTED_NAMES
 
-_MAX_SCANNED = 200_000
 _MAX_MOUNTS = 2000
 
 
@@ -30,57 +28,23 @@ class SandboxLayout(NamedTuple):
     inodes: tuple[int, ...] = ()
 
 
-class Restriction(Protocol):
-    """The paths that the user's rules keep from being read, or from being written."""
-
-    @property
-    def patterns(self) -> Sequence[str]: ...
-
-    @property
-    def starts(self) -> Sequence[str]: ...
-
-    def covers(self, path: str, is_folder: bool = False) -> bool: ...
-
-    def is_lifted_by_renaming(self, folder: Path, path: Path) -> bool: ...
-
-    def hard_linked_inodes(self) -> dict[int, str]: ...
-
-
 def layout_of(
     folders: Sequence[Path],
     closed: Sequence[Path],
     unreadable: Restriction,
     unwritable: Restriction,
-    exposed: Sequence[Path] = (),
+    exposed: Sequence[Path],
+    protected: ProtectedPaths,
 ) -> SandboxLayout:
-    """Walks the folders and returns the sandbox's layout.
+    """Returns the sandbox's layout for these folders.
 
     `closed` are further paths to hide, and `exposed` are folders inside those that stay readable.
     """
-    hidden = {str(each) for each in closed} | _whole_starts(unreadable)
+    hidden_outright = {str(each) for each in closed} | _whole_starts(unreadable)
+    hidden, read_only = protected.find(folders, hidden_outright, unreadable, unwritable)
+    hidden = hidden | hidden_outright
     # Anything outside the folders is read-only anyway.
-    read_only = {each for each in _whole_starts(unwritable) if _is_below(Path(each), folders)}
-    hidden_inodes, read_only_inodes = unreadable.hard_linked_inodes(), unwritable.hard_linked_inodes()
-
-    def should_enter(entry: os.DirEntry[str]) -> bool:
-        return entry.name not in (".git", *ALWAYS_IGNORED) and entry.path not in hidden
-
-    for folder in folders:
-        with contextlib.suppress(TooManyFilesError):
-            for entry in scan(folder, should_enter, _MAX_SCANNED):
-                path, is_folder = entry.path, entry.is_dir(follow_symlinks=False)
-                if (
-                    is_secret_file(path)
-                    or unreadable.covers(path, is_folder)
-                    or entry.inode() in hidden_inodes
-                ):
-                    hidden.add(path)
-                elif (
-                    entry.name.lower() in PROTECTED_NAMES
-                    or unwritable.covers(path, is_folder)
-                    or entry.inode() in read_only_inodes
-                ):
-                    read_only.add(path)
+    read_only = read_only | {each for each in _whole_starts(unwritable) if _is_below(Path(each), folders)}
 
     # With the home folder open, the user's keys and Workbench's own settings lie inside it.
     closed_inside = [each for each in closed if _is_below(each, folders)]

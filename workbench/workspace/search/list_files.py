@@ -12,6 +12,7 @@ from typing import NamedTuple
 from workbench.core.errors import ToolError
 from workbench.util.file_stamps import Stamp, is_recent, stamp_of
 from workbench.util.lookalikes import plain_spelling
+from workbench.util.path_names import IS_WINDOWS, is_link
 from workbench.workspace.search.ignore_rules import rules_inherited_by
 
 # Takes the names of a folder's files, and returns those that are of interest.
@@ -130,10 +131,11 @@ def _remembered_scan(folder: str, stamp: Stamp) -> _Names:
 def _scan(folder: str) -> _Names:
     with os.scandir(folder) as found:
         entries = list(found)
+    is_link_entry = is_link if IS_WINDOWS else os.DirEntry.is_symlink
     # `filter` with a method runs no Python for each entry, which matters for tens of thousands of files.
-    links = [entry.name for entry in filter(os.DirEntry.is_symlink, entries)]
+    links = [entry.name for entry in filter(is_link_entry, entries)]
     if links:
-        entries = list(filterfalse(os.DirEntry.is_symlink, entries))
+        entries = list(filterfalse(is_link_entry, entries))
     files = [entry.name for entry in filter(os.DirEntry.is_file, entries)]
     subfolders = [entry.name for entry in filter(os.DirEntry.is_dir, entries)]
     return _Names(files, subfolders, links)

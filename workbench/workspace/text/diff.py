@@ -1,6 +1,7 @@
 """Finds what differs between two lists of lines, in bounded time."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import compress, count
 
 # Start and end in the old lines, then in the new.
@@ -131,36 +132,46 @@ def _join_closest(limit: int, spans: list[ChangedSpan]) -> list[ChangedSpan]:
     return spans
 
 
-def spans_by_step(versions: Sequence[Sequence[str]]) -> list[tuple[ChangedSpan, frozenset[int]]]:
-    """Returns what differs between the first version and the last, with the steps that made each part.
+class StepTracker:
+    """Follows a text through its versions, keeping only the first and the latest."""
 
-    Step 0 leads from the first version to the second.
-    """
-    regions: list[tuple[ChangedSpan, frozenset[int]]] = []
-    removed: list[set[str]] = []
-    added: list[set[str]] = []
-    for step in range(len(versions) - 1):
-        spans = changed_spans(versions[step], versions[step + 1])
-        regions = _compose(regions, spans, step)
-        if len(versions) > 2:
-            removed.append({line for a, b, _, _ in spans for line in versions[step][a:b]})
-            added.append({line for _, _, c, d in spans for line in versions[step + 1][c:d]})
-    result = []
-    for span, steps in regions:
-        if len(steps) == 1:
-            result.append((span, steps))
-            continue
-        # A later step may have undone part of an earlier one.
-        old, old_end, new, new_end = span
-        for a, b, c, d in changed_spans(versions[0][old:old_end], versions[-1][new:new_end]):
-            old_lines, new_lines = versions[0][old + a : old + b], versions[-1][new + c : new + d]
-            responsible = frozenset(
-                s for s in steps if removed[s].intersection(old_lines) or added[s].intersection(new_lines)
-            )
-            if len(new_lines) > len(old_lines):  # Lines that one step put in and a later one reworded.
-                responsible |= {s for s in steps if not removed[s]}
-            result.append(((old + a, old + b, new + c, new + d), responsible or steps))
-    return result
+    def __init__(self, first: list[str]) -> None:
+        self.first = self.latest = first
+        self._regions: list[tuple[ChangedSpan, frozenset[int]]] = []
+        # The lines that each step has removed and added.
+        self._removed: list[list[str]] = []
+        self._added: list[list[str]] = []
+
+    def add(self, version: list[str]) -> None:
+        spans = changed_spans(self.latest, version)
+        self._regions = _compose(self._regions, spans, len(self._removed))
+        self._removed.append([line for a, b, _, _ in spans for line in self.latest[a:b]])
+        self._added.append([line for _, _, c, d in spans for line in version[c:d]])
+        self.latest = version
+
+    def spans(self) -> list[tuple[ChangedSpan, frozenset[int]]]:
+        """Returns what differs between the first version and the latest, with the steps that made each part.
+
+        Step 0 leads from the first version to the second.
+        """
+        removed = cache(lambda step: set(self._removed[step]))
+        added = cache(lambda step: set(self._added[step]))
+        result = []
+        for span, steps in self._regions:
+            if len(steps) == 1:
+                result.append((span, steps))
+                continue
+            # A later step may have undone part of an earlier one.
+            old, old_end, new, new_end = span
+            for a, b, c, d in changed_spans(self.first[old:old_end], self.latest[new:new_end]):
+                old_lines, new_lines = self.first[old + a : old + b], self.latest[new + c : new + d]
+                responsible = frozenset(
+                    s for s in steps if removed(s).intersection(old_lines) or added(s).intersection(new_lines)
+                )
+                if len(new_lines) > len(old_lines):  # Lines that one step put in and a later one reworded.
+                    responsible |= {s for s in steps if not removed(s)}
+                result.append(((old + a, old + b, new + c, new + d), responsible or steps))
+        return result
 
 
 def _compose(

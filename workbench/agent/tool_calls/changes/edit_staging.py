@@ -17,7 +17,7 @@ from workbench.util.line_ranges import (
     merge_ranges,
     ranges_after_changes,
 )
-from workbench.workspace.file_change import FileChange
+from workbench.workspace.file_change import ChangeBuilder, FileChange
 from workbench.workspace.files import MAX_EDITABLE_BYTES, check_editable_size, digest, file_status, read_file
 from workbench.workspace.paths import link_to, name_in
 from workbench.workspace.text.diff import ChangedSpan, changed_spans
@@ -39,12 +39,10 @@ class _StagedFile:
     changed_since_read: bool
     # The lines that the model has not seen, as they lie after the latest edit.
     unseen: LineRanges = ()
-    # By call id, the file's content after each edit.
-    steps: dict[str, bytes] = field(default_factory=dict)
+    builder: ChangeBuilder = field(init=False)
 
-    @property
-    def content(self) -> bytes | None:
-        return next(reversed(self.steps.values()), self.before)
+    def __post_init__(self) -> None:
+        self.builder = ChangeBuilder(str(self.path), self.name, self.via, self.encoding, self.before)
 
 
 @dataclass(frozen=True)
@@ -86,12 +84,10 @@ def stage_edits(
     changes: list[FileChange] = []
     change_of: dict[str, FileChange] = {}
     for file in files.values():
-        change = FileChange.propose(
-            str(file.path), file.name, file.via, file.encoding, file.before, file.steps
-        )
+        change = file.builder.build()
         if change.proposal.hunks:
             changes.append(change)
-        change_of |= dict.fromkeys(file.steps, change)
+        change_of |= dict.fromkeys(file.builder.call_ids, change)
     changed_since_read = {str(file.path) for file in files.values() if file.changed_since_read}
     return StagedEdits(changes, change_of, remarks, errors, changed_since_read)
 
@@ -133,7 +129,7 @@ def _stage_edit(edit: CheckedCall, file: _StagedFile, just_read: Container[str])
             f"Nothing was written: you read {file.name} in this same reply, so you had not seen what this "
             "would overwrite. Look at that result first."
         )
-    content = file.content
+    content = file.builder.content
     edited = edit.tool.prepare(edit.args, FileUnderEdit(file.name, content, file.encoding))
     check_editable_size(file.name, len(edited.data))
     if file.unseen:
@@ -141,7 +137,7 @@ def _stage_edit(edit: CheckedCall, file: _StagedFile, just_read: Container[str])
         if overwrites:
             _check_all_seen(file, spans)
         file.unseen = ranges_after_changes(file.unseen, spans)
-    file.steps[edit.call.id] = edited.data
+    file.builder.add(edit.call.id, edited.data)
     return f"{edited.remark} {_encoding_remark(file.encoding, content or b'', edited.data)}".strip()
 
 

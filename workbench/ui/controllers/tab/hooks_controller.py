@@ -1,6 +1,7 @@
 """Lists the hooks that apply to a tab's run, with the latest outcome of each."""
 
 import asyncio
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +10,6 @@ from workbench.config.hook_settings import hook_id
 from workbench.config.settings import load_settings
 from workbench.core.events import HookFinished
 from workbench.hooks.examples import EXAMPLES, add_example
-from workbench.hooks.manager import registrations_for
 
 if TYPE_CHECKING:
     from workbench.agent.project.hook_loader import HookLoader
@@ -52,17 +52,19 @@ class HooksController:
 
     async def load(self) -> HookList:
         from workbench.agent.project.hook_loader import HookLoader
+        from workbench.system.user_code import UserPython
 
         self._project_files = []
         await asyncio.to_thread(load_settings, self._home)  # If the file is invalid, this says why.
-        loader = HookLoader(self._home)
-        await loader.refresh()
         is_project_untrusted = False
-        if self._tab.project_folder:
-            project = await self._tab.project.load(self._tab.project_folder)
-            self._project_files = [project.path / name for name in project.config.files]
-            is_project_untrusted = project.trusted_config is None
-            await loader.add_project(project)
+        with closing(UserPython()) as python:
+            loader = HookLoader(self._home, python)
+            await loader.refresh()
+            if self._tab.project_folder:
+                project = await self._tab.project.load(self._tab.project_folder)
+                self._project_files = [project.path / name for name in project.config.files]
+                is_project_untrusted = project.trusted_config is None
+                await loader.add_project(project)
         await self._load_logged_outcomes()
         return HookList(_list_hooks(loader), loader.disabled, is_project_untrusted)
 
@@ -96,9 +98,8 @@ class HooksController:
 
 def _list_hooks(loader: "HookLoader") -> tuple[HookInfo, ...]:
     hooks = []
-    for manager in loader.managers:
-        for registration in registrations_for(manager):
-            hooks.append(HookInfo(registration.source, str(registration.event), registration.name))
+    for _, spec in loader.python_hooks():
+        hooks.append(HookInfo(spec.source, str(spec.event), spec.name))
     for hook in loader.commands:
         hooks.append(HookInfo(hook.source, hook.event, hook.command, hook.matcher, hook.problem))
     return tuple(hooks)
