@@ -8,7 +8,7 @@ from pathlib import Path
 
 import workbench
 
-NAMES = ["loop", "start", "window", "search", "review", "check", "cache", "commands"]
+NAMES = ["loop", "start", "window", "stalls", "search", "review", "check", "cache", "commands"]
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))

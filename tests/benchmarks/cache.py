@@ -52,6 +52,17 @@ def listing_and_search(scale):
         print(f"Bytes: {space_used(store)}")
 
 
+def listing_by_size():
+    times = []
+    for runs in (10_000, 1_000):
+        with scratch() as (home, folder):
+            for _ in range(runs):
+                store_conversation(home, folder, 2)
+            Store(home.data).summaries()
+            times.append([timed(Store(home.data).summaries) for _ in range(5)])
+    report("Listing 10,000 short runs", times[0], "1,000", times[1])
+
+
 def checkpoint(scale):
     with scratch() as (home, folder):
         fill_folder(folder, 5000 * scale)
@@ -85,3 +96,4 @@ def checkpoint(scale):
 def main(scale):
     checkpoint(scale)
     listing_and_search(scale)
+    listing_by_size()

@@ -14,7 +14,7 @@ LATER_COMMANDS = 7
 
 
 def workbench(home, folder, *arguments):
-    argv = [sys.executable, "-m", "workbench", *arguments]
+    argv = [sys.executable, "-P", "-m", "workbench", *arguments]
     return subprocess.run(
         argv, cwd=folder, env=environment_of(home), check=True, capture_output=True, text=True
     )
@@ -35,6 +35,7 @@ def seconds_per_turn(events):
     replies = [event["time"] for event in events if event["type"] == "reply.finished"]
     requests = [event["time"] for event in events if event["type"] == "request.started"]
     assert not any(event.get("is_error") for event in events)
+    assert sum(event["type"] == "checkpoint.taken" for event in events) == 2 * (len(replies) - 1)
     return [request - reply for reply, request in zip(replies, requests[1:], strict=False)]
 
 
@@ -58,7 +59,8 @@ def commands(name, fill):
         git("commit", "-qm", "All")
         files = git("ls-files").stdout.decode().splitlines()
         status = [timed(lambda: git("status")) for _ in range(7)]
-        echoes = [bash(f"echo {number}") for number in range(1 + LATER_COMMANDS)]
+        # A plain `echo` is known to be read-only, and would get no checkpoint.
+        echoes = [bash(f"echo {number} > /tmp/out") for number in range(1 + LATER_COMMANDS)]
         writes = [bash(f"echo {number} >> '{files[len(files) // 2]}'") for number in range(LATER_COMMANDS)]
         first, *later = seconds_per_turn(play(home, folder, [*echoes, *writes], "auto"))
         (again,) = seconds_per_turn(play(home, folder, echoes[:1], "auto"))

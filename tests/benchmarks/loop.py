@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -65,6 +66,15 @@ def a_turn(agent, turns):
     return (times[-1] - times[1]) / turns
 
 
+def a_whole_run(agent):
+    """The CPU time of a process that makes one request."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with scratch() as (home, folder):
+        play(agent, home, folder, [])
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def a_delta(agent, count, together):
     chance = random.Random(1)
     words = [f"{chance.randrange(10**4)} " for _ in range(count)]
@@ -97,6 +107,7 @@ def long_run(turns):
 def main(scale):
     if "HX_PYTHON" not in os.environ:
         print("No baseline: set HX_PYTHON to the Python of an environment that holds hx-cli 0.1.0.")
+    beside_peer("CPU of a whole run of one turn", a_whole_run, 1)
     beside_peer("CPU a turn, reading 4 KB files", lambda agent: a_turn(agent, 200 * scale), 1)
     for together in (20, 1):
         beside_peer(

@@ -19,7 +19,7 @@ from tests.benchmarks.harness import (
 )
 from tests.support.model_server import call, write
 from tests.support.waiting import until
-from workbench.workspace.file_change import FileChange
+from workbench.workspace.file_change import ChangeBuilder
 
 Timings = namedtuple("Timings", "from_bytes from_reply stall")
 
@@ -38,9 +38,9 @@ async def first_paint(old, new, watch=contextlib.nullcontext):
                 lambda e: e.type == "reply.finished" and replies.append(e.time)
             )
             diffing = []
-            propose = FileChange.propose
+            add = ChangeBuilder.add
             cleanup.enter_context(
-                patch.object(FileChange, "propose", lambda *a: diffing.append(time.time()) or propose(*a))
+                patch.object(ChangeBuilder, "add", lambda *a: diffing.append(time.time()) or add(*a))
             )
             await app.send("Go")
             await until(lambda: len(server.bodies) == 2, 120)

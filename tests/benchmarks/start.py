@@ -6,6 +6,8 @@ import sys
 import time
 
 from tests.benchmarks.harness import environment_of, report, scratch
+from tests.support.model_server import ModelServer
+from tests.support.waiting import wait_until
 
 # Both programs run under this. It notes the end of the first frame, types, and waits for the panels.
 WATCH = """
@@ -60,9 +62,26 @@ def started(program, home, folder):
     return {name: moment - began for name, moment in json.loads(done.stdout).items()}
 
 
+def first_request(home, folder):
+    """The seconds from the start of a window that is given a prompt until the server has the request."""
+    with ModelServer() as server:
+        flags = ["--prompt", "Go", "--base-url", server.url, "--model", "mock"]
+        environment, began = {"QT_QPA_PLATFORM": "offscreen"} | environment_of(home), time.time()
+        with subprocess.Popen(
+            [sys.executable, "-m", "workbench", folder, *flags], env=environment
+        ) as process:
+            try:
+                wait_until(lambda: server.bodies)
+                return time.time() - began
+            finally:
+                process.kill()
+
+
 def main(scale):
     with scratch() as (home, folder):
         pairs = [(started(OURS, home, folder), started(BARE, home, folder)) for _ in range(9)]
+        requests = [first_request(home, folder) for _ in range(9)]
     bare = [each["paint"] for _, each in pairs]
     for name, words in (("paint", "First paint"), ("typing", "Typing accepted"), ("ready", "Fully ready")):
         report(words, [each[name] for each, _ in pairs], "a bare window", bare)
+    report("The first request", requests, "a bare window", bare)

@@ -26,7 +26,7 @@ from workbench.store.import_export.export import describe_run, passages
 from workbench.store.log_reader import END, RunLog
 from workbench.store.store import Store
 from workbench.store.usage import TITLES, by_day
-from workbench.util.text import format_size, one_line, pluralize
+from workbench.util.text import format_size, list_names, one_line, pluralize
 from workbench.workspace.checkpoints.undo_types import Undo, UndoPlan
 from workbench.workspace.paths import with_tilde
 from workbench.workspace.search.gitignore import without_caches
@@ -253,7 +253,7 @@ def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str])
                 by_command.setdefault(undo.commands[-1], []).append(undo.path)
     for command, paths in by_command.items():
         label = f"changed while this command ran, so perhaps by somebody else: {one_line(command, 60)}"
-        print_err(f"Uncertain: {', '.join(paths)} ({label})")
+        print_err(f"Uncertain: {list_names(paths)} ({label})")
     for path, reason in without_caches(plan.uncovered).items():
         print_err(f"Not covered: {path} ({reason})")
     if len(targets) < len(plan.undos):

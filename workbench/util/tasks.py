@@ -1,10 +1,13 @@
-"""Helpers for asyncio tasks that must not be left half done when a run is cancelled."""
+"""Helpers for asyncio tasks that must neither be left half done nor hold up the window."""
 
 import asyncio
-from collections.abc import Coroutine
+import time
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_SLICE_SECONDS = 0.008
 
 
 async def run_shielded(work: Coroutine[Any, Any, T]) -> T:
@@ -33,3 +36,13 @@ async def run_all(*coroutines: Coroutine[Any, Any, None]) -> None:
                 group.create_task(coroutine)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
+    """Yields the items, and lets the window run whenever a few milliseconds have been spent on them."""
+    started = time.monotonic()
+    for item in items:
+        if time.monotonic() - started > _SLICE_SECONDS:
+            await asyncio.sleep(0.001)  # Unlike a sleep of 0, this lets Qt handle its own events.
+            started = time.monotonic()
+        yield item

@@ -22,7 +22,7 @@ from workbench.core.events import ApprovalRequested, UserCalled
 from workbench.core.events.calls import MentionId
 from workbench.core.messages import ToolCall
 from workbench.core.tool import ActionTool, EditTool
-from workbench.util.tasks import run_all
+from workbench.util.tasks import in_slices, run_all
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class ToolPipeline:
 
         # Arguments, references, guards, pre_tool hooks and rules. Any of them can refuse the call.
         checked_calls: list[CheckedCall] = []
-        for call in calls:
+        async for call in in_slices(calls):
             with results.refusing_on_error(call):
                 user_call = self.journal.transcript.user_call
                 if user_call and user_call.mention:

@@ -432,7 +432,9 @@ class RunController(QObject):
 
     def stop(self) -> None:
         if self._run:
+            self.activity.is_stopping = self.is_busy and self.status in ("running", "waiting")
             self._run.stop()
+            self.changed.emit()
 
     def start_without_prompt(self, task: UserTask | None) -> None:
         async def start() -> None:

@@ -15,12 +15,16 @@ class Activity:
         self._label = ""
         self._since = 0.0
         self._model = ""
+        # Stop can take a while, as when the files that a command has made still have to be recorded.
+        self.is_stopping = False
         # The names of the running calls, by agent and call id.
         self._running: dict[tuple[str | None, str], str] = {}
 
     @property
     def text(self) -> str:
         """What the agent waits for and how long it has, or "" if there is nothing to say."""
+        if self.is_stopping:
+            return "Stopping…"
         seconds = int(time.monotonic() - self._since)
         if not self._label or seconds < _QUIET_SECONDS:
             return ""
@@ -29,6 +33,8 @@ class Activity:
         return f"{self._label}… {duration}"
 
     def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.RunStarted | ev.RunFinished):
+            self.is_stopping = False
         label = self._label_after(event)
         if label is not None:
             self._label = label

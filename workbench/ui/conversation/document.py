@@ -198,6 +198,15 @@ def _changed_range(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[int, int
     return first, old_end, new_end
 
 
+def step_towards(old: Sequence[Piece], new: Sequence[Piece], max_pieces: int) -> Sequence[Piece]:
+    """Return `new`, or a version on the way to it for which only so many pieces have to be written."""
+    first, old_end, new_end = _changed_range(old, new)
+    end = first + max_pieces
+    if new_end <= end:
+        return new
+    return [*new[:end], *old[min(end, old_end) :]]
+
+
 def _appended_text(old: Piece, new: Piece) -> Paragraph | None:
     """Return the text that `new` adds at the end of `old`, or None if they differ in any other way."""
     if isinstance(old, Table) or isinstance(new, Table):

@@ -17,7 +17,7 @@ from workbench.store.log_reader import END
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.run_controller import RunController
 from workbench.ui.conversation.decorations import paint_decorations
-from workbench.ui.conversation.document import PANEL_PADDING, DocumentWriter, WrittenMessage
+from workbench.ui.conversation.document import PANEL_PADDING, DocumentWriter, WrittenMessage, step_towards
 from workbench.ui.conversation.file_links import FileLinks
 from workbench.ui.conversation.inline_content import InlineContent
 from workbench.ui.conversation.message_item import MessageItem
@@ -31,6 +31,7 @@ from workbench.ui.widgets.theme import COLUMN_WIDTH, GRID, theme
 
 _FRAME_MILLISECONDS = 25
 _CLOCK_MILLISECONDS = 250
+_PIECES_PER_FRAME = 100
 # The next page is loaded when the view is this close to an end of the document.
 _PAGING_PIXELS = 300
 
@@ -47,6 +48,8 @@ class _RenderedMessage(WrittenMessage):
     markdown: StreamingMarkdown = field(default_factory=StreamingMarkdown)
     # The state in which the message was last rendered. None forces it to be rendered again.
     state: _RenderState | None = None
+    # How much of the text has been rendered. A long reply that arrives at once takes several frames.
+    characters: int = 0
 
 
 class PagedView(QTextBrowser):
@@ -211,17 +214,35 @@ class PagedView(QTextBrowser):
             if rendered is None:
                 rendered = _RenderedMessage(markdown=StreamingMarkdown(self._file_links))
             self._rendered[message] = rendered
+        conversation = controller.conversation
+        may_take_steps = bool(previous) and conversation.is_following and not conversation.wants_scroll
         start = 0
         for message, rendered in self._rendered.items():
             is_live = controller.is_busy and message is shown[-1]
             state = _RenderState(message.version, is_live)
             if state != rendered.state:
-                rendered.state = state
+                # Anywhere but at the followed end, text that grows would move what the user is reading.
+                in_steps = may_take_steps and message is shown[-1]
                 self._inline_content.load_for(message)
-                pieces = render_message(message, rendered.markdown, str(controller.folder), is_live)
+                pieces, is_complete = self._render(message, rendered, is_live, in_steps)
                 self._rewrite(cursor, start, rendered, pieces)
+                rendered.state = state if is_complete else None
+                if not is_complete:
+                    self._schedule_layout()
             start += sum(rendered.lengths)
         self._write_activity(cursor, start)
+
+    def _render(
+        self, message: MessageItem, rendered: _RenderedMessage, is_live: bool, in_steps: bool
+    ) -> tuple[Sequence[Piece], bool]:
+        """Return what to show of a message in this frame, and whether that is all of it."""
+        length = len(message.text)
+        if in_steps and message.role != "user":
+            length = rendered.markdown.next_step(message.text, rendered.characters)
+        rendered.characters = length
+        pieces = render_message(message, rendered.markdown, str(self._controller.folder), is_live, length)
+        step = step_towards(rendered.pieces, pieces, _PIECES_PER_FRAME) if in_steps else pieces
+        return step, step is pieces and length == len(message.text)
 
     def _write_activity(self, cursor: QTextCursor, start: int) -> None:
         controller = self._controller

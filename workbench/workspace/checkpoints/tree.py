@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol
 
 from workbench.core.errors import DamagedBlobError, StorageError
@@ -15,6 +16,8 @@ DAMAGED = "its checkpoint is damaged"
 
 class BlobReader(Protocol):
     def get(self, name: str) -> bytes: ...
+
+    def __hash__(self) -> int: ...
 
 
 class BlobWriter(Protocol):
@@ -107,13 +110,22 @@ def differences(
                 pending.append((prefix + name, old_listing.get(name), new_listing.get(name)))
 
 
+# Looking up each of a big folder's files must not read its listing each time. A listing never changes.
+@lru_cache(maxsize=32)
+def _remembered_listing(contents: BlobReader, digest: str) -> dict[str, TreeEntry]:
+    return get_listing(contents, digest)
+
+
 def entry_at(contents: BlobReader, tree: str, path: str) -> TreeEntry | None:
     """Returns the entry of a path, or that of the skipped folder in which it lies."""
     entry: TreeEntry | None = TreeEntry("folder", tree)
     for name in path.split("/"):
-        entry, listing = _readable(contents, entry)
-        if is_skipped(entry):
+        if entry is None or is_skipped(entry):
             break
+        try:
+            listing = _remembered_listing(contents, entry.ref) if entry.kind == "folder" else {}
+        except DamagedBlobError:
+            return TreeEntry("skipped", DAMAGED, entry.mode)
         entry = listing.get(name)
     return entry
 

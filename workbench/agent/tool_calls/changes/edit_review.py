@@ -32,7 +32,7 @@ from workbench.policy.decision import Decision, strictest
 from workbench.store.blobs import Blobs
 from workbench.store.drafts import load_review_draft
 from workbench.system.worker_pool import in_worker
-from workbench.util.tasks import run_all
+from workbench.util.tasks import in_slices, run_all
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.files import holds
 
@@ -150,7 +150,7 @@ class EditReview:
 
     async def _without_newly_denied(self, edits: Sequence[CheckedCall]) -> list[CheckedCall]:
         permitted = []
-        for edit in edits:
+        async for edit in in_slices(edits):
             with self.results.refusing_on_error(edit.call):
                 await self.permissions.refuse_if_denied_meanwhile(edit)
                 permitted.append(edit)

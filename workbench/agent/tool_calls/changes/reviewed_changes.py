@@ -12,7 +12,7 @@ from workbench.core.events import EditsSettled, Notice
 from workbench.core.file_state import FolderTransition, Transition
 from workbench.core.proposals import Answer, EditProposal
 from workbench.core.tool import ToolOutput
-from workbench.util.tasks import run_shielded
+from workbench.util.tasks import in_slices, run_shielded
 
 # Takes the changes that were made and the reasons why others were not, both by file name.
 # Returns each call's output.
@@ -51,7 +51,7 @@ class ReviewedChanges:
         journal = self.results.journal
         failures = dict(self.failures)
         if self.answer.approved:
-            for checked in self.calls:
+            async for checked in in_slices(self.calls):
                 self.results.start(checked)
             new_failures = await apply_changes(
                 journal, self.results.blobs, self.working_folder, self.writes, self.folders
@@ -64,7 +64,7 @@ class ReviewedChanges:
         made = {name: change for name, change in self.writes.items() if name not in failures}
         outputs = await asyncio.to_thread(self.describe_outcome, made, failures)
         journal.emit(self._settled_event(made, failures))
-        for checked, output in zip(self.calls, outputs, strict=True):
+        async for checked, output in in_slices(zip(self.calls, outputs, strict=True)):
             self.results.finish(checked.call, output, checked.decision.by)
 
     def _settled_event(self, made: dict[str, Transition], failures: Mapping[str, str]) -> EditsSettled:

@@ -3,6 +3,7 @@
 HTML stays text, images are never loaded, and a link can only lead to the web, to mail or to a file.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -32,6 +33,9 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
 _HEADINGS: dict[str, Kind] = {"h1": "h1", "h2": "h2"}
 _MAX_TABLE_CELLS = 1000
 _MAX_NESTING = 60
+# About this much is parsed and laid out within one frame.
+_STEP_CHARACTERS = 3000
+_LINK_DEFINITION = re.compile(r"^[ \t>*+\-\d.)]*\[(?:\\.|[^\]\\]){1,999}\]:", re.MULTILINE)
 # Qt breaks the line at this character without starting a new paragraph.
 _LINE_SEPARATOR = "\u2028"
 
@@ -65,6 +69,7 @@ class StreamingMarkdown:
     def __init__(self, file_links: FileLinks | None = None) -> None:
         self.file_links = file_links
         self._finished_text = ""
+        self._unfinished_length = 0
         # The finished blocks as they were parsed, and the same with their paths turned into links.
         self._finished_unlinked: list[Piece] = []
         self._finished: list[Piece] = []
@@ -78,10 +83,18 @@ class StreamingMarkdown:
             return pieces
         return [self.file_links.add_links(piece) for piece in pieces]
 
+    def next_step(self, text: str, shown: int) -> int:
+        """Return how much of a text to render next, if `shown` characters of it have been."""
+        end = text.find("\n\n", shown + _STEP_CHARACTERS)
+        # Steps do not help where each would parse the earlier ones again.
+        is_in_long_block = self._unfinished_length > _STEP_CHARACTERS
+        if end < 0 or is_in_long_block or _has_link_definition(text):
+            return len(text)
+        return end
+
     def render(self, text: str) -> list[Piece]:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-        # A definition such as "[name]: address" can change a link in a block that is already finished.
-        if not text.startswith(self._finished_text) or "]:" in text:
+        if not text.startswith(self._finished_text) or _has_link_definition(text):
             self._finished_text = ""
             self._finished_unlinked = []
             self._finished = []
@@ -102,7 +115,13 @@ class StreamingMarkdown:
             self._finished_unlinked += finished
             self._finished += self._add_links(finished)
             rendered = rendered[finished_count:]
+        self._unfinished_length = len(text) - len(self._finished_text)
         return self._finished + self._add_links(_flatten(rendered))
+
+
+def _has_link_definition(text: str) -> bool:
+    """A line such as "[name]: address" can change a link in a block that is already finished."""
+    return "]:" in text and _LINK_DEFINITION.search(text) is not None
 
 
 def _flatten(blocks: list[list[Piece]]) -> list[Piece]:

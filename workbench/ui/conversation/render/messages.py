@@ -51,13 +51,16 @@ _CHECK_LABELS = {
 
 
 def render_message(
-    message: MessageItem, markdown: StreamingMarkdown, folder: str, is_live: bool
+    message: MessageItem, markdown: StreamingMarkdown, folder: str, is_live: bool, length: int
 ) -> list[Piece]:
-    """Return a message's paragraphs. `is_live` says that the agent is still working on this message."""
+    """Return a message's paragraphs, with the first `length` characters of a reply's text.
+
+    `is_live` says that the agent is still working on this message.
+    """
     if message.role == "user":
         pieces = _render_prompt(message)
     else:
-        pieces = _render_thinking(message) + markdown.render(message.text) + _render_sources(message)
+        pieces = _render_thinking(message) + markdown.render(message.text[:length]) + _render_sources(message)
     for index, call in enumerate(message.calls.values()):
         if call.result and call.result.last_word:
             pieces += _render_final_answer(call.result.last_word, markdown.file_links)
