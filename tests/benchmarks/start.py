@@ -62,13 +62,13 @@ def started(program, home, folder):
     return {name: moment - began for name, moment in json.loads(done.stdout).items()}
 
 
-def first_request(home, folder):
+def first_request(home, folder, prompt):
     """The seconds from the start of a window that is given a prompt until the server has the request."""
     with ModelServer() as server:
-        flags = ["--prompt", "Go", "--base-url", server.url, "--model", "mock"]
+        flags = ["--prompt", prompt, "--base-url", server.url, "--model", "mock"]
         environment, began = {"QT_QPA_PLATFORM": "offscreen"} | environment_of(home), time.time()
         with subprocess.Popen(
-            [sys.executable, "-m", "workbench", folder, *flags], env=environment
+            [sys.executable, "-m", "workbench", folder, *flags], env=environment, stderr=subprocess.DEVNULL
         ) as process:
             try:
                 wait_until(lambda: server.bodies)
@@ -80,7 +80,8 @@ def first_request(home, folder):
 def main(scale):
     with scratch() as (home, folder):
         pairs = [(started(OURS, home, folder), started(BARE, home, folder)) for _ in range(9)]
-        requests = [first_request(home, folder) for _ in range(9)]
+        # The prompts differ, since the window asks before it repeats a task.
+        requests = [first_request(home, folder, f"Task {number}") for number in range(9)]
     bare = [each["paint"] for _, each in pairs]
     for name, words in (("paint", "First paint"), ("typing", "Typing accepted"), ("ready", "Fully ready")):
         report(words, [each[name] for each, _ in pairs], "a bare window", bare)

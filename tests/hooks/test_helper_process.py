@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from tests.support.model_server import call, read
-from tests.support.waiting import until
+from tests.support.waiting import is_running, until
 
 
 @pytest.fixture
@@ -38,14 +38,6 @@ def reminders(runs):
 
 def outcomes_of(runs, name):
     return [event.outcome for event in runs.of_type("hook.finished") if event.name == name]
-
-
-def is_running(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as status:
-            return status.read().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 async def test_a_slow_regular_expression_times_out_and_the_modules_state_stays(runs, own_file):

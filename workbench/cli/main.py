@@ -1,5 +1,6 @@
 """The `workbench` command. Each branch imports only what it needs: `run` never loads Qt."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -19,8 +20,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     try:
         if arguments.command == "run":
+            # Importing leaves no garbage, and looking for some would take a tenth of a short run's time.
+            gc.disable()
             from workbench.cli.headless import run_headless
 
+            gc.freeze()
+            gc.enable()
             return run_headless(arguments)
         if arguments.command == "runs":
             from workbench.cli.runs import inspect_runs

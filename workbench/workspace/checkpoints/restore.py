@@ -5,8 +5,8 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from workbench.core.errors import DamagedBlobError, InvalidOperationError, ToolError, WorkbenchError, cause_of
 from workbench.core.file_state import FileState, FolderTransition, Transition, is_same_state
@@ -236,7 +236,8 @@ def _write_change(
         write_file(path, data, expected, mode=target.mode, run_id=run_id, keep_links=keep_links)
 
 
-class _Without(NamedTuple):
+@dataclass(eq=False)
+class _Without:
     """Treats the blobs that a bundle withholds as lost, so that it cannot get at ours by naming them."""
 
     contents: BlobReader
