@@ -188,6 +188,7 @@ def test_every_flag_and_setting_is_described(capsys):
     flags = {each.replace("--no-", "--") for each in re.findall(r"--[a-z-]+[a-z]", capsys.readouterr().out)}
     described = {each.replace("--no-", "--") for each in re.findall(r"(?<!\w)--[a-z-]+[a-z]", text)}
     assert flags - described == {"--help", "--version"}
-    assert described - flags == {"--scale", "--goto", "--fill"}  # Of the benchmarks, an editor and gh.
+    # These are of the benchmarks, an editor, gh and the build.
+    assert described - flags == {"--scale", "--goto", "--fill", "--windows"}
     keys = {field.alias for field in Settings.model_fields.values()}
     assert [key for key in keys if f"`{key}`" not in PAGES["settings.md"].read_text()] == []

@@ -14,6 +14,8 @@ from workbench.core.provider import TokenCount
 class EchoBackend:
     """Repeats the prompt, or waits for ever if the prompt says so."""
 
+    runs_claude_code_hooks = False
+
     def __init__(self, run):
         self._journal = run.journal
 

@@ -105,5 +105,5 @@ def main(scale):
     for folders in (2_500, 10_000):
         rewind(folders * scale)
     commands("Real source", copy_real_source)
-    for files in (6_000, 60_000):
+    for files in (6_000, 60_000, 200_000):
         commands("Generated", lambda folder, files=files: fill_folder(folder, files * scale))

@@ -246,6 +246,7 @@ def test_doctor_checks_everything_without_asking_the_model(server, closed_url):
         ["ok", "Store"],
         ["ok", "Log"],
         ["note", "Keyring"],
+        ["ok", "Shell"],
         ["ok", "Sandbox"],
         ["ok", "Provider"],
     ]

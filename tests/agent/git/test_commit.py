@@ -320,7 +320,8 @@ async def test_looking_at_changes_runs_none_of_the_repositorys_programs(runs, re
     make_files(repository, {".gitattributes": "* filter=x diff=x\n"})
     for scope in ChangesScope:
         changes = await run.list_changes(scope)
-        assert b"+3\n" in run.git.pick(changes, pick_everything(changes)).as_patch()
+        patch = run.git.pick(changes, pick_everything(changes)).as_patch()
+        assert (b"+3\n" in patch) == (scope is not ChangesScope.COMMAND)  # No command made this change.
     await run.git.publish_state()
     assert not (tmp_path / "ran").exists()
 

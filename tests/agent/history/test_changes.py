@@ -38,6 +38,7 @@ async def test_each_scope_shows_its_own_changes(runs, repository):
         "run": ["+2", "+3"],
         "run-with-commits": ["+1", "+2", "+3"],
         "prompt": ["+3"],
+        "command": [],
         "uncommitted": ["+mine", "+2", "+3"],
     }
     assert await changed_lines(run, ChangesScope.PROMPT, at=first_ending.seq) == ["+1"]
