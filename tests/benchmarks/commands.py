@@ -60,7 +60,7 @@ def commands(name, fill):
         files = git("ls-files").stdout.decode().splitlines()
         status = [timed(lambda: git("status")) for _ in range(7)]
         # A plain `echo` is known to be read-only, and would get no checkpoint.
-        echoes = [bash(f"echo {number} > /tmp/out") for number in range(1 + LATER_COMMANDS)]
+        echoes = [bash(f"sh -c 'echo {number}'") for number in range(1 + LATER_COMMANDS)]
         writes = [bash(f"echo {number} >> '{files[len(files) // 2]}'") for number in range(LATER_COMMANDS)]
         first, *later = seconds_per_turn(play(home, folder, [*echoes, *writes], "auto"))
         (again,) = seconds_per_turn(play(home, folder, echoes[:1], "auto"))

@@ -45,3 +45,10 @@ async def test_runs_search_finds_a_command_that_the_user_ran(runs):
     (called,) = runs.of_type("user.called")
     hit = json.loads(workbench("runs", "search", "after a bang", "--json").out)
     assert (hit["run"], hit["seq"]) == (run.log.id, called.seq)
+
+
+def test_a_text_that_only_has_all_the_trigrams_is_no_hit(store, home, folder):
+    texts = ["bcd, then abc", "and ABCD"]
+    runs = [store_conversation(home, folder, 1, lambda number, text=text: text) for text in texts]
+    assert [hit.run for hit in search(store, "abcd")] == runs[1:]
+    assert store.search.runs_with_all(["abcd"], dict.fromkeys(runs, "")) == runs[1:]

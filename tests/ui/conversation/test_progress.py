@@ -1,6 +1,8 @@
 """What the conversation shows of the agent's work without a click."""
 
 import re
+import threading
+from itertools import pairwise
 
 import pytest
 from PIL import Image
@@ -14,6 +16,7 @@ from tests.support.window import CTRL, LEFT, SHIFT, restarted
 from workbench.ui.conversation.document import decoration_of
 from workbench.ui.conversation.render.markdown import StreamingMarkdown
 from workbench.ui.events.request_text import request_as_text
+from workbench.workspace.checkpoints.scan import store_file
 
 
 async def test_a_silent_model_shows_what_is_waited_for_and_how_long(open_window, server):
@@ -166,3 +169,41 @@ async def test_n21_a_path_with_underscores_is_shown_whole_and_opens_its_file(ope
     await until(lambda: document.find("pkg/__init__.py").charFormat().isAnchor())
     app.click_text("pkg/__init__.py")
     await until(lambda: app["file-viewer"].toPlainText() == "x = 1")
+
+
+async def test_a_long_reply_is_laid_out_in_steps_and_ends_as_a_reopened_one_looks(open_window, server):
+    block = (
+        "## Step {0}\n\n```python\ndef step_{0}() -> list[int]:\n\n    return [{0}]\n```\n\n- a\n\n- b\n\n"
+    )
+    gate = server.gate()
+    app = await open_window([gate, "".join(map(block.format, range(150))) + "The end."], prompt="Go")
+    await app.shows("Go")
+    view, lengths = app["conversation"], []
+    view.laid_out.connect(lambda: lengths.append(len(view.toPlainText())))
+    gate.set()
+    await app.finished()
+    await until(lambda: view.toPlainText().endswith("The end."))
+    text = view.toPlainText()
+    assert max(later - earlier for earlier, later in pairwise([0, *lengths])) < len(text) / 2
+
+    app = await restarted(app, open_window)
+    await until(lambda: app["conversation"].toPlainText() == text)
+
+
+async def test_stop_shows_at_once_although_the_checkpoint_takes_a_while(open_window, server, monkeypatch):
+    is_recording, may_go_on = threading.Event(), threading.Event()
+
+    def store_slowly(*arguments):
+        is_recording.set()
+        may_go_on.wait(15)
+        return store_file(*arguments)
+
+    monkeypatch.setattr("workbench.workspace.checkpoints.snapshot.store_file", store_slowly)
+    flags = {"base_url": server.url, "model": "mock", "mode": "bypass"}
+    app = await open_window(bash("touch new"), flags=flags, prompt="Go")
+    await until(is_recording.is_set)
+    await app.do("stop")
+    await app.shows("Stopping…")
+    may_go_on.set()
+    await app.finished("stopped")
+    await until(lambda: "Stopping…" not in app["conversation"].toPlainText())
