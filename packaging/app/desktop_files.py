@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from workbench.system.xdg_menu import write_menu_files
+from workbench.system.desktop.xdg_menu import write_menu_files
 from workbench.util.resources import RESOURCES
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.runs import workbench
 from tests.support.waiting import until
 from workbench.store.import_export.find_runs import BUNDLE_SUFFIX
-from workbench.system.xdg_menu import ENTRY, write_menu_files
+from workbench.system.desktop.xdg_menu import ENTRY, write_menu_files
 from workbench.util.resources import RESOURCES
 
 

@@ -6,7 +6,8 @@ import textwrap
 import pytest
 
 from tests.support.model_server import call, read
-from tests.support.waiting import is_running, until
+from tests.support.runs import workbench
+from tests.support.waiting import is_running, until, wait_until
 
 
 @pytest.fixture
@@ -106,6 +107,59 @@ async def test_stop_ends_a_tool_and_what_it_started(runs, folder, own_file):
 
 async def test_no_process_starts_without_python_files(runs, monkeypatch):
     started = []
-    monkeypatch.setattr("workbench.system.user_code.UserPython._take_helper", started.append)
+    monkeypatch.setattr("workbench.system.user_code.host.UserPython._take_helper", started.append)
     await runs.complete(read("a"))
     assert started == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "subprocess.run('sleep 300 & echo $! > pid; wait', shell=True, cwd=folder)",
+        "(folder / 'pid').write_text(str(os.getpid())); return asyncio.to_thread(time.sleep, 300)",
+    ],
+)
+async def test_a_timeout_ends_what_a_tool_has_started(runs, folder, own_file, body):
+    source = f"import asyncio\ndef slow(folder): {body}\ndef register(tools): tools.register(slow, timeout=1)"
+    own_file("tools", source)
+    gate = runs.server.gate()
+    run = await runs.start(call("slow"), [gate, "Done."], mode="bypass")
+    await until(lambda: runs.of_type("tool.finished"))
+    await until(lambda: not is_running(int((folder / "pid").read_text())))
+    gate.set()
+    await run.wait()
+    assert runs.server.results == ["slow failed: it took over 1 s."]
+
+
+async def test_a_crash_is_noticed_although_a_forked_child_lives_on(runs, folder, own_file):
+    own_file(
+        "tools",
+        """
+        def dies(folder):
+            if os.fork() == 0:
+                while not (folder / "done").exists() and folder.exists():
+                    time.sleep(0.01)
+            os._exit(7)
+
+        def register(tools): tools.register(dies, timeout=10)
+        """,
+    )
+    results = await runs.complete(call("dies"))
+    (folder / "done").touch()
+    assert results == ["dies failed: its process ended with code 7."]
+
+
+def test_what_a_file_has_buffered_is_written_even_after_a_timeout(server, folder, own_file):
+    own_file(
+        "hooks",
+        """
+        import atexit
+        log = open("log", "w")
+        atexit.register(log.close)
+
+        def register(hooks):
+            hooks.register("pre_turn", lambda p: log.write("Seen") and time.sleep(300), timeout=0.5)
+        """,
+    )
+    assert workbench("run", "Go", "--base-url", server.url, "--model", "m", cwd=folder).returncode == 0
+    wait_until(lambda: (folder / "log").read_text() == "Seen")

@@ -79,6 +79,10 @@ def change_something(root, chance):
         old.mkdir()
         (old / "a").write_text(str(chance.random()))
 
+    def move_and_copy_back():
+        moved = old.rename(root / f"moved{chance.randrange(1000)}")
+        shutil.copytree(moved, old, symlinks=True)
+
     def ignore():
         new.with_name(".gitignore").write_text(chance.choice(["build/", "*.log", "/a", "b/c", "!*.log", ""]))
 
@@ -99,6 +103,7 @@ def change_something(root, chance):
         lambda: old.is_symlink() or old.chmod(chance.choice([0o700, 0o755])),
         lambda: new.symlink_to("missing"),
         replace_folder,
+        move_and_copy_back,
         ignore,
         exclude,
         hard_link,
@@ -107,9 +112,10 @@ def change_something(root, chance):
         chance.choice(changes)()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_changes_give_the_same_as_a_full_scan(folder, blobs, monkeypatch, seed):
     chance = random.Random(seed)
+    monkeypatch.setattr(folder_watcher, "MIN_ENTRIES", chance.choice([0, 4]))
     limits = CheckpointLimits(files=12) if seed % 4 == 3 else CheckpointLimits()
 
     def new_readers():
@@ -174,6 +180,22 @@ def test_writes_through_a_hard_link_from_outside(watching, folder, blobs, tmp_pa
     assert take(watching, folder / "two/b") == take(Snapshotter(folder, blobs))
     (tmp_path / "link").write_text("later")
     assert take(watching) == take(Snapshotter(folder, blobs))
+
+
+def test_a_folder_from_before_the_watching_began_is_moved_and_copied_back(folder, blobs, monkeypatch):
+    monkeypatch.setattr(folder_watcher, "MIN_ENTRIES", 3)
+    deep = folder / "app/src/core/deep"
+    deep.mkdir(parents=True)
+    snapshotter, protected = Snapshotter(folder, blobs), ProtectedPaths()
+
+    def read():
+        return take(snapshotter), protected.find([folder], set(), NO_RULES, NO_RULES)[0]
+
+    read()
+    shutil.copytree((folder / "app").rename(folder / "app.bak"), folder / "app")
+    read()
+    (deep / ".env").write_text("TOKEN=1")
+    assert read() == (take(Snapshotter(folder, blobs)), {str(deep / ".env")})
 
 
 def test_the_folder_above_is_replaced(tmp_path, blobs):

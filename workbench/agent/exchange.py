@@ -26,6 +26,7 @@ from workbench.core.errors import HaltError, SettingsError, StorageError, Workbe
 from workbench.core.messages import Message
 from workbench.core.proposals import ActionProposal
 from workbench.hooks import HookEvent
+from workbench.system.user_code.host import UserPython
 from workbench.tools.builtin.skill import Skill
 
 
@@ -37,6 +38,8 @@ class Exchange:
         self._journal = run.journal
         self._backend = backend
         self._hook_loader = hook_loader
+        # Tools have a process of their own, so that killing a stuck hook ends no tool.
+        self._tool_process = UserPython()
         self._working_folder = working_folder
         self._redact = Redactor()
         self._hooks = HookRunner(hook_loader, run.journal, run.services, self._redact)
@@ -121,7 +124,7 @@ class Exchange:
         is_headless = not run.questions.attended
         toolset = Toolset(run.services, project)
         await toolset.start_servers(run, options)
-        notices = await toolset.load(options, self._hook_loader.python)
+        notices = await toolset.load(options, self._tool_process)
         if is_headless or self._needs_mcp_at_once():
             await toolset.wait_for_servers()
 
@@ -185,6 +188,7 @@ class Exchange:
             journal.publish_without_storing(ending)
         finally:
             self._hook_loader.python.close()
+            self._tool_process.close()
             journal.listeners.remove(self._guards.observe)
             await journal.release()
         services.in_background(

@@ -51,12 +51,12 @@ from workbench.core.run_summary import RunSummary
 from workbench.providers.api_keys import secrets_for, without_keys
 from workbench.providers.registry import check_options
 from workbench.store.log_reader import END, RunLog
-from workbench.system.user_code import UserPython
+from workbench.system.user_code.host import UserPython
 from workbench.util.tasks import run_shielded
 from workbench.util.text import one_line
 from workbench.workspace.attachments import Attachment
-from workbench.workspace.checkpoints.undo_plan import plan_undo
-from workbench.workspace.checkpoints.undo_types import UndoPlan
+from workbench.workspace.checkpoints.undo.undo_plan import plan_undo
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.git.change_list import ChangeList
 from workbench.workspace.paths import existing_folder

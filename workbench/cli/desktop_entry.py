@@ -1,7 +1,7 @@
 """`workbench --add-to-menu` and `--remove-from-menu`: manage the desktop's menu entry."""
 
 from workbench.cli.output import print_out
-from workbench.system.xdg_menu import add_to_menu, remove_from_menu
+from workbench.system.desktop.xdg_menu import add_to_menu, remove_from_menu
 
 
 def change_menu(change: str) -> int:

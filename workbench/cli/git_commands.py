@@ -16,7 +16,7 @@ from workbench.core.event_text import describe
 from workbench.core.events import CommitFinished
 from workbench.system.ansi import plain_output
 from workbench.system.process import on_signals
-from workbench.workspace.checkpoints.undo_types import UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 from workbench.workspace.git.change_list import ChangeList
 from workbench.workspace.git.isolated import GitError
 from workbench.workspace.git.repository import require_repository

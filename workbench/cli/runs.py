@@ -27,7 +27,7 @@ from workbench.store.log_reader import END, RunLog
 from workbench.store.store import Store
 from workbench.store.usage import TITLES, by_day
 from workbench.util.text import format_size, list_names, one_line, pluralize
-from workbench.workspace.checkpoints.undo_types import Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import Undo, UndoPlan
 from workbench.workspace.paths import with_tilde
 from workbench.workspace.search.gitignore import without_caches
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from workbench.core.errors import SettingsError, cause_of
 from workbench.hooks.manager import HookManager, Registration
 from workbench.hooks.payload import HookEvent, HookPayload, changes_made, copy_payload
-from workbench.system.user_code import UserCodeError, UserPython
-from workbench.system.user_files import call_plain_or_async, registries, run_file
+from workbench.system.user_code.files import call_plain_or_async, registries, run_file
+from workbench.system.user_code.host import UserCodeError, UserPython
 
 
 class HookSpec(NamedTuple):

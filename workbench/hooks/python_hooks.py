@@ -8,7 +8,7 @@ from typing import Literal
 from workbench.core.events import HookFinished
 from workbench.hooks.hosted import PythonHook
 from workbench.hooks.payload import HookEvent, HookPayload
-from workbench.system.user_code import UserCodeError
+from workbench.system.user_code.host import UserCodeError
 
 
 async def fire(

@@ -52,17 +52,27 @@ class FolderWatcher:
         self._paths_by_watch: dict[int, set[str]] = defaultdict(set)
         self._identities: list[tuple[int, int] | None] = []
         self._unwatchable: tuple[str, ...] = ()
+        self._passed_over: set[str] = set()
 
     def watch(self, path: str, entries_so_far: int) -> bool:
         """Says whether the folder's changes will be reported. Call it before reading the folder.
 
-        `entries_so_far` is how much of the tree the caller has seen. Watching begins once that is much.
+        `entries_so_far` is how much of the tree the caller has seen. Watching begins once that is much. The
+        folders before that may have changed unheard, so the caller has to read them once more.
         """
-        if not self._is_available or (self._inotify is None and entries_so_far < MIN_ENTRIES):
+        if not self._is_available:
+            return False
+        if self._inotify is None and entries_so_far < MIN_ENTRIES:
+            self._passed_over.add(path)
             return False
         try:
             if self._inotify is None:
                 self._start()
+                # These lie above the others, and moving one would take those along without an event.
+                for earlier in self._passed_over.copy():
+                    self.watch(earlier, entries_so_far)
+                if not self._is_available:
+                    return False
             if f"{path}/".startswith(self._unwatchable):
                 return False
             self._paths_by_watch[self._inotify.add_watch(path, self._mask)].add(path)
@@ -89,6 +99,7 @@ class FolderWatcher:
 
         None means that this is not known. No folder is watched any more then.
         """
+        self._passed_over.clear()
         if self._inotify is None:
             return None
         from inotify_simple import flags
@@ -130,8 +141,8 @@ class FolderCache(Generic[T]):
         # What was found in the folders that could not be watched, and how to read each again.
         self._unwatched: dict[str, tuple[T, Callable[[str], T]]] = {}
 
-    def has_changed(self) -> bool:
-        """Says whether a new walk could find anything else. Call it before each walk."""
+    def refresh(self) -> bool:
+        """Forgets the folders that have changed. If it returns True, the caller must walk the tree again."""
         changed = self._watcher.changed_folders()
         unwatched, self._unwatched = self._unwatched, {}
         if changed is None:
@@ -139,6 +150,7 @@ class FolderCache(Generic[T]):
             return True
         for path in changed:
             self._found.pop(path, None)
+        # Watching has begun by now, so the number of entries no longer matters.
         return bool(changed) or any(
             self.get(path, read, MIN_ENTRIES) != found for path, (found, read) in unwatched.items()
         )

@@ -13,7 +13,7 @@ PROGRAMS = {
     "supervisor": "workbench.system.supervisor",
     "path-guard": "workbench.workspace.sandbox.path_guard",
     "worker": "workbench.system.worker_main",
-    "user-code": "workbench.system.user_code_main",
+    "user-code": "workbench.system.user_code.helper_main",
     "probe": "workbench.ui.qt_probe",
 }
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from workbench.core.errors import SettingsError, ToolError
 from workbench.core.messages import MediaBlock
 from workbench.core.tool import ActionTool, CallTargets, ToolContext, ToolOutput
-from workbench.system.user_code import UserCodeError, UserPython
+from workbench.system.user_code.host import UserCodeError, UserPython
 from workbench.tools.registry import ToolSpec, call_tool, load_tool_file, problem_with_arguments
 from workbench.workspace.attachments import attachment_of
 from workbench.workspace.files import read_file

@@ -1,4 +1,4 @@
-"""What a user's tool file sees, and the calls to its functions. All of it runs in the helper process."""
+"""What a user's tool file sees, and the calls to its functions. The functions run in the helper process."""
 
 import inspect
 import re
@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from workbench.core.base_model import describe_validation_error
 from workbench.core.tool import Params, ToolDefinition
-from workbench.system.user_files import call_plain_or_async, registries, run_file
+from workbench.system.user_code.files import call_plain_or_async, registries, run_file
 from workbench.util.json_schema import plain_schema
 
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QStackedWidget
 
 from workbench.config.app_dirs import Appearance
-from workbench.system.external_programs import open_terminal
+from workbench.system.desktop.external_programs import open_terminal
 from workbench.ui.chrome.command_palette import CommandPalette
 from workbench.ui.chrome.focus import FocusNavigation
 from workbench.ui.chrome.help import show_about, show_shortcuts

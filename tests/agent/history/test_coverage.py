@@ -59,6 +59,16 @@ async def test_s13_a_folder_that_a_command_removed_comes_back(runs, folder):
     assert (picture(folder), folder.stat().st_mode & 0o777) == (before, 0o750)
 
 
+async def test_a_file_that_is_ignored_for_a_while_does_not_count_as_deleted(runs, folder):
+    make_files(folder, {"gen/a": "one\n", ".gitignore": ""})
+    before = texts(folder)
+    run = await played(
+        runs, bash("echo two >> gen/a"), bash("echo gen/ > .gitignore"), bash(": > .gitignore")
+    )
+    await rewind(run)
+    assert texts(folder) == before
+
+
 async def test_s13_a_file_that_became_ignored_and_was_deleted_comes_back(runs, folder):
     make_files(folder, {"gen/a": "one", "gen/deep/b": "two", "gen/c": "three"})
     before = texts(folder)

@@ -14,8 +14,8 @@ from workbench.store.blobs import Blobs
 from workbench.store.log_reader import RunLog
 from workbench.util.text import list_names
 from workbench.workspace.checkpoints.merge_plan import MergePlan
-from workbench.workspace.checkpoints.undo_plan import plan_undo
-from workbench.workspace.checkpoints.undo_types import Step
+from workbench.workspace.checkpoints.undo.undo_plan import plan_undo
+from workbench.workspace.checkpoints.undo.undo_types import Step
 
 
 def plan_undo_of_merge(summary: RunSummary, log: RunLog, blobs: Blobs) -> MergePlan:

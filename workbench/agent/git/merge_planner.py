@@ -22,8 +22,8 @@ from workbench.workspace.checkpoints.restore import folder_mode_at, parent_folde
 from workbench.workspace.checkpoints.scan import IGNORED
 from workbench.workspace.checkpoints.shared_changes import advance_base, is_executable
 from workbench.workspace.checkpoints.tree import entry_at, is_skipped
-from workbench.workspace.checkpoints.undo_plan import plan_undo
-from workbench.workspace.checkpoints.undo_types import Step, Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_plan import plan_undo
+from workbench.workspace.checkpoints.undo.undo_types import Step, Undo, UndoPlan
 from workbench.workspace.files import digest, read_file
 from workbench.workspace.git.head_files import HeadFiles
 from workbench.workspace.git.isolated import isolated_git

@@ -11,7 +11,7 @@ from workbench.workspace.checkpoints.restore import is_in_state
 from workbench.workspace.checkpoints.shared_changes import is_executable
 from workbench.workspace.checkpoints.state_diff import renames_in
 from workbench.workspace.checkpoints.tree import BlobReader, content_unless_lost
-from workbench.workspace.checkpoints.undo_types import Undo
+from workbench.workspace.checkpoints.undo.undo_types import Undo
 from workbench.workspace.files import EMPTY_FILE
 from workbench.workspace.git.change_list import ChangeList
 from workbench.workspace.git.commits.commit_tree import PickedChange, describe_clash

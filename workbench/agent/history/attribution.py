@@ -28,7 +28,7 @@ from workbench.store.log_reader import END, RunLog
 from workbench.store.store import Store
 from workbench.util.text import one_line
 from workbench.workspace.checkpoints.tree import BlobReader, entry_at, is_plain_name, is_skipped
-from workbench.workspace.checkpoints.undo_types import Step
+from workbench.workspace.checkpoints.undo.undo_types import Step
 from workbench.workspace.git.queries import files_changed_between
 from workbench.workspace.paths import is_within, name_in
 

@@ -10,8 +10,8 @@ from workbench.core.file_state import FileState, is_same_state
 from workbench.store.log_reader import END, RunLog
 from workbench.store.store import Store
 from workbench.workspace.checkpoints.line_counts import count_changes
-from workbench.workspace.checkpoints.undo_plan import plan_undo
-from workbench.workspace.checkpoints.undo_types import Step
+from workbench.workspace.checkpoints.undo.undo_plan import plan_undo
+from workbench.workspace.checkpoints.undo.undo_types import Step
 from workbench.workspace.git.change_list import (
     ChangeList,
     mark_committed,

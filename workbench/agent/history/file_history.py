@@ -10,7 +10,7 @@ from workbench.store.log_reader import RunLog
 from workbench.workspace.checkpoints.restore import parent_folders
 from workbench.workspace.checkpoints.scan import IGNORED, UNREADABLE
 from workbench.workspace.checkpoints.tree import BlobReader, TreeEntry, differences, is_skipped
-from workbench.workspace.checkpoints.undo_types import Step
+from workbench.workspace.checkpoints.undo.undo_types import Step
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
 
 _EVENT_TYPES = (

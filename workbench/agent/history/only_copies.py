@@ -24,7 +24,7 @@ from workbench.policy.shell.analysis import reads_only_named_files
 from workbench.store.log_reader import RunLog
 from workbench.workspace.checkpoints.inventory import FileInfo, Inventory, info_of
 from workbench.workspace.checkpoints.tree import BlobReader, add_blobs_of, content_unless_lost
-from workbench.workspace.checkpoints.undo_types import Step
+from workbench.workspace.checkpoints.undo.undo_types import Step
 from workbench.workspace.files import EMPTY_FILE
 from workbench.workspace.git.repository import find_repository, stashes_of
 from workbench.workspace.paths import name_in

@@ -15,7 +15,7 @@ from workbench.core.file_state import FileState, FileVersions, Transition
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import RunLog
 from workbench.workspace.checkpoints.restore import folders_following, state_at
-from workbench.workspace.checkpoints.undo_types import UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 from workbench.workspace.files import digest, read_file
 
 

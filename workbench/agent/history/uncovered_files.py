@@ -18,7 +18,12 @@ def deleted_during(interval: Interval, blobs: BlobReader) -> dict[str, FileInfo]
     later = Inventory.load(blobs, interval.after.inventory)
     if earlier is None or later is None:
         return {}
-    return {path: info for path, info in earlier.files.items() if path not in later.files}
+    # A file that is no longer ignored has moved from the inventory into the tree.
+    return {
+        path: info
+        for path, info in earlier.files.items()
+        if path not in later.files and state_of(entry_at(blobs, interval.after.tree, path)) is None
+    }
 
 
 def recoverable_deletions(

@@ -13,7 +13,7 @@ from workbench.core.file_state import Transition
 from workbench.store.blobs import Blobs
 from workbench.util.text import list_names
 from workbench.workspace.checkpoints.state_diff import mode_change, stored_changes
-from workbench.workspace.checkpoints.undo_types import UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 from workbench.workspace.file_change import FileChange
 
 _MAX_NAMED = 30

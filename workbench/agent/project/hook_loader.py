@@ -13,8 +13,8 @@ from workbench.core.errors import SettingsError
 from workbench.hooks.command_hooks import INSIDE_HOOK
 from workbench.hooks.hosted import HookSpec, LoadedHooks, PythonHook
 from workbench.hooks.payload import HookEvent
-from workbench.system.user_code import UserPython
-from workbench.system.user_files import python_files
+from workbench.system.user_code.files import python_files
+from workbench.system.user_code.host import UserPython
 from workbench.util.file_stamps import file_stamp, stamps_in
 from workbench.workspace.project_config import ProjectConfig
 

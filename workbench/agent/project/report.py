@@ -14,7 +14,7 @@ from workbench.core.rules import VERDICTS
 from workbench.core.tool_names import BUILTIN_TOOLS
 from workbench.hooks.command_hooks import effect_of_unsupported
 from workbench.policy.path_access import PathPolicy
-from workbench.system.user_files import python_files
+from workbench.system.user_code.files import python_files
 from workbench.util.text import one_line, pluralize
 from workbench.workspace.paths import name_in
 

@@ -9,8 +9,8 @@ from workbench.agent.project.project import Project
 from workbench.agent.services import Services
 from workbench.core.options import Options
 from workbench.core.tool import Tool
-from workbench.system.user_code import UserPython
-from workbench.system.user_files import python_files
+from workbench.system.user_code.files import python_files
+from workbench.system.user_code.host import UserPython
 from workbench.tools.builtin.skill import Skill
 from workbench.tools.builtin.task import Task
 from workbench.tools.custom_tools import load_tools

@@ -8,7 +8,7 @@ from typing import Any
 from mcp import types
 
 from workbench.core.proposals import ActionProposal
-from workbench.system.external_programs import open_in_browser
+from workbench.system.desktop.external_programs import open_in_browser
 from workbench.tools.mcp.running_call import Ask
 from workbench.util.json_schema import Schema
 from workbench.util.text import code_block

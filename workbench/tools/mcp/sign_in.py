@@ -10,7 +10,7 @@ import keyring
 from mcp.client import oauth
 
 from workbench.config.mcp_settings import ServerSettings
-from workbench.system.external_programs import open_in_browser
+from workbench.system.desktop.external_programs import open_in_browser
 
 _KEYRING_SERVICE = "workbench-mcp"
 

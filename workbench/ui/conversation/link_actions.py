@@ -13,7 +13,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
 from workbench.core.changes import ChangesScope
-from workbench.system.external_programs import open_in_editor
+from workbench.system.desktop.external_programs import open_in_editor
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.run_controller import RunController

@@ -5,7 +5,7 @@ import asyncio
 from PySide6.QtWidgets import QApplication, QMainWindow
 
 from workbench.core import events as ev
-from workbench.system.notifications import notify
+from workbench.system.desktop.notifications import notify
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.run_controller import RunController
 from workbench.ui.widgets.safe_text import visible

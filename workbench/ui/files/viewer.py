@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTextEdit, QWidget
 
 from workbench.core.errors import InvalidOperationError, ToolError, cause_of
 from workbench.core.events import CheckpointTaken, Event, RestoreFinished
-from workbench.system.external_programs import open_in_editor
+from workbench.system.desktop.external_programs import open_in_editor
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.widgets.basic import Button, CodeView, ElidedLabel, column, header, named

@@ -8,7 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame
 
-from workbench.system.external_programs import open_in_editor
+from workbench.system.desktop.external_programs import open_in_editor
 from workbench.ui.actions import Actions
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.comments_controller import CommentsController

@@ -17,7 +17,7 @@ from workbench.workspace.checkpoints.state_diff import (
     mode_change,
     renames_in,
 )
-from workbench.workspace.checkpoints.undo_types import Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import Undo, UndoPlan
 from workbench.workspace.files import EMPTY_FILE
 from workbench.workspace.git.change_list import ChangeList
 from workbench.workspace.search.gitignore import without_caches

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit
 from shiboken6 import isValid
 
 from workbench.core.errors import WorkbenchError
-from workbench.system.external_programs import open_in_editor
+from workbench.system.desktop.external_programs import open_in_editor
 from workbench.ui.actions import MODE_LABELS
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.settings.fields import PAGE_MARGINS, combo_box, labelled, push_button

@@ -102,7 +102,7 @@ class InventoryTaker:
         if prefixes != self._prefixes:
             self._cache.close()
             self._prefixes, self._cache = prefixes, FolderCache([folder / prefix for prefix in prefixes])
-        if self._cache.has_changed():
+        if self._cache.refresh():
             self._files_under_prefixes = self._files_under(prefixes)
         single_files = {
             path: info for path in left_out if not path.endswith("/") and (info := info_of(folder / path))

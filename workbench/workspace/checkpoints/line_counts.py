@@ -5,7 +5,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.file_state import FileState
 from workbench.workspace.checkpoints.state_diff import MAX_SHOWN_BYTES
 from workbench.workspace.checkpoints.tree import BlobReader
-from workbench.workspace.checkpoints.undo_types import Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import Undo, UndoPlan
 from workbench.workspace.text.diff import changed_spans
 from workbench.workspace.text.encoding import detect_encoding
 from workbench.workspace.text.text_file import TextFile

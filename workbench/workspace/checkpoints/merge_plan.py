@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from workbench.core.file_state import FileState
-from workbench.workspace.checkpoints.undo_types import UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 
 
 @dataclass(frozen=True)

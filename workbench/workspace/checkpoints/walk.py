@@ -59,7 +59,10 @@ def parent_of(prefix: str) -> str:
 
 @dataclass
 class Walk:
-    """The folders under a root. They are keyed by their prefix, such as "src/"."""
+    """The folders under a root. They are keyed by their prefix, such as "src/".
+
+    Each folder that the walk has reached has a place, and is either in `folders` or in `skipped_folders`.
+    """
 
     root: Path
     excluded: Container[str]

@@ -10,7 +10,7 @@ from workbench.core.errors import ToolError
 from workbench.workspace.checkpoints.restore import parent_folders, state_at
 from workbench.workspace.checkpoints.shared_changes import is_executable
 from workbench.workspace.checkpoints.tree import BlobReader
-from workbench.workspace.checkpoints.undo_types import Step, Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import Step, Undo, UndoPlan
 from workbench.workspace.git.head_files import HeadFiles, KnownFiles
 from workbench.workspace.git.isolated import isolated_git
 from workbench.workspace.git.objects import Status, read_status

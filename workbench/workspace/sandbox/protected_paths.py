@@ -93,7 +93,7 @@ class ProtectedPaths:
             if inputs != self._inputs:
                 self._cache.close()
                 self._inputs, self._cache = inputs, FolderCache(folders)
-            if self._cache.has_changed():
+            if self._cache.refresh():
                 self._hidden, self._read_only = set(), set()
                 for folder in folders:
                     self._walk(folder, read)

@@ -19,7 +19,7 @@ from workbench.ui.review.plan_review import (
     RewindReview,
 )
 from workbench.util.text import one_line
-from workbench.workspace.checkpoints.undo_types import UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 
 if TYPE_CHECKING:
     from workbench.ui.controllers.run_controller import RunController

@@ -52,7 +52,7 @@ class HooksController:
 
     async def load(self) -> HookList:
         from workbench.agent.project.hook_loader import HookLoader
-        from workbench.system.user_code import UserPython
+        from workbench.system.user_code.host import UserPython
 
         self._project_files = []
         await asyncio.to_thread(load_settings, self._home)  # If the file is invalid, this says why.

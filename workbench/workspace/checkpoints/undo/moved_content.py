@@ -7,7 +7,7 @@ from dataclasses import replace
 from workbench.core.errors import StorageError, ToolError
 from workbench.core.file_state import FileState
 from workbench.workspace.checkpoints.tree import BlobReader
-from workbench.workspace.checkpoints.undo_types import Step, Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import Step, Undo, UndoPlan
 from workbench.workspace.files import EMPTY_FILE
 
 # A few short lines, such as an import, turn up in another file by chance.

@@ -15,7 +15,7 @@ from workbench.core.file_state import FileState, is_same_state
 from workbench.workspace.checkpoints.restore import state_at
 from workbench.workspace.checkpoints.shared_changes import advance_base, is_executable
 from workbench.workspace.checkpoints.tree import BlobReader
-from workbench.workspace.checkpoints.undo_types import Step, Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import Step, Undo, UndoPlan
 from workbench.workspace.files import digest
 from workbench.workspace.text.three_way_merge import three_way_merge
 

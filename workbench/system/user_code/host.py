@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from workbench.core.errors import SettingsError, WorkbenchError, cause_of
 from workbench.system.process import DETACHED, end_group
 from workbench.system.self_exec import program_command
-from workbench.system.user_files import forget_registries, update_environment
+from workbench.system.user_code.files import forget_registries, update_environment
 from workbench.util.tasks import run_shielded
 
 if sys.platform == "win32":
@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 _START_SECONDS = 30
 _LOAD_SECONDS = 10
+# One for hooks, and one for tools.
+_MAX_IDLE_HELPERS = 2
 # How long a call that nobody waits for gets to end, before its process is killed.
 _GRACE_SECONDS = 0.5
 
@@ -37,7 +39,7 @@ class UserCodeError(WorkbenchError):
 
 
 class _Helper:
-    """The helper process. It ends by itself when this process does."""
+    """The helper process. It ends by itself when it finds its pipe closed."""
 
     def __init__(self) -> None:
         self.environment = dict(os.environ)
@@ -51,11 +53,10 @@ class _Helper:
         if sys.platform == "win32":
             self._job = WindowsJob(self._process.pid)
         self.is_alive = True
-        # Whether every call has run to its end. One that was interrupted may have left threads behind.
-        self.is_reusable = True
         self._numbers = itertools.count()
         self._answers: dict[int, concurrent.futures.Future[bytes]] = {}
-        self._in_main_thread: int | None = None
+        # The latest call that went to its main thread. Only a call there can be interrupted.
+        self._main_thread_call: int | None = None
         self._abandoned: list[concurrent.futures.Future[bytes]] = []
         self._write_lock = threading.Lock()
         self._reader = threading.Thread(target=self._read_answers, name="user code", daemon=True)
@@ -89,14 +90,15 @@ class _Helper:
         number = next(self._numbers)
         answer: concurrent.futures.Future[bytes] = concurrent.futures.Future()
         answer.set_running_or_notify_cancel()  # From now on it cannot be cancelled, only answered.
-        if self._in_main_thread not in self._answers:
-            self._in_main_thread = number
+        is_main_thread_free = self._main_thread_call not in self._answers
+        if is_main_thread_free:
+            self._main_thread_call = number
         self._answers[number] = answer
         if not self.is_alive:
             self._fail_open_calls()
         try:
             async with asyncio.timeout(seconds):
-                await asyncio.to_thread(self._send, number, self._in_main_thread == number, request)
+                await asyncio.to_thread(self._send, number, is_main_thread_free, request)
                 data = await asyncio.wrap_future(answer)
         finally:
             if not answer.done():
@@ -111,16 +113,20 @@ class _Helper:
 
     def _abandon(self, number: int, answer: concurrent.futures.Future[bytes]) -> None:
         """Interrupts a call, which keeps the user's modules as they are, or else kills the process."""
-        self.is_reusable = False
         self._abandoned.append(answer)
-        if sys.platform != "win32" and number == self._in_main_thread:
-            self._process.send_signal(signal.SIGUSR1)
+        if sys.platform != "win32" and number == self._main_thread_call and self.is_alive:
+            with contextlib.suppress(OSError):
+                os.kill(self._process.pid, signal.SIGUSR1)
 
         def kill_unless_answered() -> None:
             if not answer.done():
                 self.kill()
 
         asyncio.get_running_loop().call_later(_GRACE_SECONDS, kill_unless_answered)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._answers)
 
     async def wait_for_abandoned_calls(self) -> None:
         """Returns once it is known whether the process survives them."""
@@ -142,15 +148,22 @@ class _Helper:
         with self._write_lock, contextlib.suppress(OSError):
             self._process.stdin.close()
 
+    def wait(self) -> None:
+        """Waits a moment for a closed process, so that Workbench ends after what it writes on exit."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
 
-# One process is kept for the next exchange, since starting it and importing into it takes a while.
+
+# Processes are kept for the next exchange, since starting one and importing into it takes a while.
 _idle_helpers: list[_Helper] = []
 
 
 @atexit.register
-def close_idle_helper() -> None:
+def close_idle_helpers() -> None:
     while _idle_helpers:
-        _idle_helpers.pop().close()
+        helper = _idle_helpers.pop()
+        helper.close()
+        helper.wait()
 
 
 class _Load(NamedTuple):
@@ -160,7 +173,7 @@ class _Load(NamedTuple):
 
 
 class UserPython:
-    """The user's hooks and tools of one exchange. Their process starts with the first file that is loaded.
+    """The user's hooks, or their tools, of one exchange. The process starts with the first file.
 
     The functions that it is given run in that process, so they must be at the top level of a module.
     """
@@ -230,9 +243,9 @@ class UserPython:
         self._loads = []
         if helper is None:
             return
-        if not helper.is_reusable:
+        if helper.is_busy:
             helper.kill()
-        elif _idle_helpers:
+        elif len(_idle_helpers) >= _MAX_IDLE_HELPERS:
             helper.close()
         else:
             _idle_helpers.append(helper)

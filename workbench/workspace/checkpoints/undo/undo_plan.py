@@ -7,10 +7,10 @@ from pathlib import Path
 from workbench.core.errors import DamagedBlobError, StorageError, ToolError
 from workbench.core.file_state import FolderTransition
 from workbench.util.text import format_size
-from workbench.workspace.checkpoints.file_undo import FileUndoPlanner, UnstorableFileError
-from workbench.workspace.checkpoints.moved_content import protect_moved_content
 from workbench.workspace.checkpoints.tree import BlobReader, content_unless_lost
-from workbench.workspace.checkpoints.undo_types import Step, Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.file_undo import FileUndoPlanner, UnstorableFileError
+from workbench.workspace.checkpoints.undo.moved_content import protect_moved_content
+from workbench.workspace.checkpoints.undo.undo_types import Step, Undo, UndoPlan
 from workbench.workspace.files import MAX_EDITABLE_BYTES
 
 _LOST = "its earlier content is lost from the store"

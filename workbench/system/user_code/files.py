@@ -1,4 +1,4 @@
-"""Reads and runs a user's Python files. They are run only in the process that `user_code.py` starts."""
+"""Reads and runs a user's Python files. They are run only in the process that `host.py` starts."""
 
 import asyncio
 import inspect

@@ -1,0 +1,1 @@
+"""Runs the hooks and tools that users write, in a helper process."""
