@@ -186,7 +186,7 @@ def run_windows_script(
 
 
 def check_windows(arguments: list[str]) -> NoReturn:
-    if not shutil.which("apt-get") or os.geteuid() != 0:
+    if sys.platform != "linux" or not shutil.which("apt-get") or os.geteuid() != 0:
         fail("Wine is set up from Debian's packages, so run this as root on Debian 12, as in a container.")
     run_windows_script("check_windows.py", WINDOWS_PROGRAMS | WINE_PROGRAMS, arguments)
 
