@@ -46,7 +46,7 @@ def run_headless(arguments: argparse.Namespace) -> int:
     attachments = [attachment_from(Path(path)) for path in arguments.attach]
     if prompt is None and attachments:
         prompt = ""
-    # What a hook or a tool prints is no part of the output.
+    # What a library prints is no part of the output.
     with diagnostic_log(AppDirs.find().log_file, "run"), contextlib.redirect_stdout(sys.stderr):
         return asyncio.run(_run(arguments, prompt, attachments))
 

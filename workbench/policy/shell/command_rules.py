@@ -35,7 +35,7 @@ class CommandRules:
         variants = [words]
         for position in possible_program_positions(words):
             name = program_name(words[position].value)
-            for program in (os.path.basename(words[position].value), name, f"{name}.exe"):
+            for program in {os.path.basename(words[position].value), name, f"{name}.exe"}:
                 variants.append([Word(program, program), *words[position + 1 :]])
         variants += [_without_git_options(variant) for variant in variants]
         variants += [words[position:] for position in possible_program_positions(words)]
