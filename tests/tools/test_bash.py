@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import mcp_server
 from tests.support.model_server import KILL_WORKBENCH, bash, call
-from tests.support.runs import command_line, workbench
+from tests.support.runs import command_line, set_hooks, workbench
 from tests.support.waiting import is_running, until, wait_until
 from workbench.config.settings import save_settings
 from workbench.system import login_shell
@@ -158,6 +158,21 @@ async def test_a_job_is_read_stopped_and_heard_of_when_it_ends(runs, folder):
     assert "There is no job '7'" in runs.server.results[5]
     (told,) = runs.of_type("reminder.added")
     assert told.text.endswith("is over: exit code 4. Its last output:\nlast")
+
+
+async def test_a_finished_jobs_output_does_not_get_round_a_hook(runs, home, folder):
+    set_hooks(home, PostToolUse={"command": "true", "matcher": "Bash|BashOutput"})
+    gate = runs.server.gate()
+    job = call("Bash", command="until [ -e go ]; do sleep 0.01; done; echo $((6*7))x", run_in_background=True)
+    run = await runs.start(job, [gate, bash("true")], call("BashOutput", id="1"), mode="bypass")
+    await until(lambda: len(runs.server.bodies) == 2)
+    (folder / "go").touch()
+    await until(lambda: run.jobs.all["1"].ending)
+    gate.set()
+    await run.wait()
+    assert b"BashOutput reads its output." in runs.server.bodies[2]
+    assert b"42x" not in runs.server.bodies[2]
+    assert runs.server.results[-1].startswith("42x")
 
 
 @pytest.mark.parametrize("ending", ["true", KILL_WORKBENCH])

@@ -125,7 +125,7 @@ def _build_loop(
         guards=exchange.guards,
         prompts=PromptIntake(journal, hooks, exchange.toolset, pipeline),
         compactor=Compactor(journal, model, hooks, services.store.blobs),
-        reminders=Reminders(journal, rules, run.shell, services.store, exchange.redact),
+        reminders=Reminders(journal, rules, run.shell, services.store, exchange.redact, hooks),
         model=model,
         pipeline=pipeline,
         finishing=build_finishing(exchange, journal, hooks, pipeline.approvals),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from workbench.agent.builtin.system_prompt import instructions_section
 from workbench.agent.history.undo_report import changed_lines, reported_undos
+from workbench.agent.project.hook_runner import HookRunner
 from workbench.agent.project.rule_loader import RuleLoader
 from workbench.agent.redactor import Redactor
 from workbench.agent.shell.session import ShellSession
@@ -32,6 +33,7 @@ _MAX_NAMED_FILES = 40
 # Listing the runs would slow down a quick series of turns.
 _SECONDS_BETWEEN_LOOKS = 5
 _OTHER_RUN = "other run"
+_OUTPUT_TOOLS = ("Bash", "BashOutput")
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Reminders:
     shell: ShellSession
     store: Store
     redact: Redactor
+    hooks: HookRunner
     _next_look_for_other_runs: float = 0
 
     async def add(self, *, is_first_turn: bool) -> None:
@@ -148,7 +151,10 @@ class Reminders:
         paragraphs = []
         for job in self.journal.transcript.unreported_jobs:
             text = f"Job {job.job} ({job.command}) is over: {job.ending}."
-            if job.output:
+            # A hook may take secrets out of a command's result, and no hook sees a reminder.
+            if job.output and any(self.hooks.commands_for("PostToolUse", name) for name in _OUTPUT_TOOLS):
+                text += " BashOutput reads its output."
+            elif job.output:
                 text += f" Its last output:\n{job.output}"
             paragraphs.append(text)
         if paragraphs:
