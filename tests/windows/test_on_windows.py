@@ -139,6 +139,14 @@ def test_output_is_utf8_in_both_directions(workbench):
     assert "Tax → café" in workbench("runs", "list").stdout
 
 
+def test_a_program_that_writes_in_the_consoles_code_page_keeps_its_accents(workbench):
+    (workbench.folder / "p.py").write_text(
+        "import ctypes, os\nos.write(1, 'café'.encode(f'cp{ctypes.windll.kernel32.GetConsoleOutputCP()}'))",
+        encoding="utf-8",
+    )
+    assert workbench.play(bash(f"exec '{PYTHON}' p.py")) == ["café"]
+
+
 def test_a_file_that_is_held_open_is_tried_again(tmp_path):
     path = tmp_path / "settings.json"
     path.write_text("old")
@@ -171,6 +179,14 @@ def test_its_own_installation_is_not_offered_as_the_project(tmp_path, monkeypatc
 def test_what_a_command_started_ends_with_the_run_or_at_its_time_limit(workbench, seconds):
     (workbench.folder / "p.py").write_text(LEAVES_A_COUNTER)
     workbench.play(bash(f"exec '{PYTHON}' p.py {seconds}", timeout=6000))
+    assert has_stopped_counting(workbench.folder)
+
+
+def test_what_a_hook_started_ends_at_its_time_limit(workbench):
+    (workbench.folder / "p.py").write_text(LEAVES_A_COUNTER)
+    hook = {"command": f"exec '{PYTHON}' p.py 60", "timeout": 6}
+    workbench.settings(hooks={"PreToolUse": [{"matcher": "Glob", "hooks": [hook]}]})
+    workbench.play(call("Glob", pattern="*"))
     assert has_stopped_counting(workbench.folder)
 
 

@@ -36,9 +36,13 @@ DETACHED: dict[str, Any]
 if sys.platform == "win32":
     from workbench.system.supervisor import WindowsJob
 
+    _CREATE_SUSPENDED = 0x4
     DETACHED = {"creationflags": subprocess.CREATE_NO_WINDOW}
+    # A program must not run before it is in its Job Object, or what it starts at once would stay outside.
+    _GROUPED: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | _CREATE_SUSPENDED}
 else:
     DETACHED = {"start_new_session": True}
+    _GROUPED = DETACHED
 
 
 # The variables with which Workbench has signed in to a cloud. Until it does, they are the user's own
@@ -118,10 +122,10 @@ async def run_process(
             env=command_environment(more or {}),
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
             stderr=subprocess.PIPE if on_error else subprocess.STDOUT,
-            **DETACHED,
+            **_GROUPED,
         )
         if sys.platform == "win32":
-            protocol.job = WindowsJob(protocol.transport.get_pid())
+            protocol.job = WindowsJob(protocol.transport.get_pid(), is_suspended=True)
         pipe = protocol.transport.get_pipe_transport(0)
         if stdin is not None and isinstance(pipe, asyncio.WriteTransport):
             pipe.write(stdin)

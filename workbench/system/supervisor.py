@@ -35,6 +35,7 @@ SCRIPT_FD = 192
 # How the last line on a wrapped program's standard error begins.
 ENDED = "[The program has ended"
 _PR_SET_CHILD_SUBREAPER = 36
+_UTF8_CODE_PAGE = 65001
 # How long children may take to finish their output before they count as survivors of the shell.
 _GRACE_SECONDS = 0.1
 # On Windows a child shares our hidden console. One of its own would be a further process in our job.
@@ -49,9 +50,10 @@ if sys.platform == "win32":
         """A Job Object. It holds a process and all that this starts from then on."""
 
         _BASIC_ACCOUNTING, _EXTENDED_LIMITS, _KILL_ON_CLOSE = 1, 9, 0x2000
-        _SET_QUOTA_AND_TERMINATE = 0x0101
+        _SET_QUOTA_TERMINATE_AND_RESUME = 0x0901
 
-        def __init__(self, pid: int, *, dies_with_us: bool = False) -> None:
+        def __init__(self, pid: int, *, dies_with_us: bool = False, is_suspended: bool = False) -> None:
+            """A process that was started suspended is resumed once it is in the job."""
             self._handle = ctypes.c_void_p(_kernel.CreateJobObjectW(None, None))
             if dies_with_us:
                 # The structure of limits has 144 bytes, and its flags are the fifth 32-bit field.
@@ -60,8 +62,10 @@ if sys.platform == "win32":
                 _kernel.SetInformationJobObject(
                     self._handle, self._EXTENDED_LIMITS, limits, ctypes.sizeof(limits)
                 )
-            process = ctypes.c_void_p(_kernel.OpenProcess(self._SET_QUOTA_AND_TERMINATE, False, pid))
+            process = ctypes.c_void_p(_kernel.OpenProcess(self._SET_QUOTA_TERMINATE_AND_RESUME, False, pid))
             _kernel.AssignProcessToJobObject(self._handle, process)
+            if is_suspended:
+                ctypes.WinDLL("ntdll").NtResumeProcess(process)
             _kernel.CloseHandle(process)
 
         def count_processes(self) -> int:
@@ -261,6 +265,9 @@ def supervise() -> None:
     script = contextlib.ExitStack()
     try:
         if sys.platform == "win32":
+            # Console programs write in the console's code page, even to a pipe. This console is our own.
+            _kernel.SetConsoleOutputCP(_UTF8_CODE_PAGE)
+            _kernel.SetConsoleCP(_UTF8_CODE_PAGE)
             request["argv"].append(script.enter_context(script_file(request["script"])))
         shell, directory_pipe = _start_shell(request)
     except (OSError, ValueError) as error:
