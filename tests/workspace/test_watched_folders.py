@@ -5,6 +5,7 @@ import errno
 import os
 import random
 import shutil
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -112,11 +113,17 @@ def change_something(root, chance):
         chance.choice(changes)()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_changes_give_the_same_as_a_full_scan(folder, blobs, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr(folder_watcher, "MIN_ENTRIES", chance.choice([0, 4]))
     limits = CheckpointLimits(files=12) if seed % 4 == 3 else CheckpointLimits()
+    if seed >= 16:  # These start over a limit, with few enough folders that all are scanned.
+        limits = CheckpointLimits(files=30, total_bytes=chance.choice([10**9, 500]))
+        for number in range(36):
+            path = folder / NAMES[number % 3] / NAMES[number % 2] / f"file{number}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("x" * (20 + number))
 
     def new_readers():
         snapshotter = Snapshotter(folder, blobs)
@@ -222,3 +229,31 @@ def test_at_the_limit_of_watches_everything_is_scanned(watching, folder, blobs, 
 def test_a_file_system_that_is_not_local_is_not_watched(folder, monkeypatch):
     monkeypatch.setattr(folder_watcher, "_LOCAL_FILE_SYSTEMS", frozenset())
     assert not folder_watcher.FolderWatcher([folder]).watch(str(folder), 0)
+
+
+def test_past_the_limit_of_files_only_changed_folders_are_read(folder, blobs, scanned):
+    def limited():
+        snapshotter = Snapshotter(folder, blobs)
+        snapshotter.limits = CheckpointLimits(files=8)
+        return snapshotter
+
+    for name in ("a", "b", "c"):
+        (folder / name).mkdir()
+        for number in range(4):
+            (folder / name / str(number)).write_text(name)
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    watching = limited()
+    assert list(take(watching).left_out) == ["c/"]
+
+    scanned.clear()
+    (folder / "a/new").write_text("makes this folder the most crowded")
+    taken = take(watching)
+    assert str(folder / "c") not in scanned
+    assert list(taken.left_out) == ["a/"]
+    assert taken == take(limited())
+
+    subprocess.run(["git", "add", "a"], cwd=folder, check=True)
+    (folder / "b/0").write_text("changed")
+    taken = take(watching)
+    assert list(taken.left_out) == ["b/0", "c/"]
+    assert taken == take(limited())

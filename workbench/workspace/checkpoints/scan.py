@@ -130,7 +130,8 @@ def rescan(
         elif reason := why_not_storable(mode, length, max_file_bytes):
             folder.skipped[name] = TreeEntry("skipped", reason, 0, modified)
         else:
-            folder.unread[name] = length
+            # A link takes no room in the store, and must count the same before and after it is read.
+            folder.unread[name] = 0 if stat.S_ISLNK(mode) else length
     folder.total_bytes = sum(folder.file_sizes().values())
     return folder
 

@@ -5,7 +5,6 @@ import os
 import stat
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +13,11 @@ from typing import Any
 from workbench.core.events import CheckpointMoment, CheckpointTaken
 from workbench.system.folder_watcher import FolderWatcher
 from workbench.util.text import pluralize
-from workbench.workspace.checkpoints.limits import Candidate, CheckpointLimits, by_priority, past_the_limits
+from workbench.workspace.checkpoints.file_chooser import FileChooser
+from workbench.workspace.checkpoints.limits import Candidate, CheckpointLimits
 from workbench.workspace.checkpoints.scan import IGNORED, ScannedFolder, store_file
 from workbench.workspace.checkpoints.tree import BlobWriter, TreeEntry, put_listing
 from workbench.workspace.checkpoints.walk import Stopwatch, Walk, parent_of
-from workbench.workspace.git.queries import tracked_files
 
 _MAX_NAMED = 20
 # Reading more than this may run into the time limit, so the order starts to matter.
@@ -60,18 +59,12 @@ class _Progress:
     """The state of one snapshot while it is taken."""
 
     walk: Walk
-    is_over_a_limit: bool
     is_out_of_time: bool = False
     snapshot: Snapshot = field(default_factory=Snapshot)
     # By folder and name, why single files are left out.
-    skipped_files: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
-
-    def candidates(self, sizes_of: Callable[[ScannedFolder], dict[str, int]]) -> list[Candidate]:
-        return [
-            Candidate(prefix, name, size, self.walk.places[prefix].crowding * folder.file_count)
-            for prefix, folder in self.walk.folders.items()
-            for name, size in sizes_of(folder).items()
-        ]
+    skipped_files: dict[str, dict[str, str]] = field(default_factory=dict)
+    # Why a whole folder is left out: either the walk has skipped it, or all its files are past a limit.
+    skipped_folders: dict[str, str] = field(default_factory=dict)
 
 
 class Snapshotter:
@@ -89,6 +82,7 @@ class Snapshotter:
         self.limits = CheckpointLimits()
         self.has_unsaved_changes = False
         self._watcher = FolderWatcher([root])
+        self._chooser = FileChooser(root)
         # The latest snapshot, if the next one may start from it.
         self._latest: _Progress | None = None
 
@@ -115,49 +109,57 @@ class Snapshotter:
         """Makes the next snapshot look at every file."""
         self._latest = None
         self._watcher.close()
+        self._chooser = FileChooser(self._root)
 
     def _update(self, latest: _Progress, suspects: Iterable[Path], stopwatch: Stopwatch) -> _Progress | None:
         """Takes a snapshot from the changed folders alone, or returns None if all have to be scanned."""
         walk = latest.walk
+        was_cut_short = self.limits.past_files in walk.skipped_folders.values()
         if walk.limits != self.limits or not walk.scan_changes(suspects, stopwatch):
             return None
         if not walk.changed:
             latest.snapshot.new_bytes = 0
             return latest
-        # Past a limit, any change can alter which of the other files are covered.
-        if latest.is_over_a_limit or walk.is_over_a_limit():
+        # Which folders a walk reaches before it runs out of room depends on all that came before them.
+        if was_cut_short or walk.has_too_much_to_scan():
             return None
-        return self._record(walk, stopwatch)
+        return self._record(walk, stopwatch, latest)
 
-    def _record(self, walk: Walk, stopwatch: Stopwatch) -> _Progress:
-        progress = _Progress(
-            walk, walk.is_over_a_limit(), self.limits.past_time in walk.skipped_folders.values()
-        )
-        self._store(self._choose(progress), progress, stopwatch)
-        self._write_listings(progress)
-        for prefix in self._known.keys() - walk.folders.keys():
+    def _record(self, walk: Walk, stopwatch: Stopwatch, earlier: _Progress | None = None) -> _Progress:
+        progress = _Progress(walk, self.limits.past_time in walk.skipped_folders.values())
+        self._chooser.forget(walk.changed)
+        if walk.is_over_a_limit():
+            progress.skipped_files = self._chooser.past_the_limits(walk)
+        self._store(self._files_to_read(progress), progress, stopwatch)
+        self._write_listings(progress, earlier.skipped_files if earlier else {})
+        gone = self._known.keys() - walk.folders.keys()
+        self._chooser.forget(gone)
+        for prefix in gone:
             del self._known[prefix]
             self._lines.pop(prefix, None)
         return progress
 
-    def _choose(self, progress: _Progress) -> list[Candidate]:
-        """Leaves out what is past a limit. Returns the files that have to be read, the best first."""
-        unread = progress.candidates(lambda folder: folder.unread)
-        is_much_to_read = len(unread) > _MANY_FILES or sum(each.size for each in unread) > _MANY_BYTES
-        if not progress.is_over_a_limit and not is_much_to_read:
-            return unread
-        tracked = tracked_files(self._root)
-        if progress.is_over_a_limit:
-            left_out = past_the_limits(progress.candidates(ScannedFolder.file_sizes), tracked, self.limits)
-            for candidate, reason in left_out.items():
-                progress.skipped_files[candidate.prefix][candidate.name] = reason
-            unread = [each for each in unread if each not in left_out]
-        return by_priority(unread, tracked)
+    def _files_to_read(self, progress: _Progress) -> list[Candidate]:
+        """Returns the covered files that are not in the store yet, the best first."""
+        unread = []
+        for prefix, folder in progress.walk.folders.items():
+            past_limit = progress.skipped_files.get(prefix, {})
+            if folder.unread and len(past_limit) < folder.file_count:
+                unread += [
+                    Candidate(prefix, name, size)
+                    for name, size in folder.unread.items()
+                    if name not in past_limit
+                ]
+        self._chooser.forget({each.prefix for each in unread})  # A file can turn out to be gone.
+        if len(unread) > _MANY_FILES or sum(each.size for each in unread) > _MANY_BYTES:
+            return self._chooser.best_first(unread)
+        return unread
 
     def _store(self, unread: list[Candidate], progress: _Progress, stopwatch: Stopwatch) -> None:
         for candidate in unread:
             if stopwatch.seconds_taken() > self.limits.seconds:
-                progress.skipped_files[candidate.prefix][candidate.name] = self.limits.past_time
+                past_limit = progress.skipped_files.setdefault(candidate.prefix, {})
+                past_limit[candidate.name] = self.limits.past_time
                 progress.is_out_of_time = True
                 continue
             entry = store_file(f"{self._root}/{candidate.path}", self._blobs)
@@ -172,23 +174,29 @@ class Snapshotter:
                 folder.stored[candidate.name] = entry
                 progress.snapshot.new_bytes += entry.size
 
-    def _write_listings(self, progress: _Progress) -> None:
+    def _write_listings(self, progress: _Progress, skipped_before: dict[str, dict[str, str]]) -> None:
         """Goes from the deepest folders up, since a listing names those of its subfolders."""
         walk, snapshot = progress.walk, progress.snapshot
-        outdated = walk.changed | set(map(parent_of, walk.changed))
+        changed = walk.changed | {
+            prefix
+            for prefix in skipped_before.keys() | progress.skipped_files.keys()
+            if skipped_before.get(prefix) != progress.skipped_files.get(prefix)
+        }
+        outdated = changed | set(map(parent_of, changed))
+        progress.skipped_folders = dict(walk.skipped_folders)
         for prefix, folder in reversed(walk.folders.items()):
             past_limit = progress.skipped_files.get(prefix, {})
             covered = folder.file_count - len(past_limit)
             if prefix and past_limit and not covered and not folder.subfolders:
-                walk.skipped_folders[prefix] = next(iter(past_limit.values()))
+                progress.skipped_folders[prefix] = next(iter(past_limit.values()))
                 continue
             snapshot.files += covered
             if folder.skipped or past_limit:
                 _report(prefix, folder, progress)
             if prefix in outdated:
-                self._write_listing(prefix, past_limit, walk)
+                self._write_listing(prefix, past_limit, progress)
                 outdated.add(parent_of(prefix))
-        snapshot.left_out |= {prefix or "./": reason for prefix, reason in walk.skipped_folders.items()}
+        snapshot.left_out |= {prefix or "./": reason for prefix, reason in progress.skipped_folders.items()}
         snapshot.left_out = dict(sorted(snapshot.left_out.items()))
         snapshot.repositories.sort()
         if root := walk.folders.get(""):
@@ -196,13 +204,14 @@ class Snapshotter:
         else:
             snapshot.tree = put_listing(self._blobs, {})
 
-    def _write_listing(self, prefix: str, past_limit: dict[str, str], walk: Walk) -> None:
+    def _write_listing(self, prefix: str, past_limit: dict[str, str], progress: _Progress) -> None:
+        walk = progress.walk
         folder = walk.folders[prefix]
         others = {name: TreeEntry("skipped", reason) for name, reason in past_limit.items()}
         for name in folder.subfolders:
             mode, inner = stat.S_IMODE(folder.stamps[name][0]), f"{prefix}{name}/"
-            if inner in walk.skipped_folders:
-                others[name] = TreeEntry("skipped", walk.skipped_folders[inner], mode)
+            if inner in progress.skipped_folders:
+                others[name] = TreeEntry("skipped", progress.skipped_folders[inner], mode)
             else:
                 others[name] = TreeEntry("folder", walk.folders[inner].listing, mode)
         if not folder.listing or others != folder.listed_with:

@@ -87,7 +87,7 @@ class Walk:
 
     def scan_all(self, stopwatch: Stopwatch) -> None:
         inherited = rules_inherited_by(self.root) if self.obeys_ignores else IgnoreRules()
-        self._room = self.limits.files * _SCANNED_PER_COVERED
+        self._room = self._full_room
         self._scan_from(Place(1, "", inherited, self._rules_above()), stopwatch)
 
     def scan_changes(self, suspects: Iterable[Path], stopwatch: Stopwatch) -> bool:
@@ -98,7 +98,7 @@ class Walk:
         paths.update(str(path.parent) for path in suspects if path.parent.is_relative_to(self.root))
         prefixes = self._unwatched | {self._scanned_prefix_of(path) for path in paths}
         self.changed = set()
-        self._room = self.limits.files * _SCANNED_PER_COVERED
+        self._room = self._full_room
         hard_links = len(self._hard_linked_inodes)
         for prefix in sorted(prefixes):
             if prefix in self.places and prefix not in self.changed:
@@ -110,10 +110,23 @@ class Walk:
         """Says whether there are more files or bytes than a snapshot may hold."""
         folders = self.folders.values()
         return (
-            self.limits.past_files in self.skipped_folders.values()
-            or sum(folder.file_count for folder in folders) > self.limits.files
+            sum(folder.file_count for folder in folders) > self.limits.files
             or sum(folder.total_bytes for folder in folders) > self.limits.total_bytes
         )
+
+    def has_too_much_to_scan(self) -> bool:
+        """Says whether a walk of everything has run out of room, or would do so now."""
+        if self.limits.past_files in self.skipped_folders.values():
+            return True
+        return sum(map(self._room_taken_by, self.folders.values())) >= self._full_room
+
+    @property
+    def _full_room(self) -> int:
+        return self.limits.files * _SCANNED_PER_COVERED
+
+    def _room_taken_by(self, folder: ScannedFolder) -> int:
+        # One huge flat folder must not use up the room of all that follow it.
+        return min(folder.file_count + 1, self.limits.files // 2)
 
     def _rules_above(self) -> str:
         return "".join(stamp_of_ignore_files(str(parent)) for parent in self.root.parents)
@@ -178,8 +191,7 @@ class Walk:
             reusable = earlier if earlier and earlier.rules == rules else ScannedFolder(rules)
             folder = rescan(path, stamps, reusable, ignores, self.excluded, self.limits.file_bytes)
             self.known[prefix] = folder
-        # One huge flat folder must not use up the room of all that follow it.
-        self._room -= min(folder.file_count + 1, self.limits.files // 2)
+        self._room -= self._room_taken_by(folder)
 
         # The watcher hears nothing of a write through another hard link, or to an ignore file elsewhere.
         has_rules_elsewhere = ".git" in stamps or stat.S_ISLNK(stamps.get(".gitignore", (0,))[0])
