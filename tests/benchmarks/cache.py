@@ -1,5 +1,6 @@
 """Listing, search and checkpoints."""
 
+import asyncio
 import os
 import random
 import subprocess
@@ -7,7 +8,16 @@ import threading
 import time
 from contextlib import closing
 
-from tests.benchmarks.harness import fill_folder, real_source, report, scratch, timed
+from tests.benchmarks.harness import (
+    Stalls,
+    fill_folder,
+    real_source,
+    report,
+    run_in_qt,
+    scratch,
+    timed,
+    window,
+)
 from tests.support.stored import store_conversation
 from workbench.store.disk_space import space_used
 from workbench.store.log_reader import RunLog
@@ -53,14 +63,35 @@ def listing_and_search(scale):
 
 
 def listing_by_size():
-    times = []
+    first_screen, whole = [], []
     for runs in (10_000, 1_000):
         with scratch() as (home, folder):
             for _ in range(runs):
                 store_conversation(home, folder, 2)
             Store(home.data).summaries()
-            times.append([timed(Store(home.data).summaries) for _ in range(5)])
-    report("Listing 10,000 short runs", times[0], "1,000", times[1])
+            first_screen.append([timed(lambda: Store(home.data).first_summaries(40)) for _ in range(15)])
+            whole.append([timed(Store(home.data).summaries) for _ in range(5)])
+            if runs == 10_000:
+                run_in_qt(listing_stalls(home, folder))
+    report("Listing the first screen of 10,000 short runs", first_screen[0], "1,000", first_screen[1])
+    report("Listing all of them", whole[0], "1,000", whole[1])
+
+
+async def listing_stalls(home, folder):
+    """Each new run changes the list's order, so that all rows are laid out again."""
+    async with window(home, folder) as (app, _):
+        open_runs, longest = app.window.open_runs, []
+        await open_runs.tasks.finish()
+        for _ in range(5):
+            store_conversation(home, folder, 2)
+            with Stalls() as stalls:
+                open_runs.reload()
+                await open_runs.tasks.finish()
+                await asyncio.sleep(0.5)
+            longest.append(stalls.longest)
+        assert app["runs"].isVisible()
+        assert app["runs"].model().rowCount() == 10_005
+    report("Longest stall, listing them again in the window", longest)
 
 
 def checkpoint(scale):

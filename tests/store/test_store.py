@@ -1,5 +1,6 @@
 """Creating, protecting and deleting stored runs, and how much space they take."""
 
+import shutil
 from contextlib import closing
 
 import pytest
@@ -8,9 +9,12 @@ from tests.support.model_server import bash, read, write
 from tests.support.runs import reply
 from tests.support.stored import execute_sql, search, store_conversation
 from tests.support.waiting import until
+from workbench.core import events as ev
 from workbench.core.errors import InvalidOperationError, NewerFormatError, RunExistsError, StorageError
+from workbench.core.run_summary import summary_of
 from workbench.store.database import FORMAT_VERSION
 from workbench.store.disk_space import reclaim, space_used
+from workbench.store.log_writer import LogWriter
 
 
 def all_files(root):
@@ -92,3 +96,20 @@ async def test_a_long_history_is_stored_once_however_often_it_is_resumed(runs, h
     assert sizes == [1003, 1005]
     assert [run.log.request_body(number) for number in (1, 2)] == runs.server.bodies
     assert max(len(each.fragments) for each in runs.of_type("request.started")) <= 4
+
+
+def test_the_first_runs_of_the_list_are_the_pinned_and_the_newest_as_they_are_now(store, home, folder):
+    ids = [store_conversation(home, folder, 2, title=str(day), when=day * 86_400) for day in range(1, 7)]
+
+    def label(run_id, title, pinned):
+        with closing(store.open(run_id)) as log, closing(LogWriter(log.directory)) as writer:
+            events = log.events()
+            labelled = ev.Labelled(run=run_id, seq=len(events) + 1, title=title, pinned=pinned)
+            writer.append([labelled], summary_of([*events, labelled]))
+
+    label(ids[0], "1", pinned=True)
+    store.summaries()
+    assert {run.title for run in store.first_summaries(3)} == {"1", "5", "6"}
+    label(ids[4], "Renamed", pinned=False)
+    shutil.rmtree(store.directory_of(ids[5]))
+    assert {run.title for run in store.first_summaries(3)} == {"1", "Renamed"}

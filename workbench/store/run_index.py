@@ -9,7 +9,14 @@ from pathlib import Path
 from workbench.core.run_summary import RunListItem
 from workbench.store.database import open_rebuildable
 
-_SCHEMA = "CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, stamp TEXT, data TEXT)"
+# `data` is a RunListItem as a JSON array. The order is that of the Runs panel: pinned runs, then the newest.
+_PINNED, _UPDATED = RunListItem._fields.index("pinned"), RunListItem._fields.index("updated")
+_ORDER = f"json_extract(data, '$[{_PINNED}]') DESC, json_extract(data, '$[{_UPDATED}]') DESC"
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, stamp TEXT, data TEXT);
+CREATE INDEX IF NOT EXISTS runs_in_order ON runs ({_ORDER})
+"""
+_SCHEMA_VERSION = 2
 
 
 class RunIndex:
@@ -22,11 +29,17 @@ class RunIndex:
         self._path = path
         self._notices = notices
 
-    def read(self) -> dict[str, tuple[str, RunListItem]]:
-        """Returns, by run id, the stamp that the log had when it was indexed, and its summary."""
+    def read(self, first: int | None = None) -> dict[str, tuple[str, RunListItem]]:
+        """Returns, by run id, the stamp that the log had when it was indexed, and its summary.
+
+        With `first`, it returns only that many runs from the top of the list.
+        """
+        query = "SELECT stamp, data FROM runs"
+        if first is not None:
+            query += f" ORDER BY {_ORDER} LIMIT {first}"
         try:
-            with open_rebuildable(self._path, _SCHEMA, self._notices) as connection:
-                rows = connection.execute("SELECT stamp, data FROM runs").fetchall()
+            with open_rebuildable(self._path, _SCHEMA, self._notices, _SCHEMA_VERSION) as connection:
+                rows = connection.execute(query).fetchall()
             # Parsing all rows as one JSON array is much faster than parsing them one by one.
             json_array = "[" + ",".join(data for _, data in rows) + "]"
             runs = map(RunListItem._make, json.loads(json_array))
@@ -38,7 +51,7 @@ class RunIndex:
         """Stores the changed summaries, each with its log's stamp, and removes the deleted run ids."""
         with (
             contextlib.suppress(sqlite3.Error, OSError),
-            open_rebuildable(self._path, _SCHEMA, self._notices) as connection,
+            open_rebuildable(self._path, _SCHEMA, self._notices, _SCHEMA_VERSION) as connection,
         ):
             rows = [(summary.id, stamp, json.dumps(summary)) for stamp, summary in changed]
             connection.executemany("REPLACE INTO runs VALUES (?, ?, ?)", rows)

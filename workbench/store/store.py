@@ -7,7 +7,7 @@ import secrets
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -148,21 +148,38 @@ class Store:
         """Lists all runs, newest first. Only the logs that changed since the last listing are opened."""
         run_ids = self.ids()
         indexed = self._index.read() if self.runs.exists() else {}
+        if deleted := indexed.keys() - run_ids:
+            self._index.update((), deleted)
+        return self._current_summaries(run_ids, indexed)
+
+    def first_summaries(self, count: int) -> list[RunListItem]:
+        """Lists the pinned and then the newest runs, in a time that does not grow with the store.
+
+        It chooses among the runs that `summaries` last found, so it can miss one that is newer.
+        """
+        self._check_format()
+        indexed = self._index.read(first=count) if self.runs.exists() else {}
+        run_ids = [run_id for run_id in indexed if self.directory_of(run_id).exists()]
+        return self._current_summaries(run_ids, indexed)
+
+    def _current_summaries(
+        self, run_ids: Iterable[str], indexed: Mapping[str, tuple[str, RunListItem]]
+    ) -> list[RunListItem]:
+        """Takes each summary from the index, unless the run's log has changed since."""
         runs_directory = str(self.runs)  # Joining strings is much faster than joining `Path` objects.
         summaries = []
         changed = []
         for run_id in run_ids:
             stamp, log_size = log_stamp(f"{runs_directory}/{run_id}")
-            indexed_stamp, summary = indexed.pop(run_id, ("", None))
+            indexed_stamp, summary = indexed.get(run_id, ("", None))
             if summary is None or stamp != indexed_stamp:
                 summary, is_cacheable = self._read_summary(run_id)
                 summary = summary._replace(id=run_id, size=summary.size + log_size)
                 if is_cacheable:
                     changed.append((stamp, summary))
             summaries.append(summary)
-        # Only runs that have been deleted are left in `indexed`.
-        if changed or indexed:
-            self._index.update(changed, deleted=indexed)
+        if changed:
+            self._index.update(changed, deleted=())
         return sorted(summaries, key=lambda summary: summary.updated, reverse=True)
 
     def summary_of(self, run_id: str) -> RunSummary | None:

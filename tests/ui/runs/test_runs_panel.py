@@ -1,5 +1,6 @@
 """Listing, searching and managing stored runs in the Runs panel."""
 
+import threading
 import time
 
 import pytest
@@ -9,7 +10,9 @@ from tests.support.model_server import write
 from tests.support.runs_panel import cards, choose_path
 from tests.support.stored import store_conversation
 from tests.support.waiting import until
+from tests.support.window import Driver
 from workbench.store.store import Store
+from workbench.ui.app import LaunchOptions, opened_window
 from workbench.ui.widgets.theme import theme
 
 
@@ -137,3 +140,20 @@ async def test_h2_a_wiped_file_is_set_aside_and_the_window_says_so(open_window, 
     app = await open_window()
     await until(lambda: f"{name}.damaged-" in app.labels and app.rows("runs") == ["Stored"])
     assert len(list(home.data.glob(f"{name}.damaged-*"))) == 1
+
+
+async def test_the_first_screen_of_runs_shows_before_all_are_read(loop_factory, home, folder, monkeypatch):
+    for number in range(45):
+        store_conversation(home, folder, 2, title=str(number), when=1e9 + number)
+    Store(home.data).summaries()
+    may_list_all, list_all = threading.Event(), Store.summaries
+    monkeypatch.setattr(Store, "summaries", lambda store: may_list_all.wait(20) and list_all(store))
+    async with opened_window(home, LaunchOptions(folder)) as window:
+        app = Driver(window)
+        try:
+            await until(lambda: app.rows("runs"))
+            assert app.rows("runs") == [str(number) for number in range(44, 4, -1)]
+            assert "Every run is kept here" not in app.labels
+        finally:
+            may_list_all.set()
+        await until(lambda: len(app.rows("runs")) == 45)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _MAX_RECENT_FOLDERS = 10
 # A run that starts changes several times in a row. In a background tab, those changes share one refresh.
 _BACKGROUND_REFRESH_MILLISECONDS = 30
+_FIRST_SCREEN_RUNS = 40
 
 
 class OpenRuns(QObject):
@@ -52,6 +53,8 @@ class OpenRuns(QObject):
     status_message = Signal(str)
     # The list of stored runs has been read again.
     runs_reloaded = Signal()
+    # These runs fill the list's first screen, until all have been read.
+    first_runs_listed = Signal(object)
     # The state of an MCP server has changed.
     servers_changed = Signal()
     # The Events panel is to show the event with this `seq`.
@@ -170,6 +173,10 @@ class OpenRuns(QObject):
         async def load() -> None:
             async with self._listing_lock:
                 self._is_reload_waiting = False
+                if not self._stored_runs:
+                    first = await asyncio.to_thread(self.store.first_summaries, _FIRST_SCREEN_RUNS)
+                    if len(first) == _FIRST_SCREEN_RUNS:  # A shorter list is read whole just as fast.
+                        self.first_runs_listed.emit(first)
                 self._stored_runs = await asyncio.to_thread(self.store.summaries)
             self.runs_reloaded.emit()
             self.show_store_notices()

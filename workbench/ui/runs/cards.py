@@ -88,6 +88,9 @@ def card_list(model: CardModel, object_name: str, accessible_name: str) -> QList
     view.setModel(model)
     view.setItemDelegate(_CardDelegate(model, view))
     view.setMouseTracking(True)
+    # Each row's height is asked of Python, so thousands of rows are laid out over several frames.
+    view.setLayoutMode(QListView.LayoutMode.Batched)
+    view.setBatchSize(1000)
     view.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
     view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return view

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -29,8 +30,11 @@ class Card(NamedTuple):
 
 def day_of(run: RunListItem) -> str:
     """Name the day on which a run last changed."""
-    day = datetime.date.fromtimestamp(run.updated)
-    today = datetime.date.today()
+    return _name_of_day(datetime.date.fromtimestamp(run.updated), datetime.date.today())
+
+
+@cache
+def _name_of_day(day: datetime.date, today: datetime.date) -> str:
     days_ago = (today - day).days
     if days_ago == 0:
         return "Today"

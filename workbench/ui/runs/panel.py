@@ -101,6 +101,7 @@ class RunsPanel(QFrame):
         self._search_model.page_loaded.connect(self._refresh)
         self._runs_model.modelReset.connect(self._select_current_run)
         open_runs.switched.connect(self._select_current_run)
+        open_runs.first_runs_listed.connect(self._list_first_runs)
         open_runs.runs_reloaded.connect(self._list_runs)
         open_runs.tab_changed.connect(self._on_run_changed)
         self._refresh()
@@ -126,6 +127,10 @@ class RunsPanel(QFrame):
         if self._folder_filter and run.project != self._folder_filter:
             return False
         return not self._status_filter or run.status == self._status_filter
+
+    def _list_first_runs(self, runs: list[RunListItem]) -> None:
+        self._runs_model.replace([run for run in runs if self._matches_filters(run)])
+        self._refresh()
 
     def _list_runs(self) -> None:
         runs = self._open_runs.runs
@@ -169,11 +174,11 @@ class RunsPanel(QFrame):
             if self._search_model.is_searching:
                 return "Searching…"
             return "No run has all of these words."
-        if not self._open_runs.runs:
-            return "Every run is kept here, to read or to resume. Send a prompt to start one."
-        if not self._runs_model.runs:
+        if self._runs_model.runs:
+            return ""
+        if self._open_runs.runs:
             return "No run matches."
-        return ""
+        return "Every run is kept here, to read or to resume. Send a prompt to start one."
 
     def _focus_search(self) -> None:
         if not self.isVisible():
