@@ -90,6 +90,13 @@ def test_a_worktree_is_merged_removed_resumed_and_deleted(repository, play):
     assert (workbench("runs", "delete", run["id"], "--force").returncode, folder.exists()) == (0, False)
 
 
+def test_a_dry_run_of_a_merge_says_what_it_would_do(repository, play):
+    run = play("echo new > a; rm b", "--worktree")
+    dry = workbench("runs", "merge", run["id"], "--dry-run")
+    assert (dry.returncode, dry.out, status(repository)) == (0, "would write  a\nwould remove  b\n", [])
+    assert workbench("runs", "merge", run["id"]).out == "written  a\nremoved  b\n"
+
+
 def test_the_json_of_a_run_in_a_worktree_has_every_stored_event(repository, server):
     flags = ["--base-url", server.url, "--model", "mock", "--folder", repository, "--worktree", "--json"]
     printed = [json.loads(line) for line in workbench("run", "Go", *flags).out.splitlines()]

@@ -38,11 +38,11 @@ def test_rewind_leaves_a_conflict_alone_and_exits_1(server, folder, flags):
         return [(folder / name).read_text() for name in "ab"]
 
     assert (workbench("runs", "rewind", run_id, "--dry-run").out, texts()) == (
-        "restored  a\n",
+        "would restore  a\n",
         ["two", "mine"],
     )
     done = workbench("runs", "rewind", run_id)
-    assert (done.returncode, texts()) == (1, ["one", "mine"])
+    assert (done.returncode, done.out, texts()) == (1, "restored  a\n", ["one", "mine"])
     assert "conflict: b" in done.err
     assert "Done." not in workbench("runs", "show", run_id).out
     assert (workbench("runs", "rewind", run_id, "--undo").returncode, texts()) == (0, ["two", "mine"])

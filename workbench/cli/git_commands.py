@@ -9,6 +9,7 @@ from workbench.agent.git.commit import InseparableChangesError
 from workbench.agent.git.picked_changes import pick_everything
 from workbench.agent.history.rewind import safe_targets
 from workbench.agent.run import Run
+from workbench.cli.file_report import report_files
 from workbench.cli.output import print_bytes, print_err, print_out
 from workbench.core.changes import ChangesScope
 from workbench.core.errors import UnsavedWorkError
@@ -93,13 +94,7 @@ async def merge(run: Run, arguments: argparse.Namespace) -> int:
     else:
         failed = await run.git.merge(merge_plan, targets)
 
-    for undo in plan.undos:
-        if undo.path not in targets:
-            print_err(f"workbench: Left alone, as a conflict: {undo.path} ({undo.conflict}).")
-        elif undo.path in failed:
-            print_err(f"workbench: Not written: {undo.path} ({failed[undo.path].rstrip('.')}).")
-        else:
-            print_out(f"{'removed' if undo.target is None else 'written'}  {undo.path}")
+    report_files(plan, targets, failed, "write", is_dry_run=arguments.dry_run)
     _report_uncovered(plan, "Not merged")
     for path in merge_plan.ignored_edits:
         print_err(f"Not merged: {path} (git ignores it)")

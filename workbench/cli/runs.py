@@ -14,6 +14,7 @@ from workbench.agent.history.rewind import Rewind, all_targets, safe_targets
 from workbench.agent.run import Run
 from workbench.cli import git_commands
 from workbench.cli.bisect import bisect
+from workbench.cli.file_report import report_files
 from workbench.cli.output import print_bytes, print_err, print_json, print_notices, print_out
 from workbench.config.app_dirs import AppDirs
 from workbench.config.settings import load_settings
@@ -27,7 +28,7 @@ from workbench.store.log_reader import END, RunLog
 from workbench.store.store import Store
 from workbench.store.usage import TITLES, by_day
 from workbench.util.text import format_size, list_names, one_line, pluralize
-from workbench.workspace.checkpoints.undo.undo_types import Undo, UndoPlan
+from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
 from workbench.workspace.paths import with_tilde
 from workbench.workspace.search.gitignore import without_caches
 
@@ -216,7 +217,7 @@ async def _rewind(run: Run, arguments: argparse.Namespace) -> int:
         print_err("There was nothing to undo.")
     if plan is None:
         return 0
-    _report_undos(plan, targets, failed)
+    _report_undos(plan, targets, failed, arguments.dry_run)
     for event in events:
         if isinstance(event, FilesRestored):
             print_err(
@@ -237,20 +238,14 @@ async def _requested_rewind(run: Run, arguments: argparse.Namespace) -> Rewind:
     )
 
 
-def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str]) -> None:
+def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str], is_dry_run: bool) -> None:
     """Prints a line for each file that is undone, and on standard error all that the user should check."""
     by_command: dict[str, list[str]] = {}
-    for undo in plan.undos:
-        if undo.path not in targets:
-            print_err(f"workbench: Left alone, as a conflict: {undo.path} ({undo.conflict}).")
-        elif undo.path in failed:
-            print_err(f"workbench: Not restored: {undo.path} ({failed[undo.path].rstrip('.')}).")
-        else:
-            print_out(f"{_verb_for(undo)}  {undo.path}")
-            if undo.conflict:
-                print_err(f"Forced, although a conflict: {undo.path} ({undo.conflict})")
-            elif undo.commands:
-                by_command.setdefault(undo.commands[-1], []).append(undo.path)
+    for undo in report_files(plan, targets, failed, "restore", is_dry_run=is_dry_run):
+        if undo.conflict:
+            print_err(f"Forced, although a conflict: {undo.path} ({undo.conflict})")
+        elif undo.commands:
+            by_command.setdefault(undo.commands[-1], []).append(undo.path)
     for command, paths in by_command.items():
         label = f"changed while this command ran, so perhaps by somebody else: {one_line(command, 60)}"
         print_err(f"Uncertain: {list_names(paths)} ({label})")
@@ -258,9 +253,3 @@ def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str])
         print_err(f"Not covered: {path} ({reason})")
     if len(targets) < len(plan.undos):
         print_err("--force undoes the conflicts too, and keeps a copy of what it replaces.")
-
-
-def _verb_for(undo: Undo) -> str:
-    if undo.target is None:
-        return "removed"
-    return "merged" if undo.is_merged else "restored"
