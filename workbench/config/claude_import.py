@@ -10,7 +10,7 @@ from workbench.config.settings import Settings, load_settings, save_settings, wi
 from workbench.config.settings_file import JsonFile
 from workbench.core.errors import SettingsError, cause_of
 from workbench.core.options import Permissions
-from workbench.core.rules import VERDICTS
+from workbench.core.rules import ACCESS_BY_RULE_NAME, VERDICTS, Access
 from workbench.util.atomic_files import read_small, write_private
 
 # The lists of models are not copied, since they name only Claude's.
@@ -64,7 +64,10 @@ def _merge_permissions(current: Permissions, imported: Permissions) -> dict[str,
 
 def _anchor_rule(rule: str) -> str:
     """Keeps a rule's meaning in another file: a path with one leading slash is relative to its file."""
-    return re.sub(r"^(Read|Edit|Write)\(/(?!/)", r"\1(~/.claude/", rule)
+    tool = rule.partition("(")[0]
+    if ACCESS_BY_RULE_NAME.get(tool) not in (Access.READ, Access.WRITE):
+        return rule
+    return re.sub(r"^(\w+)\(\s*/(?!/)", r"\1(~/.claude/", rule)
 
 
 def _copy_instructions(home: AppDirs) -> None:

@@ -170,6 +170,22 @@ def test_claude_codes_own_settings_are_taken_over_once(home, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("rule", "imported"),
+    [
+        ("Grep(/a)", "Grep(~/.claude/a)"),
+        ("NotebookEdit(/a)", "NotebookEdit(~/.claude/a)"),
+        ("Read( /a)", "Read(~/.claude/a)"),
+        ("Read(//a)", "Read(//a)"),
+        ("Bash(/bin/rm *)", "Bash(/bin/rm *)"),
+    ],
+)
+def test_an_imported_rule_still_means_the_same_path(home, tmp_path, rule, imported):
+    (claude := tmp_path / "user" / ".claude").mkdir()
+    (claude / "settings.json").write_text(json.dumps({"permissions": {"deny": [rule]}}))
+    assert import_claude_settings(home).permissions.deny == (imported,)
+
+
 @pytest.fixture
 def set_up(folder):
     """Its Python hook leaves a mark when it is loaded."""
