@@ -108,3 +108,15 @@ async def test_a_profiles_prices_survive_a_resume_and_belong_to_its_model(runs, 
     for flags in ({"model": "other"}, {"provider": "work", "model": "other"}, {"provider": "ollama"}):
         assert settings.options_with(flags).prices is None
     assert settings.options_with({"provider": "work", "model": "m"}).prices.cache_read == 1
+
+
+@pytest.mark.parametrize("saved_model", ["", "m", "other"])
+def test_a_profiles_context_window_belongs_to_its_model(home, server, saved_model):
+    profiles = {"work": {"baseUrl": server.url, "model": "m", "contextWindow": 9000}}
+    settings = save_settings(home, profiles=profiles, provider="work", model=saved_model)
+    assert settings.options.context_window == (None if saved_model == "other" else 9000)
+    for model, window in (("m", 9000), ("other", None)):
+        flags = {"provider": "work", "model": model}
+        assert settings.options_with(flags).context_window == window
+        assert settings.resolved(flags, settings.options)["context_window"] == window
+        assert settings.options_with(flags | {"context_window": 5000}).context_window == 5000

@@ -165,16 +165,17 @@ class Settings(CheckSettings, ClaudeSettings):
 
     def _resolved_model(self, flags: Mapping[str, object], current: Options) -> dict[str, object]:
         changes = dict(flags)
-        if flags.get("model", current.model) != current.model:
-            changes.setdefault("context_window", None)
         provider = changes.pop("provider", None)
+        name = str(provider)
+        profile = None if provider is None else self.profiles.get(name)
+        # The context window and the prices belong to one model.
+        model = (profile or current).model
+        if flags.get("model", model) != model:
+            changes.setdefault("context_window", None)
+            changes.setdefault("prices", None)
         if provider is None:
             return changes
-        name = str(provider)
-        if name in self.profiles:
-            profile = self.profiles[name]
-            if flags.get("model", profile.model) != profile.model:
-                changes.setdefault("prices", None)
+        if profile:
             return profile.changes() | {"profile": name} | changes
         # Some names are both a protocol's and a preset's. On a cloud, such a name means the vendor's own API.
         is_current_protocol = name == current.provider and not current.route
