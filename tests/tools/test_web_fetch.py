@@ -2,10 +2,12 @@ import gzip
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 
 from tests.support.model_server import call
 from tests.support.runs import answer, reply
+from workbench.core.errors import ToolError
 from workbench.tools.builtin import web_fetch
 
 PAGE = (
@@ -85,3 +87,15 @@ async def test_its_limits(runs, site, monkeypatch):
     monkeypatch.setattr(web_fetch, "_TIMEOUT_SECONDS", 0.2)
     site.pages["/slow"] = (200, {}, None)
     assert "took over 0.2 s" in (await runs.complete(fetch(f"{site.url}/slow")))[0]
+
+
+@pytest.mark.parametrize("host", ["straße.test", "STRAẞE.test", "σοφός.test"])
+def test_the_domain_that_is_approved_is_the_one_that_is_fetched(folder, host):
+    def domains_of(host):
+        return web_fetch.WebFetch().targets(web_fetch.WebFetchParams(url=f"http://{host}/ß"), folder).domains
+
+    with pytest.raises(ToolError, match="xn--"):
+        domains_of(host)
+    fetched = httpx.URL(f"http://{host}").raw_host.decode()
+    assert domains_of(fetched) == (fetched,)
+    assert domains_of("bücher.test") == (httpx.URL("http://bücher.test").raw_host.decode(),)

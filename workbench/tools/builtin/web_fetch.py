@@ -19,6 +19,8 @@ T = TypeVar("T")
 _MAX_BYTES = 5_000_000
 _MAX_REDIRECTS = 10
 _TIMEOUT_SECONDS = 30
+# Python's IDNA 2003 turns these into other letters, and httpx's IDNA 2008 keeps them.
+_AMBIGUOUS_LETTERS = frozenset("ßς")
 
 
 class WebFetchParams(Params):
@@ -37,6 +39,8 @@ def domain_of(url: str) -> str:
         is_plain = False
     if not is_plain or parts.scheme not in ("http", "https") or not domain:
         raise ToolError(f"{one_line(url, 200)!r} is not an http or https address without a user name.")
+    if not _AMBIGUOUS_LETTERS.isdisjoint(parts.hostname or ""):
+        raise ToolError(f"{parts.hostname} can stand for two domains. Write it in ASCII, in its xn-- form.")
     return domain
 
 
