@@ -185,3 +185,23 @@ async def test_skipping_never_says_yes(required):
         message="Drop it?", requested_schema=form | {"required": required}
     )
     assert (await elicit("db", request, skip)).action == "decline"
+
+
+@pytest.mark.parametrize(
+    ("field", "clicked", "value"),
+    [
+        ({"type": "string", "enum": ["mb", "MB"]}, "MB", "MB"),
+        ({"type": "string", "enum": ["1", "2"], "enumNames": ["0", "1"]}, "1", "2"),
+        ({"type": "array", "items": {"enum": ["Paris, Texas", "Paris"]}}, "Paris, Texas", ["Paris, Texas"]),
+    ],
+)
+async def test_the_server_gets_the_choice_that_was_clicked(field, clicked, value):
+    answers = iter([Answer(approved=True, note=clicked), Answer(approved=False)])
+
+    async def click(proposal):
+        assert clicked in proposal.choices
+        return next(answers)
+
+    form = {"type": "object", "properties": {"which": field}}
+    request = types.ElicitRequestFormParams(message="Which?", requested_schema=form)
+    assert (await elicit("db", request, click)).content == {"which": value}

@@ -114,7 +114,10 @@ def _value_of(answer: str, field: Schema, choices: dict[str, object]) -> object:
     """Raises ValueError with the reason if the field does not take the answer."""
     kind = field.get("type")
     if kind == "array":
-        return [_value_of(item.strip(), field.get("items", {}), choices) for item in answer.split(",")]
+        items = [answer] if answer in choices else answer.split(",")
+        return [_value_of(item.strip(), field.get("items", {}), choices) for item in items]
+    if answer in choices:
+        return choices[answer]
     if choices:
         for label, value in choices.items():
             if answer.lower() in (label.lower(), str(value).lower()):
