@@ -157,3 +157,8 @@ def test_an_ascii_locale_and_a_pasted_model_name_change_nothing(server, folder):
     flags = "--folder", folder, "--base-url", server.url, "--model", "my\xa0model\xa0"
     assert workbench("run", "Go", *flags, env=ascii_only).returncode == 0
     assert (server.results, server.requests[0]["model"]) == (["1\tbrûlée"], "my model")
+
+
+def test_a_folder_of_an_unknown_user_is_refused_before_a_window_opens():
+    done = workbench("~no-such-user")
+    assert (done.returncode, "~no-such-user does not exist" in done.err) == (2, True)

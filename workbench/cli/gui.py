@@ -76,7 +76,7 @@ def _folder_or_bundle(arguments: argparse.Namespace) -> tuple[Path | None, Path 
         return _folder_here(), None
     if arguments.tour:
         raise InvalidOperationError("The tour has a sample project of its own; leave out the folder.")
-    path = Path(arguments.folder).expanduser().resolve()
+    path = Path(os.path.realpath(os.path.expanduser(arguments.folder)))
     if path.suffix != BUNDLE_SUFFIX or not path.is_file():
         return existing_folder(path), None
     if arguments.prompt or arguments.resume:
