@@ -33,6 +33,10 @@ def drop_none(**fields: object) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def bearer_header(token: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {token}"} if token else {}
+
+
 def pick_fields(body: Json, *names: str) -> Json:
     """Returns those of the named fields that the body has."""
     return {name: body[name] for name in names if body.get(name) is not None}

@@ -16,6 +16,7 @@ from workbench.providers.capabilities import Capabilities, known_capabilities
 from workbench.providers.protocols.common import (
     CALL_ID_LENGTH,
     Json,
+    bearer_header,
     budget_for,
     effort_for,
     encode_json,
@@ -192,7 +193,7 @@ class RequestEncoder(ABC):
         """Encodes the results of all the calls in one reply."""
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
+        return bearer_header(key)
 
     def token_count_request(self, body: Json) -> TokenCountRequest | None:
         """Returns the request that counts the tokens of `body`, or None if the protocol has none."""

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from workbench.core.options import Options
 from workbench.providers.api_keys import remember_secrets
 from workbench.providers.credentials import OutgoingRequest
-from workbench.providers.protocols.common import Json
+from workbench.providers.protocols.common import Json, bearer_header
 from workbench.providers.protocols.openai_chat import OpenAIChatEncoder
 from workbench.providers.protocols.openai_responses import OpenAIResponsesEncoder
 from workbench.providers.protocols.request_encoder import RequestEncoder, TokenCountRequest
@@ -77,7 +77,7 @@ class AzureCredentials(CloudCredentials):
     def sign(self, request: OutgoingRequest) -> dict[str, str]:
         token = self._get_token()
         remember_secrets(token)
-        return {"authorization": f"Bearer {token}"}
+        return bearer_header(token)
 
     def is_temporary(self, error: Exception) -> bool:
         from azure.core.exceptions import ServiceRequestError, ServiceResponseError

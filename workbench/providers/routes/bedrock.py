@@ -12,7 +12,7 @@ from workbench.core.messages import Message
 from workbench.providers.api_keys import remember_secrets
 from workbench.providers.credentials import OutgoingRequest
 from workbench.providers.protocols.anthropic import AnthropicEncoder
-from workbench.providers.protocols.common import Json, encode_json
+from workbench.providers.protocols.common import Json, bearer_header, encode_json
 from workbench.providers.protocols.request_encoder import ModelInfo, TokenCountRequest
 from workbench.providers.routes.cloud_credentials import CloudCredentials
 
@@ -31,7 +31,7 @@ class BedrockEncoder(AnthropicEncoder):
         return f"{self._model_url}/{action}"
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
+        return bearer_header(key)
 
     def base_body(self, system_prompt: str, messages: Sequence[Message]) -> Json:
         body = super().base_body(system_prompt, messages)

@@ -9,7 +9,7 @@ from workbench.core.messages import Message
 from workbench.providers.api_keys import remember_secrets
 from workbench.providers.credentials import OutgoingRequest
 from workbench.providers.protocols.anthropic import AnthropicEncoder
-from workbench.providers.protocols.common import Json, pick_fields
+from workbench.providers.protocols.common import Json, bearer_header, pick_fields
 from workbench.providers.protocols.gemini import GeminiEncoder
 from workbench.providers.protocols.request_encoder import ModelInfo, TokenCountRequest
 from workbench.providers.routes.cloud_credentials import CloudCredentials
@@ -31,7 +31,7 @@ class VertexClaudeEncoder(AnthropicEncoder):
     def headers(self, key: str) -> dict[str, str]:
         headers = super().headers("")
         del headers["anthropic-version"]  # The body has it.
-        return headers | _bearer(key)
+        return headers | bearer_header(key)
 
     def base_body(self, system_prompt: str, messages: Sequence[Message]) -> Json:
         body = super().base_body(system_prompt, messages)
@@ -58,7 +58,7 @@ class VertexGeminiEncoder(GeminiEncoder):
         return f"{self.options.base_url}/publishers/google"
 
     def headers(self, key: str) -> dict[str, str]:
-        return _bearer(key)
+        return bearer_header(key)
 
     def token_count_request(self, body: Json) -> TokenCountRequest:
         counted = pick_fields(body, "contents", "systemInstruction", "tools")
@@ -69,10 +69,6 @@ class VertexGeminiEncoder(GeminiEncoder):
 
     def parse_models(self, page: Json) -> Iterator[ModelInfo]:
         return _parse_models(page, "gemini")
-
-
-def _bearer(token: str) -> dict[str, str]:
-    return {"authorization": f"Bearer {token}"} if token else {}
 
 
 def _models_url(base_url: str, publisher: str, previous_page: Json | None) -> str | None:
@@ -114,7 +110,7 @@ class GoogleCredentials(CloudCredentials):
         if not credentials.valid:
             credentials.refresh(self._transport)
         remember_secrets(credentials.token)
-        headers = _bearer(credentials.token)
+        headers = bearer_header(credentials.token)
         if credentials.quota_project_id:
             headers["x-goog-user-project"] = credentials.quota_project_id
         return headers
