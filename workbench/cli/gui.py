@@ -107,12 +107,12 @@ def _check(home: AppDirs, options: dict[str, object], resume: str | None) -> Non
 
 
 def _folder_here() -> Path | None:
-    """A double click starts a program in the home folder, the root, or its own or the system's folder."""
+    """Returns the current folder, unless it is one in which a double click starts a program."""
     try:
         here = Path.cwd()
     except OSError:
         return None
-    unmeant = [Path.home().resolve(), here.parent, Path(runtime_folder())]
+    unmeant = [Path.home().resolve(), Path(here.anchor), Path(runtime_folder())]
     if sys.platform == "win32":
         installation = Path(runtime_folder()).parent
         unmeant += [

@@ -50,6 +50,11 @@ class WorktreeGoneError(FolderGoneError):
         )
 
 
+class StalePlanError(InvalidOperationError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} changed after the preview, so nothing was done. Please look again.")
+
+
 class StoppedError(WorkbenchError):
     """The user has stopped an action such as a commit."""
 
@@ -164,8 +169,3 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-class StalePlanError(InvalidOperationError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} changed after the preview, so nothing was done. Please look again.")

@@ -1,4 +1,4 @@
-"""Computes from a run's events where its time went. The dock draws this, and traces are made from it."""
+"""Computes from a run's events where its time went, for the Events panel and for traces."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Describes each event in one line, for the event dock, the conversation and the command line."""
+"""Describes each event in one line, for the Events panel, the conversation and the command line."""
 
 from collections.abc import Callable
 from typing import Any
