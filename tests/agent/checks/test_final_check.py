@@ -169,6 +169,15 @@ async def test_outside_the_sandbox_it_asks_and_asks_again_after_a_restart(runs, 
     assert (finished.outcome, finished.sandboxed, (tmp_path / "outside").exists()) == ("passed", False, True)
 
 
+async def test_it_asks_while_a_deny_rule_cannot_be_used(runs, home):
+    save_settings(home, check="true", permissions={"deny": ["Read(a\\)"]})
+    run = await runs.start(write("a", ""), mode="edits")
+    await reply(run)
+    assert ((await question(run)).proposal.about, outcomes(runs)) == ("check", [])
+    await reply(run)
+    assert ((await run.wait()).status, outcomes(runs)) == ("completed", ["passed"])
+
+
 async def test_a_check_that_the_user_skips_is_not_run(runs, home, folder):
     save_settings(home, check="touch ran", check_outside_sandbox=True)
     run = await runs.start(write("a", ""), mode="edits")

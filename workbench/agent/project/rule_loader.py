@@ -204,7 +204,8 @@ class RuleLoader:
         """Returns the rules of each source, without those of a file that is broken. Reads the disk."""
         problems: list[str] = []
         sources = self._read_sources(options, problems)
-        self._problem_of_last_read = problems[-1] if problems else ""
+        if problems:  # Only `read` clears a problem, since it also finds the rules that cannot be used.
+            self._problem_of_last_read = problems[-1]
         return sources
 
     def _read_sources(self, options: Options, problems: list[str]) -> dict[str, Permissions]:
