@@ -40,6 +40,12 @@ class RunContext:
     options_set_by_user: set[str] = field(default_factory=set)
     has_run_session_start_hooks: bool = False
 
+    async def recover(self) -> None:
+        """Logs whatever a crash or a background job has left unrecorded. The caller must own the log."""
+        await self.checkpoints.recover()
+        await self.checkpoints.after_jobs()
+        await self.committer.recover()
+
 
 @dataclass(frozen=True)
 class ExchangeContext:

@@ -75,9 +75,7 @@ class Exchange:
 
     async def _work(self, task: UserTask | None) -> None:
         run, journal = self._run, self._journal
-        await run.checkpoints.recover()
-        await run.checkpoints.after_jobs()
-        await run.committer.recover()
+        await run.recover()
         question = run.questions.left_open
         if question and not question.call_ids:
             journal.for_agent(question.agent).emit(ev.ApprovalWithdrawn(call_ids=()))
@@ -115,7 +113,9 @@ class Exchange:
         await apply_project_settings(project, self._journal, run.questions.attended, run.options_set_by_user)
         if not self._journal.summary.options.acp:
             await asyncio.to_thread(project.check_model, self._journal.summary.options.model)
-        run.shell.variables = await asyncio.to_thread(project.variables)
+        variables = await asyncio.to_thread(project.variables)
+        run.shell.variables = variables
+        self._hook_loader.variables = variables
         return project
 
     async def _load_tools(self, project: Project) -> Toolset:
@@ -163,9 +163,8 @@ class Exchange:
         try:
             await self.working
             ending = ev.RunFinished(status="completed")
-            if (
-                not journal.main_transcript.is_complete
-            ):  # A task of the user's does not finish the agent's work.
+            # A task of the user's does not finish the agent's work.
+            if not journal.main_transcript.is_complete:
                 status: ev.Ending = "limit" if self._status_before == "limit" else "stopped"
                 ending = ev.RunFinished(status=status, was_unfinished=True)
         except asyncio.CancelledError:

@@ -459,20 +459,15 @@ class Run:
             )
             if is_behind and not self.is_busy:
                 async with self._owning():
-                    await self._recover()
+                    await self._context.recover()
         return folder
-
-    async def _recover(self) -> None:
-        await self._checkpoints.recover()
-        await self._checkpoints.after_jobs()
-        await self._context.committer.recover()
 
     # Ownership of the log
 
     async def _perform(self, work: Callable[[], Awaitable[T]]) -> T:
         """Does an action of the user's outside any exchange. Raises StoppedError if `stop` ends it."""
         async with self._lock, self._owning():
-            await self._recover()
+            await self._context.recover()
             action = asyncio.ensure_future(work())
             self._action = action
             try:

@@ -32,7 +32,7 @@ class HookLoader:
         self._project_commands: list[CommandHook] = []
         # The ids of the hooks that the user has switched off.
         self.disabled: frozenset[str] = frozenset()
-        # What the setting `env` adds to the environment of a command hook.
+        # What the setting `env` adds to the environment of a command hook. The exchange sets this.
         self.variables: dict[str, str] = {}
         self._are_all_commands_disabled = False
         self._settings_stamp: object = _NEVER_READ
@@ -81,7 +81,6 @@ class HookLoader:
 
     async def add_project(self, project: Project) -> None:
         """Loads the project's hooks if it is trusted. Raises SettingsError if a Python file is broken."""
-        self.variables = await asyncio.to_thread(project.variables)
         config = project.trusted_config
         if config is None:
             return
