@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.validators import fault_in, fault_in_role_order
-from workbench.agent.state.transcript import MainTranscript
+from workbench.agent.state.main_transcript import MainTranscript
 from workbench.core import events as ev
 from workbench.core.messages import MediaBlock, Message, TextBlock, ThinkingBlock, ToolCall
 from workbench.core.options import Options

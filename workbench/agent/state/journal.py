@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Self, TypeVar
 
-from workbench.agent.state.transcript import MainTranscript, Transcript
+from workbench.agent.state.main_transcript import MainTranscript
+from workbench.agent.state.transcript import Transcript
 from workbench.core import events as ev
 from workbench.core.errors import StorageError
 from workbench.core.messages import Message

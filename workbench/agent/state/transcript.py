@@ -5,11 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from workbench.agent.state.acp_state import AcpState
-from workbench.agent.state.check_state import CheckState
 from workbench.agent.state.pinned_context import PinnedContext
 from workbench.agent.state.reads_in_context import ReadsInContext, pointer_to
-from workbench.agent.state.result_table import ResultTable
 from workbench.core import events as ev
 from workbench.core.decided_by import DecidedBy, Decider
 from workbench.core.events.calls import MentionId
@@ -66,8 +63,8 @@ class Transcript:
         self.characters = 0
         self.last_usage = TokenUsage()
         self.last_request: ev.RequestStarted | None = None
-        # The latest request that the server answered, and whether the latest of all had every message so far.
         self.last_answered_request: ev.RequestStarted | None = None
+        # Whether the last request had every message so far.
         self._is_all_sent = False
         self.pinned = PinnedContext()
         # The last reminder from each source, so that one is repeated only when it changes.
@@ -493,78 +490,6 @@ class Transcript:
             self._pending_messages.append(message)
         else:
             self._extend([message])
-
-
-class MainTranscript(Transcript):
-    """The main agent's transcript. It also holds what all of the run's agents share."""
-
-    def __init__(self) -> None:
-        super().__init__(agent=None)
-        # By name, the transcripts of the subagents that are at work.
-        self.subagents: dict[str, Transcript] = {}
-        self.results = ResultTable()
-        self.check = CheckState()
-        self.acp = AcpState()
-        # The permission modes that the run has had since its first request.
-        self.modes: set[str] = set()
-        # The unanswered question of any agent.
-        self.question: ev.ApprovalRequested | None = None
-        # A review that the user has approved, for as long as none of its calls has begun.
-        self.approved_question: ev.ApprovalRequested | None = None
-
-    def of_agent(self, agent: str | None) -> Transcript:
-        """Returns that subagent's transcript, or this one if no such subagent is at work."""
-        return self.subagents.get(agent or "", self)
-
-    def fold(self, event: ev.Event) -> None:
-        self.results.fold(event)
-        self.check.fold(event)
-        self.acp.fold(event, len(self.messages))
-        if isinstance(event, ev.AcpTurnFinished):
-            self.is_complete = not self.acp.has_unsent_note
-            self.unanswered_prompt = None
-        self._fold_subagent(event)
-        self._fold_question(event)
-        self._fold_mode(event)
-        super().fold(event)
-
-    def forget_old_folder(self) -> None:
-        super().forget_old_folder()
-        for subagent in self.subagents.values():
-            subagent.forget_old_folder()
-
-    def _fold_mode(self, event: ev.Event) -> None:
-        if isinstance(event, ev.RunCreated | ev.OptionsChanged | ev.Imported):
-            if self.last_request is None:
-                self.modes.clear()
-            self.modes.add(event.options.mode)
-
-    def _fold_subagent(self, event: ev.Event) -> None:
-        if event.agent in self.subagents:
-            self.subagents[event.agent].fold(event)
-        if isinstance(event, ev.AgentStarted):
-            self.subagents[event.child] = Transcript(event.child)
-            self.subagents[event.child].fold(event)
-        elif isinstance(event, ev.AgentFinished):
-            self.subagents.pop(event.child, None)
-
-    def _fold_question(self, event: ev.Event) -> None:
-        question = self.question
-        match event:
-            case ev.ApprovalRequested():
-                self.question = event
-                self.approved_question = None
-            case ev.ApprovalAnswered():
-                is_review = question is not None and isinstance(question.proposal, EditProposal)
-                self.question = None
-                self.approved_question = question if is_review and event.answer.approved else None
-            case ev.ApprovalWithdrawn():
-                self.question = None
-            case ev.ToolStarted() | ev.ToolFinished():
-                if self.approved_question and self.approved_question.agent == event.agent:
-                    self.approved_question = None
-                if question and question.agent == event.agent and event.call_id in question.call_ids:
-                    self.question = None
 
 
 def build_transcript(events: Iterable[ev.Event], agent: str | None = None) -> Transcript:
