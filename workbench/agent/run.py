@@ -32,7 +32,7 @@ from workbench.agent.shell.background_jobs import Jobs
 from workbench.agent.shell.session import ShellSession
 from workbench.agent.state.journal import Journal, Listener
 from workbench.agent.state.questions import Questions
-from workbench.agent.state.user_message import build_user_message
+from workbench.agent.state.user_message import build_user_message, message_without_keys
 from workbench.agent.user_tasks import Compact, UserTask
 from workbench.core import events as ev
 from workbench.core.changes import ChangesScope
@@ -43,12 +43,12 @@ from workbench.core.errors import (
     WorkbenchError,
 )
 from workbench.core.file_state import FileVersions
-from workbench.core.messages import Message, TextBlock
+from workbench.core.messages import Message
 from workbench.core.options import Options
 from workbench.core.proposals import Answer
 from workbench.core.provider import TokenCount
 from workbench.core.run_summary import RunSummary
-from workbench.providers.api_keys import secrets_for, without_keys
+from workbench.providers.api_keys import secrets_for
 from workbench.providers.registry import check_options
 from workbench.store.log_reader import END, RunLog
 from workbench.system.user_code.host import UserPython
@@ -148,19 +148,7 @@ class Run:
 
     @property
     def last_answer(self) -> str:
-        """The agent's last answer, with the files or the sources that it names."""
-        transcript = self._journal.transcript
-        if final := transcript.final_answer:
-            if not final.paths:
-                return final.reason
-            return "\n".join([final.reason, "", *final.paths])
-        replies = [message for message in transcript.messages if message.role == "assistant"]
-        if not replies:
-            return ""
-        reply = replies[-1]
-        if not reply.sources or not reply.sources.sources:
-            return reply.text
-        return "\n".join([reply.text, "", "Sources:", *(source.url for source in reply.sources.sources)])
+        return self._journal.main_transcript.last_answer
 
     def is_up_to_date(self) -> bool:
         """Returns False if another process has continued the run, or it needs repair. Reads the disk."""
@@ -228,13 +216,8 @@ class Run:
     def _build_message(self, text: str, attachments: Sequence[Attachment]) -> tuple[Message, bool]:
         """Returns the prompt without the user's keys, and whether it held one. The keyring may block."""
         message = build_user_message(text, attachments, self._services.store.blobs)
-        secrets = secrets_for(self._services.home, self.options.base_url)
-        typed = without_keys(message.typed_text, secrets)
-        files = without_keys(message.text.removeprefix(message.typed_text), secrets)
-        if typed + files == message.text:
-            return message, False
-        blocks = (TextBlock(text=typed + files), *message.media)
-        return Message(role="user", blocks=blocks, typed_length=len(typed) if files else None), True
+        redacted = message_without_keys(message, secrets_for(self._services.home, self.options.base_url))
+        return redacted, redacted is not message
 
     async def unqueue(self, message: Message) -> None:
         """Takes back a queued message that the agent has not read yet."""

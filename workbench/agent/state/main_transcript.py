@@ -23,6 +23,21 @@ class MainTranscript(Transcript):
         # A review that the user has approved, for as long as none of its calls has begun.
         self.approved_question: ev.ApprovalRequested | None = None
 
+    @property
+    def last_answer(self) -> str:
+        """The agent's last answer, with the files or the sources that it names."""
+        if final := self.final_answer:
+            if not final.paths:
+                return final.reason
+            return "\n".join([final.reason, "", *final.paths])
+        replies = [message for message in self.messages if message.role == "assistant"]
+        if not replies:
+            return ""
+        reply = replies[-1]
+        if not reply.sources or not reply.sources.sources:
+            return reply.text
+        return "\n".join([reply.text, "", "Sources:", *(source.url for source in reply.sources.sources)])
+
     def of_agent(self, agent: str | None) -> Transcript:
         """Returns that subagent's transcript, or this one if no such subagent is at work."""
         return self.subagents.get(agent or "", self)
