@@ -24,9 +24,10 @@ from workbench.hooks import HookEvent
 from workbench.providers.errors import refusal_error, retry_delay
 from workbench.store.blobs import Blobs
 from workbench.tools.mcp.deferred import SplitTools
+from workbench.util.tasks import in_slices
 from workbench.workspace.checkpoints.tree import content_unless_lost
 
-_TURNS_PER_SLICE = 50
+_TURNS_PER_BATCH = 50
 # A server names one fault at a time, so one request may have to be changed several times.
 _MAX_ADAPTATIONS = 20
 _REQUEST_HOOK_EVENTS = (HookEvent.PRE_TURN, HookEvent.TOOL_DEFINITION, HookEvent.BEFORE_PROVIDER_REQUEST)
@@ -173,14 +174,13 @@ class ModelClient:
         )
 
     async def _encode_history(self, connection: ModelConnection) -> None:
-        """Encodes a long run a slice at a time, so that its first request does not stall the window."""
+        """Encodes a long run in batches, so that its first request does not stall the window."""
         messages = self.journal.transcript.messages
         system_prompt = system_prompt_for(self.journal, connection.options)
         tools, _ = self._split(await self._tool_definitions(), connection)
         reply_indexes = [index for index, message in enumerate(messages) if message.role == "assistant"]
-        for end in reply_indexes[_TURNS_PER_SLICE::_TURNS_PER_SLICE]:
+        async for end in in_slices(reply_indexes[_TURNS_PER_BATCH::_TURNS_PER_BATCH]):
             self.journal.writer.store_start(connection.provider.encode(system_prompt, messages[:end], tools))
-            await asyncio.sleep(0)
 
     async def _prepare_request(self, connection: ModelConnection, turn: int) -> bytes:
         """Lets the hooks shape the request, logs it, and returns its body."""
