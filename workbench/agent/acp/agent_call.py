@@ -82,11 +82,16 @@ class AgentCall:
         return self.own_name if self.own_name.startswith(MCP_PREFIX) else ""
 
     @property
+    def _builtin_tool(self) -> str | None:
+        """The name of Workbench's own tool for this kind of call, if there is one."""
+        return None if self._mcp_name else _TOOLS.get(self.kind)
+
+    @property
     def name(self) -> str:
         if self._mcp_name:
             return self._mcp_name
-        if self.kind in _TOOLS:
-            return self.own_name if self.own_name in BUILTIN_TOOLS else _TOOLS[self.kind]
+        if self._builtin_tool:
+            return self.own_name if self.own_name in BUILTIN_TOOLS else self._builtin_tool
         return one_line(self.own_name or self.title, 60) or "Tool"
 
     @property
@@ -112,7 +117,7 @@ class AgentCall:
 
     def as_tool_call(self) -> ToolCall:
         args = dict(self.arguments)
-        tool = None if self._mcp_name else _TOOLS.get(self.kind)
+        tool = self._builtin_tool
         if tool == "Bash":
             args["command"] = self.command
         elif tool in ("Read", "Edit") and self.paths:
@@ -123,7 +128,7 @@ class AgentCall:
 
     def targets(self, folder: Path) -> CallTargets:
         """Says what the call would touch. One that does not say so itself is opaque, and so asks."""
-        tool = None if self._mcp_name else _TOOLS.get(self.kind)
+        tool = self._builtin_tool
         paths = tuple(dict.fromkeys(resolve(path, folder) for path in self.paths))
         named = tuple(written_as(path, folder) for path in self.paths)
         if tool == "Bash":

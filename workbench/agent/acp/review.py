@@ -9,7 +9,11 @@ from workbench.agent.acp.agent_tool import AgentTool, AnyArguments
 from workbench.agent.acp.layer import AgentLayer, LayerInfo, count_undos
 from workbench.agent.acp.merge import LayerMerge, read_effects
 from workbench.agent.context import ExchangeContext
-from workbench.agent.tool_calls.changes.layer_choices import choices_by_name, store_chosen_contents
+from workbench.agent.tool_calls.changes.layer_choices import (
+    changed_on_disk,
+    choices_by_name,
+    store_chosen_contents,
+)
 from workbench.agent.tool_calls.changes.result_text import describe_layer_review, note_line
 from workbench.agent.tool_calls.changes.reviewed_changes import ReviewedChanges
 from workbench.agent.tool_calls.checked_call import CheckedCall
@@ -26,7 +30,7 @@ from workbench.policy.path_access import PathPolicy
 from workbench.policy.permissions import decide
 from workbench.util.tasks import run_shielded
 from workbench.util.text import format_size, list_names, pluralize, well_formed
-from workbench.workspace.checkpoints.restore import folders_following, is_in_state
+from workbench.workspace.checkpoints.restore import folders_following
 from workbench.workspace.checkpoints.state_diff import stored_changes
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.sandbox.bulk import Bulk, apply_whole, changed_paths, find_bulk
@@ -130,7 +134,7 @@ class LayerReview:
             answer = await self._questions.ask(self._journal, question, changes)
             if not answer.choices:  # The review opens with the clashes unticked.
                 answer = _without(answer, proposal, preview.clashes or ())
-            stale = await asyncio.to_thread(self._saved_since, preview) if answer.approved else ()
+            stale = await asyncio.to_thread(changed_on_disk, self._folder, preview) if answer.approved else ()
             if not stale:
                 checked = replace(checked, decision=Decision("allow", BY_USER))
                 await self._apply(checked, proposal, changes, answer, refused={})
@@ -164,13 +168,6 @@ class LayerReview:
         if self._reason_to_ask:
             return strictest([decision, Decision("ask", policy.by_mode, self._reason_to_ask)])
         return decision
-
-    def _saved_since(self, preview: CommandPreview) -> tuple[str, ...]:
-        return tuple(
-            name
-            for name, change in preview.files.items()
-            if not is_in_state(self._folder / name, change.before)
-        )
 
     async def _apply_unasked(
         self,

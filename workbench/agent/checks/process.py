@@ -64,6 +64,5 @@ class CheckProcess:
             }
         )
 
-    def not_run(self, reason: str | Exception) -> None:
-        output = reason if isinstance(reason, str) else cause_of(reason)
-        self.result = self.result.model_copy(update={"outcome": "not_run", "output": output})
+    def not_run(self, error: Exception) -> None:
+        self.result = self.result.model_copy(update={"outcome": "not_run", "output": cause_of(error)})

@@ -39,8 +39,8 @@ class MergeSource(NamedTuple):
     tree: str
     head: str
     # The files that differ from that commit, and those of them that lie outside the working folder.
-    uncommitted: Collection[str] = ()
-    outside: Collection[str] = ()
+    uncommitted: Collection[str]
+    outside: Collection[str]
 
 
 class MergePlanner:

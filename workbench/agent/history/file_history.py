@@ -106,7 +106,7 @@ class _ActivityReader:
                 self._write.files = {path: files[path] for path in files if path not in event.failed}
                 self._write.end = event.time
             case ev.MergeStarted():
-                self._merge = write_of_merge(event)
+                self._merge = _write_of_merge(event)
                 self.activities.append(self._merge)
             case ev.MergeFinished() if self._merge:
                 files = self._merge.files
@@ -161,7 +161,7 @@ class _ActivityReader:
         )
 
 
-def write_of_merge(event: ev.MergeStarted) -> Write:
+def _write_of_merge(event: ev.MergeStarted) -> Write:
     return Write(
         event.seq or 0, Path(event.project), event.time, inf, event.files, event.folders, is_merge=True
     )

@@ -59,10 +59,8 @@ def _on_settings(project: Project) -> Iterator[ReportLine]:
         ignored = ignored_keys(file, ProjectSettings)
         if settings.model and not name.startswith(".workbench/"):
             ignored.append("model")
-        if settings.permissions.default_mode and MODE_NAMES.get(settings.permissions.default_mode) in (
-            None,
-            "bypass",
-        ):
+        default_mode = settings.permissions.default_mode
+        if default_mode and MODE_NAMES.get(default_mode) in (None, "bypass"):
             ignored.append("permissions.defaultMode")
         counts = {verdict: len(getattr(settings.permissions, verdict)) for verdict in VERDICTS}
         obeyed = [pluralize(count, f"{verdict} rule") for verdict, count in counts.items() if count]

@@ -44,9 +44,8 @@ class PermissionChecker:
             directory = self.journal.transcript.current_directory(self.rules.working_folder)
             environment = await self.shell.describe_environment(policy, directory)
             return await asyncio.to_thread(decide, policy, tool, targets, environment)
-        if (
-            policy.has_restrictions
-        ):  # Looking for the other names of a file can mean a walk through the folder.
+        # Looking for the other names of a file can mean a walk through the folder.
+        if policy.has_restrictions:
             decision = await asyncio.to_thread(decide, policy, tool, targets)
         else:
             decision = decide(policy, tool, targets)

@@ -16,6 +16,7 @@ from workbench.agent.shell.session import ShellSession
 from workbench.agent.state.journal import Journal
 from workbench.agent.state.questions import Questions
 from workbench.agent.tool_calls.changes.layer_choices import (
+    changed_on_disk,
     choices_by_name,
     is_ticked,
     store_chosen_contents,
@@ -37,10 +38,8 @@ from workbench.store.blobs import Blobs
 from workbench.system.output_buffer import OutputBuffer
 from workbench.system.shell_process import Exit, Launch, run_to_end
 from workbench.util.tasks import run_shielded
-from workbench.workspace.checkpoints.restore import folders_following, is_in_state
-from workbench.workspace.checkpoints.state_diff import (
-    stored_changes,
-)
+from workbench.workspace.checkpoints.restore import folders_following
+from workbench.workspace.checkpoints.state_diff import stored_changes
 from workbench.workspace.file_change import FileChange
 from workbench.workspace.sandbox.layer import Layer
 from workbench.workspace.sandbox.overlay import effects_of
@@ -176,7 +175,8 @@ class CommandPreviews:
         self, call_id: str, proposal: EditProposal, changes: Sequence[FileChange]
     ) -> tuple[Answer, tuple[str, ...]]:
         """Asks again whenever a ticked file has changed on disk. Returns the answer and all such files."""
-        conflicts = await asyncio.to_thread(self._find_conflicts, proposal)
+        assert proposal.rehearsal
+        conflicts = await asyncio.to_thread(changed_on_disk, self.working_folder, proposal.rehearsal)
         if not self.questions.attended:
             return Answer(approved=False), conflicts
         while True:
@@ -187,16 +187,9 @@ class CommandPreviews:
             if not answer.approved:
                 return answer, conflicts
             await self.checkpoints.wait_until_warm()
-            conflicts = await asyncio.to_thread(self._find_conflicts, proposal)
+            conflicts = await asyncio.to_thread(changed_on_disk, self.working_folder, proposal.rehearsal)
             choices = choices_by_name(proposal, answer)
             ticked = {name for name in choices if is_ticked(choices[name])}
             new_conflicts = set(conflicts) - set(question.stale)
             if ticked.isdisjoint(new_conflicts):
                 return answer, conflicts
-
-    def _find_conflicts(self, proposal: EditProposal) -> tuple[str, ...]:
-        assert proposal.rehearsal
-        files = proposal.rehearsal.files
-        return tuple(
-            name for name in files if not is_in_state(self.working_folder / name, files[name].before)
-        )

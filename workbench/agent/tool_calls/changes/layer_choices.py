@@ -5,9 +5,10 @@ from pathlib import Path
 
 from workbench.core.errors import ToolError
 from workbench.core.file_state import FileState, Transition
-from workbench.core.proposals import Answer, Choice, EditProposal
+from workbench.core.proposals import Answer, Choice, CommandPreview, EditProposal
 from workbench.policy.path_access import PathPolicy
 from workbench.store.blobs import Blobs
+from workbench.workspace.checkpoints.restore import is_in_state
 from workbench.workspace.checkpoints.state_diff import held_back_by, renames_in, why_deletion_is_held_back
 from workbench.workspace.file_change import FileChange
 
@@ -48,6 +49,13 @@ def store_chosen_contents(
             failures[old] = why_deletion_is_held_back(new)
             del writes[old]
     return writes, failures
+
+
+def changed_on_disk(folder: Path, preview: CommandPreview) -> tuple[str, ...]:
+    """Names the files that are no longer as the overlay's changes expect to find them. Reads the disk."""
+    return tuple(
+        name for name, change in preview.files.items() if not is_in_state(folder / name, change.before)
+    )
 
 
 def why_writing_is_denied(policy: PathPolicy, path: Path) -> str:
