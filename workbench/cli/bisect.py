@@ -21,7 +21,7 @@ async def bisect(run: Run, arguments: argparse.Namespace) -> int:
     results: dict[int | None, ev.CheckFinished] = {}
 
     def report(progress: BisectProgress) -> None:
-        print_err(f"Check {progress.number} of at most {progress.most}, on {progress.place}")
+        print_err(f"Check {progress.number} of at most {progress.max_checks}, on {progress.place}")
 
     def on_event(event: ev.Event) -> None:
         if isinstance(event, ev.CheckFinished):

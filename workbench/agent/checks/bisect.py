@@ -19,7 +19,7 @@ from workbench.store.blobs import Blobs
 class BisectProgress(NamedTuple):
     # The number of the check that begins, from 1, and how many there will be at most.
     number: int
-    most: int
+    max_checks: int
     # What it runs on, such as "the end of the run".
     place: str
 
@@ -42,7 +42,7 @@ class Bisect:
         self._report = report
         # By the index of a step, the result of the check after it.
         self._results: dict[int, ev.CheckFinished] = {}
-        self._most = 0
+        self._max_checks = 0
 
     async def run(self) -> ev.BisectFinished:
         history = await asyncio.to_thread(RunSteps, self._journal.log, self._blobs)
@@ -54,7 +54,7 @@ class Bisect:
                 f"This run has changed no file{since}, so there is no step to look for."
             )
         undos = [index for index in range(1, last) if history.steps[index].after.moment == "restore"]
-        self._most = _most_checks(last) + (1 if undos else 0)
+        self._max_checks = _max_checks_for(last) + (1 if undos else 0)
 
         if not await self._fails_after(history, last):
             return self._finish(outcome="passes_at_end", evidence=self._results[last].seq)
@@ -67,7 +67,7 @@ class Bisect:
         elif undos:
             bad = undos[-1]
         while bad - good > 1:
-            tries_left = self._most - len(self._results)
+            tries_left = self._max_checks - len(self._results)
             middle = choose_next(history.steps, good, bad, tries_left)
             if await self._fails_after(history, middle):
                 bad = middle
@@ -80,7 +80,7 @@ class Bisect:
         last = len(history.steps) - 1
         places = {0: "the start of the run", last: "the end of the run"}
         place = places.get(index, f"the files after step {index} of {last}")
-        self._report(BisectProgress(len(self._results) + 1, self._most, place))
+        self._report(BisectProgress(len(self._results) + 1, self._max_checks, place))
 
         # The user may be editing meanwhile, so each layer is made for the folder as it is then.
         tree_now = (await self._checkpoints.snapshot()).tree
@@ -101,7 +101,7 @@ class Bisect:
         return self._journal.emit(ev.BisectFinished.model_validate(common | fields))
 
 
-def _most_checks(step_count: int) -> int:
+def _max_checks_for(step_count: int) -> int:
     """One check is for the end and one for the start. Each of the others halves the steps."""
     return 2 + (step_count - 1).bit_length()
 
