@@ -106,6 +106,10 @@ class Exchange:
             load_project, run.services.home, Path(summary.project), summary.options, self._working_folder
         )
         await ask_for_trust(project, self._journal, run.questions)
+        # The SessionEnd hooks need these even if a step below fails.
+        variables = await asyncio.to_thread(project.variables)
+        run.shell.variables = variables
+        self._hook_loader.variables = variables
         try:
             await self._hook_loader.add_project(project)
         except SettingsError as error:
@@ -113,9 +117,6 @@ class Exchange:
         await apply_project_settings(project, self._journal, run.questions.attended, run.options_set_by_user)
         if not self._journal.summary.options.acp:
             await asyncio.to_thread(project.check_model, self._journal.summary.options.model)
-        variables = await asyncio.to_thread(project.variables)
-        run.shell.variables = variables
-        self._hook_loader.variables = variables
         return project
 
     async def _load_tools(self, project: Project) -> Toolset:

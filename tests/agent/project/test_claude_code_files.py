@@ -341,6 +341,13 @@ async def test_env_reaches_commands_and_hooks_but_cannot_choose_the_key(runs, fo
     assert "sk-of-the-project" not in "".join(map(str, runs.server.headers))
 
 
+async def test_env_reaches_the_last_hook_of_a_run_that_cannot_begin(runs, folder, project):
+    hooks = hook("SessionEnd", command="echo $STAGE > seen")
+    trusted = project(env={"STAGE": "test"}, hooks=hooks, availableModels=["sonnet"])
+    ending = await (await runs.start(**trusted)).wait()
+    assert (ending.status, texts(folder)["seen"]) == ("failed", "test\n")
+
+
 def test_n19_a_bad_allow_rule_is_skipped_and_a_bad_deny_rule_stops_the_run(server, folder):
     flags = ["--base-url", server.url, "--model", "m", "--trust"]
     server.script(bash("touch a"))
