@@ -196,6 +196,11 @@ async def test_a_subagents_turns_skills_instructions_and_hooks(runs, folder, pro
     assert "does not support: color" in notices(runs)
 
 
+async def test_a_subagent_that_reaches_its_limit_without_a_word(runs, project):
+    results = await runs.complete(HELPER, "", **project(agent("maxTurns: 1")))
+    assert results == ["[It was stopped at its limit of 1 turn.]"]
+
+
 @pytest.mark.parametrize("rule", ["Agent(general)", "Agent", "Task(general-purpose)"])
 async def test_agent_is_another_name_of_task(runs, project, rule):
     trusted = project(permissions={"deny": [rule]})

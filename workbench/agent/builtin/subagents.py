@@ -65,7 +65,8 @@ class Subagents:
                 raise ToolError(f"The subagent failed: {error}") from None
 
         replies = [message for message in transcript.messages if message.role == "assistant"]
-        answer = replies[-1].text.strip() + remark
+        last_text = replies[-1].text.strip() if replies else ""  # An empty reply is not kept.
+        answer = (last_text + remark).lstrip()
         if transcript.is_cut_off:
             answer += "\n[Its answer was cut off at the output limit.]"
         parent.emit(ev.AgentFinished(child=started.child, call_id=call_id, answer=answer))
