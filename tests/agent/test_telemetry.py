@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.model_server import bash, call, read
+from tests.support.model_server import Call, bash, call, read
 from tests.support.runs import workbench
 from workbench.agent.telemetry import provider_name_of
 from workbench.config.settings import Settings, save_settings
@@ -78,6 +78,18 @@ def test_text_is_sent_only_when_asked_for_and_a_refusal_is_told(run, collector, 
     assert (done.returncode, "Traces were not sent" in done.err) == (0, True)
     (body,) = collector.bodies
     assert all(f"private-{each}".encode() in body for each in ("prompt", "name", "content", "answer"))
+
+
+def test_calls_that_share_an_id_keep_their_own_arguments(server, folder, home, collector):
+    save_settings(home, traces={"endpoint": collector.url, "includeText": True})
+    arguments = ['{"pattern": "first"}', '{"command": "touch denied"}', '{"pattern": "last"}']
+    names = ["Glob", "Bash", "Glob"]
+    server.script(*(Call(name, text, "call_0") for name, text in zip(names, arguments, strict=True)))
+    workbench("run", "Go", "--base-url", server.url, "--model", "m", cwd=folder)
+    spans = ExportTraceServiceRequest.FromString(collector.bodies[0]).resource_spans[0].scope_spans[0].spans
+    attributes = [each for span in spans for each in span.attributes]
+    sent = [each.value.string_value for each in attributes if each.key == "gen_ai.tool.call.arguments"]
+    assert sent == arguments
 
 
 def test_v16_a_denied_call_has_a_span_and_a_subagent_lies_under_its_task(server, folder, collector):

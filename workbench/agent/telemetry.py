@@ -135,6 +135,18 @@ def _refused_calls_by_turn(events: Sequence[ev.Event]) -> dict[tuple[str | None,
     return refused
 
 
+def _arguments_by_event(events: Sequence[ev.Event]) -> dict[int | None, object]:
+    """Maps the number of each call's start and result to its arguments. Some servers reuse call ids."""
+    latest: dict[tuple[str | None, str], object] = {}
+    arguments = {}
+    for event in events:
+        if isinstance(event, ev.ReplyFinished):
+            latest |= {(event.agent, call.id): call.args for call in event.message.calls}
+        elif isinstance(event, ev.ToolStarted | ev.ToolFinished):
+            arguments[event.seq] = latest.get((event.agent, event.call_id))
+    return arguments
+
+
 class _SpanBuilder:
     """Turns the events of an exchange into spans. If `redact` is None, they hold no text of the run."""
 
@@ -149,10 +161,7 @@ class _SpanBuilder:
         self._summary = summary
         self._events = {event.seq: event for event in events}
         self._redact = redact
-        self._arguments: dict[str, object] = {}
-        for event in events:
-            if isinstance(event, ev.ReplyFinished):
-                self._arguments |= {call.id: call.args for call in event.message.calls}
+        self._arguments = _arguments_by_event(events)
         self._exporter = InMemorySpanExporter()
         service = {
             "service.name": os.environ.get("OTEL_SERVICE_NAME", "workbench"),
@@ -241,7 +250,7 @@ class _SpanBuilder:
     def _call_fields(self, call: ev.ToolStarted | ev.ToolFinished, ending: ev.Event | None) -> dict[str, Any]:
         result = ending if isinstance(ending, ev.ToolFinished) else None
         replaced_args = call.replaced_args if isinstance(call, ev.ToolStarted) else None
-        arguments = replaced_args or self._arguments.get(call.call_id)
+        arguments = replaced_args or self._arguments.get(call.seq)
         return {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": call.name,
