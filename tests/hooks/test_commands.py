@@ -170,6 +170,17 @@ async def test_a_stop_hook_sends_the_agent_back_eight_times_at_most(runs, home):
     assert active == [False] + [True] * 8
 
 
+async def test_a_message_sent_during_a_stop_hook_is_not_taken_for_its_doing(runs, home, folder):
+    set_hooks(home, Stop="touch began; until [ -e sent ]; do sleep 0.01; done")
+    run = await runs.start("First.", "Second.")
+    await until((folder / "began").exists)
+    await run.send("One more thing.")
+    (folder / "sent").touch()
+    await run.wait()
+    active = [json.loads(event.input)["stop_hook_active"] for event in runs.of_type("hook.finished")]
+    assert active == [False, False]
+
+
 @pytest.mark.parametrize(
     ("event", "written"), [("PreToolUse", []), ("PostToolUse", ["a"]), ("Stop", ["a", "b"])]
 )

@@ -51,7 +51,7 @@ class Finishing:
         elif effect.block:
             text = f"A hook says that you are not done: {effect.block}"
             self.hooks.add_reminder(ev.ReminderSource.STOP_HOOK, text)
-        self._stop_hook_retries += 1
+            self._stop_hook_retries += 1
 
 
 def build_finishing(
