@@ -29,6 +29,7 @@ from workbench.agent.git.picked_changes import pick_everything
 from workbench.agent.user_tasks import WriteCommitMessage
 from workbench.core.changes import ChangesScope
 from workbench.core.errors import InvalidOperationError, StoppedError
+from workbench.workspace.attachments import TEXT, Attachment
 from workbench.workspace.git.isolated import GitError
 
 
@@ -334,6 +335,14 @@ async def test_the_draft_is_made_from_the_prompts_since_the_last_commit(runs, re
     await commit(run)
     await go_on(runs, run, prompt="Test it.")
     assert await run.git.draft_message() == "Test it"
+
+
+async def test_the_draft_leaves_out_a_prompt_that_is_only_an_attached_file(runs, repository):
+    run = await runs.start(write("x", "x"), prompt="add the tax", mode="bypass")
+    await run.wait()
+    await run.send("", [Attachment("build.log", TEXT, b"It failed.")])
+    await run.wait()
+    assert await run.git.draft_message() == "Add the tax"
 
 
 async def test_the_model_writes_a_message_from_the_files_that_it_may_read(runs, repository):

@@ -25,10 +25,10 @@ def draft_commit_message(log: RunLog) -> str:
 
     # A rewind may have taken some prompts back.
     prompts = [
-        each for each in log.branch() if isinstance(each, ev.UserMessage) and each.message.text.strip()
+        each for each in log.branch() if isinstance(each, ev.UserMessage) and each.message.typed_text.strip()
     ]
     new_prompts = [each for each in prompts if (each.seq or 0) > last_commit] or prompts[-1:]
-    subjects = [_as_subject(each.message.text) for each in new_prompts[:_MAX_LISTED_PROMPTS]]
+    subjects = [_as_subject(each.message.typed_text) for each in new_prompts[:_MAX_LISTED_PROMPTS]]
     if not subjects:
         return _as_subject(log.state()[0].title)
     if len(subjects) == 1:
