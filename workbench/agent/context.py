@@ -1,6 +1,6 @@
 """The objects that last as long as an open run, and those that last for one exchange.
 
-Only a backend and `build_pipeline` take these. They hand each step the few objects that it uses.
+The steps of the loop and of the tool pipeline do not take these. Each is handed the few objects that it uses.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Drafts a commit message from a run's log, and keeps the one that the user is editing."""
+"""Drafts a commit message from a run's log, unless the user is editing one already."""
 
 from workbench.core import events as ev
 from workbench.providers.api_keys import without_likely_keys
