@@ -78,3 +78,14 @@ async def test_a_queued_message_is_edited_or_taken_back_and_escape_stops(open_wi
     await app.finished("stopped")
     app = await restarted(app, open_window)
     assert (app["checklist"].isVisible(), app.current.summary.queued) == (True, ())
+
+
+async def test_a_queued_message_comes_back_even_if_the_draft_contains_its_letters(open_window, server):
+    app = await open_window(["Working", server.gate()], prompt="Go")
+    await app.shows("Working")
+    await app.send("ok")
+    await until(lambda: "Queued: ok" in app.labels)
+    app.type("Then look again")
+    await app.do("edit-queued")
+    await app.current.tasks.finish()
+    assert app["composer"].toPlainText() == "ok\n\nThen look again"

@@ -361,9 +361,9 @@ class RunController(QObject):
         self.tasks.start(attach())
 
     def restore_draft(self, text: str | None, attachments: Sequence[Attachment] = ()) -> None:
-        """Put a message back into the composer, in front of whatever is there."""
+        """Put a message back at the start of the composer, unless it is a paragraph there already."""
         self.attachments[:0] = attachments
-        if text and text not in self.draft:
+        if text and f"\n\n{text.strip()}\n\n" not in f"\n\n{self.draft.strip()}\n\n":
             self.draft = f"{text}\n\n{self.draft}" if self.draft else text
 
     def unqueue(self, queued: Message, *, edits: bool) -> None:
@@ -610,7 +610,8 @@ class RunController(QObject):
             case ev.RunFinished():
                 self.is_busy = False
                 approval.end_exchange()
-                if event.error:
+                # After an earlier failure the prompt is in the composer already, perhaps with more added.
+                if event.error and run.unanswered_prompt and run.unanswered_prompt not in self.draft:
                     self.restore_draft(run.unanswered_prompt)
             case ev.ApprovalRequested() if run.question:
                 self.is_draft_older_than_question = self.has_draft
