@@ -1,7 +1,12 @@
 """Pasting and dropping into the composer."""
 
+import threading
+
 from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QImage
+
+from tests.support.waiting import until
+from workbench.workspace.attachments import Attachment
 
 
 async def test_pictures_are_pasted_and_files_dropped(open_window, server, folder):
@@ -29,3 +34,21 @@ async def test_copied_cells_are_pasted_as_text(open_window):
     cells.setText("a\tb")
     app["composer"].insertFromMimeData(cells)
     assert app["composer"].toPlainText() == "a\tb"
+
+
+async def test_a_file_that_is_still_loading_at_send_stays_for_the_next_message(open_window):
+    app = await open_window()
+    is_loading, may_finish = threading.Event(), threading.Event()
+
+    def load():
+        is_loading.set()
+        may_finish.wait(30)
+        return Attachment("late.txt", "text/plain", b"late")
+
+    app["composer"].attached.emit(load)
+    await until(is_loading.is_set)
+    await app.send("Go")
+    await app.finished()
+    may_finish.set()
+    await app.current.tasks.finish()
+    assert "Attached: late.txt" in app.labels

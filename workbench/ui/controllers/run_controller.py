@@ -354,7 +354,8 @@ class RunController(QObject):
 
     def attach_to_draft(self, load: Callable[[], Attachment]) -> None:
         async def attach() -> None:
-            self.attachments.append(await asyncio.to_thread(load))
+            attachment = await asyncio.to_thread(load)  # A send meanwhile replaces the list.
+            self.attachments.append(attachment)
             self.keeps_tab = True
             self.changed.emit()
 
