@@ -9,6 +9,7 @@ from tests.support.runs_panel import choose_path
 from tests.support.waiting import until
 from workbench.store.store import Store
 from workbench.ui.widgets.theme import theme
+from workbench.workspace.attachments import Attachment
 
 
 async def test_the_prompt_of_an_unfinished_run_offers_to_resume_it(open_window, server, home):
@@ -61,3 +62,16 @@ async def test_typing_in_the_conversation_goes_to_the_composer(open_edited_run):
     app.press(Qt.Key.Key_H)
     app.type("i")
     assert app["composer"].toPlainText() == "hi"
+
+
+async def test_the_draft_survives_when_a_run_that_changed_elsewhere_is_opened_again(open_window):
+    app = await open_window(prompt="Go")
+    await app.finished()
+    run_id = app.current.run_id
+    app.type("See this")
+    app["composer"].attached.emit(lambda: Attachment("notes.txt", "text/plain", b"notes"))
+    other = await open_window(resume=run_id)
+    await other.current.rename("Renamed")
+    await app.window.open_runs.open_run(run_id)
+    assert (app.current.title, app["composer"].toPlainText()) == ("Renamed", "See this")
+    assert "Attached: notes.txt" in app.labels

@@ -311,6 +311,7 @@ class OpenRuns(QObject):
                 if old_tab and old_tab in self.tabs:
                     tab.change_options(**old_tab.unstored_options)
                     tab.draft = old_tab.draft
+                    tab.attachments = old_tab.attachments
                     tab.keeps_tab = old_tab.keeps_tab
                     self.tasks.start(self.close(old_tab))
                 self.show_store_notices()
