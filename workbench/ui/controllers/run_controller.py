@@ -101,6 +101,7 @@ class RunController(QObject):
         # Why the last command could not be carried out.
         self.problem = ""
         self.is_busy = False
+        self.is_closing = False
         # Unless this is set, the tab closes when the user opens another run, like an editor's preview tab.
         self.keeps_tab = False
         self.branch = ""
@@ -114,7 +115,6 @@ class RunController(QObject):
         self.activity = Activity()
         self._command_lock = asyncio.Lock()
         self._paging_lock = asyncio.Lock()
-        self._is_closing = False
         self._refresh_timer = QTimer(self, singleShot=True, interval=_REFRESH_MILLISECONDS)
         self._refresh_timer.timeout.connect(self.changed)
 
@@ -130,7 +130,7 @@ class RunController(QObject):
         run.jobs.watchers.append(self.jobs_changed.emit)
 
     async def aclose(self) -> None:
-        self._is_closing = True
+        self.is_closing = True
         self.checks.close()
         self.bisect.stop()
         if self._run and (self.commits.activity or self.comments.is_reviewing or not self.is_busy):
@@ -250,11 +250,6 @@ class RunController(QObject):
         return not self.is_tour
 
     @property
-    def model_badge(self) -> str:
-        """A label that warns that the model is not a real one, or ""."""
-        return "Scripted model" if self.is_tour else ""
-
-    @property
     def needs_folder(self) -> bool:
         """Whether the user must choose a folder before a prompt can be sent."""
         return self.folder is None and not self.is_tour
@@ -268,10 +263,6 @@ class RunController(QObject):
     def folder_alias(self) -> str:
         """What to call the folder in place of its path, or "" if the path is to be shown."""
         return "the sample project" if self.is_tour else ""
-
-    @property
-    def may_start_servers(self) -> bool:
-        return not self._is_closing
 
     @property
     def is_restorable(self) -> bool:
@@ -361,6 +352,15 @@ class RunController(QObject):
 
         self.tasks.start(attach())
 
+    def take_draft(self) -> tuple[str, list[Attachment]]:
+        """Empty the composer, and return what it held."""
+        taken = (self.draft, self.attachments)
+        self.draft = ""
+        self.attachments = []
+        self.unknown_command = ""
+        self.report("")
+        return taken
+
     def restore_draft(self, text: str | None, attachments: Sequence[Attachment] = ()) -> None:
         """Put a message back at the start of the composer, unless it is a paragraph there already."""
         self.attachments[:0] = attachments
@@ -395,15 +395,6 @@ class RunController(QObject):
                 yield
         finally:
             self.changed.emit()
-
-    def take_draft(self) -> tuple[str, list[Attachment]]:
-        """Empty the composer, and return what it held."""
-        taken = (self.draft, self.attachments)
-        self.draft = ""
-        self.attachments = []
-        self.unknown_command = ""
-        self.report("")
-        return taken
 
     def send(self, text: str, attachments: list[Attachment], *, interrupts: bool = False) -> None:
         """Send a message. `interrupts` stops the agent first.

@@ -37,11 +37,10 @@ class CheckController:
         # The open reviews that can be checked, each with its latest check.
         self._checks: dict[Review, ReviewCheck | None] = {}
         self._why_no_overlay = ""
-        self._is_closing = False
         tab.changed.connect(self._follow_reviews)
 
     def close(self) -> None:
-        self._is_closing = True
+        """Stop every check. Call it once the tab is closing, so that none starts again."""
         self._follow_reviews()
 
     # Settings
@@ -141,7 +140,7 @@ class CheckController:
     def _follow_reviews(self) -> None:
         """Stop the check of a review that has closed, and prepare one that has opened."""
         tab = self._tab
-        shown = () if self._is_closing else (tab.waiting_review, tab.history.review)
+        shown = () if tab.is_closing else (tab.waiting_review, tab.history.review)
         reviews = [review for review in shown if review and review.is_live and review.changes]
         for review in self._checks.keys() - reviews:
             self._cancel(self._checks.pop(review))

@@ -101,7 +101,7 @@ class ProjectController:
         from workbench.agent.project.toolset import Toolset
 
         toolset = Toolset(self._services, await self.load(folder))
-        if self._tab.may_start_servers:
+        if not self._tab.is_closing:
             await toolset.start_servers(self, self._tab.options)
         await toolset.load_definitions(self._tab.options)
         return toolset
