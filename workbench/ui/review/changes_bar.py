@@ -37,11 +37,6 @@ _MESSAGE_LINES = 3
 _OUTPUT_LINES = 5
 
 
-def _changes_review(open_runs: OpenRuns) -> ChangesReview | None:
-    review = open_runs.current.review
-    return review if isinstance(review, ChangesReview) else None
-
-
 class ScopeChooser(QComboBox):
     """Chooses which changes the view shows."""
 
@@ -70,7 +65,7 @@ class ScopeChooser(QComboBox):
         )
 
     def refresh(self) -> None:
-        review = _changes_review(self._open_runs)
+        review = self._open_runs.current.history.changes_review
         self.setVisible(review is not None)
         if review:
             prompt_label = _SCOPE_LABELS[ChangesScope.PROMPT] if review.at is None else "An earlier prompt"
@@ -133,7 +128,7 @@ class ChangesBar(QFrame):
             return open_runs.current.has_run and open_runs.current.is_idle
 
         def can_write_message() -> bool:
-            review = _changes_review(open_runs)
+            review = open_runs.current.history.changes_review
             return (
                 is_ready() and open_runs.current.has_model and review is not None and review.commit_count > 0
             )
@@ -159,7 +154,7 @@ class ChangesBar(QFrame):
         )
 
     def _why_no_commit(self) -> str:
-        review = _changes_review(self._open_runs)
+        review = self._open_runs.current.history.changes_review
         if review is None:
             return self._open_runs.current.why_no_git
         if review.listed.why_no_commit:
@@ -172,7 +167,7 @@ class ChangesBar(QFrame):
 
     def _commit_or_show_changes(self) -> None:
         """Nothing is committed that the user has not had in front of them."""
-        if _changes_review(self._open_runs):
+        if self._open_runs.current.history.changes_review:
             self._commits.commit()
         else:
             self._open_runs.current.tasks.start(self._show_form())
@@ -193,7 +188,7 @@ class ChangesBar(QFrame):
         self.refresh()
 
     def refresh(self) -> None:
-        review = _changes_review(self._open_runs)
+        review = self._open_runs.current.history.changes_review
         self.setVisible(review is not None)
         self._actions["commit"].setText("Commit" if review else "Commit…")
         if review is None:

@@ -39,8 +39,7 @@ class CommentsController:
 
     @property
     def _review(self) -> ChangesReview | None:
-        review = self._tab.history.review
-        return review if isinstance(review, ChangesReview) else None
+        return self._tab.history.changes_review
 
     @property
     def to_send(self) -> list[Comment]:

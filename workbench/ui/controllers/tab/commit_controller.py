@@ -94,14 +94,14 @@ class CommitController:
                 if ending.error:
                     self.problem = ending.error.message
 
-        if isinstance(self._tab.review, ChangesReview):
-            self._tab.tasks.start(write(self._tab.review))
+        if review := self._tab.history.changes_review:
+            self._tab.tasks.start(write(review))
 
     # Committing
 
     def commit(self) -> None:
-        if isinstance(self._tab.review, ChangesReview):
-            self._tab.tasks.start(self._commit(self._tab.review))
+        if review := self._tab.history.changes_review:
+            self._tab.tasks.start(self._commit(review))
 
     async def _commit(self, review: ChangesReview) -> None:
         from workbench.agent.git.commit import InseparableChangesError
@@ -143,8 +143,8 @@ class CommitController:
     @property
     def has_something_to_publish(self) -> bool:
         """Whether the run has been committed, here or elsewhere, so that pushing is the next step."""
-        review = self._tab.review
-        if self._publish is None or not isinstance(review, ChangesReview):
+        review = self._tab.history.changes_review
+        if self._publish is None or review is None:
             return False
         return self._tab.stored_run.summary.commits > 0 or any(step.committed for step in review.listed.steps)
 
@@ -186,7 +186,7 @@ class CommitController:
             async with self._tab.running_command():
                 yield
         except WorkbenchError as error:
-            if not isinstance(self._tab.review, ChangesReview):
+            if self._tab.history.changes_review is None:
                 raise
             self.problem = str(error)
         finally:

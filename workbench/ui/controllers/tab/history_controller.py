@@ -64,9 +64,14 @@ class HistoryController:
         summary = self._tab.summary
         return summary is not None and bool(summary.last_rewind or summary.restores)
 
+    @property
+    def changes_review(self) -> ChangesReview | None:
+        """The Changes view, if it is open."""
+        return self.review if isinstance(self.review, ChangesReview) else None
+
     def close(self) -> None:
-        if isinstance(self.review, ChangesReview):
-            self._closed_changes = self.review
+        if self.changes_review:
+            self._closed_changes = self.changes_review
         self.show(None)
 
     def open_edit(self, seq: int, call_id: str) -> None:
@@ -151,8 +156,8 @@ class HistoryController:
     def write_edits(self) -> None:
         """Write the user's edits of hunks in the Changes view to the files."""
         self._tab.report("")
-        if isinstance(self.review, ChangesReview):
-            self._tab.tasks.start(self._write_edits(self.review))
+        if review := self.changes_review:
+            self._tab.tasks.start(self._write_edits(review))
 
     def show(self, review: Review | None) -> None:
         self.review = review

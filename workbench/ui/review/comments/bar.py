@@ -27,8 +27,7 @@ class CommentsBar(QFrame):
 
     @property
     def _review(self) -> ChangesReview | None:
-        review = self._open_runs.current.review
-        return review if isinstance(review, ChangesReview) else None
+        return self._open_runs.current.history.changes_review
 
     def _bind_actions(self, actions: Actions) -> None:
         open_runs = self._open_runs
