@@ -12,7 +12,7 @@ from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.run_controller import RunController
 from workbench.ui.widgets.basic import Button, frame, named, row
 from workbench.ui.widgets.dialogs import confirm
-from workbench.ui.widgets.safe_text import tooltip, visible
+from workbench.ui.widgets.safe_text import menu_text, tooltip
 from workbench.ui.widgets.theme import GRID, theme
 from workbench.util.text import one_line
 from workbench.workspace.paths import with_tilde
@@ -20,7 +20,7 @@ from workbench.workspace.paths import with_tilde
 _CLOSE_BUTTON_SIDE = QTabBar.ButtonPosition.RightSide
 _MIN_TAB_WIDTH = 11 * GRID
 # A narrow tab shows about this many characters of its title.
-_TELLING_CHARACTERS = 8
+_NARROW_TAB_CHARACTERS = 8
 
 
 def _title(tab: RunController) -> str:
@@ -43,7 +43,7 @@ def _distinct_labels(titles: list[str]) -> list[str]:
         others = [other.split() for other in titles if other != title]
         shared = max((_shared_length(words, other) for other in others), default=0)
         label = title
-        if shared < len(words) and len(" ".join(words[:shared])) >= _TELLING_CHARACTERS:
+        if shared < len(words) and len(" ".join(words[:shared])) >= _NARROW_TAB_CHARACTERS:
             label = "…" + " ".join(words[shared:])
         if titles.count(title) > 1:
             label = f"{titles[: index + 1].count(title)}. {label}"
@@ -152,10 +152,9 @@ class RunTabs(QTabBar):
 
     def _update_tab(self, index: int, tab: RunController, label: str) -> None:
         status, icon, colour = STATUSES[tab.status] if tab.status else ("", "plus", "muted")
-        text = visible(one_line(label, 60))
         self.setAccessibleTabName(index, f"{status}: {_title(tab)}" if status else _title(tab))
         place = tab.folder_alias or (with_tilde(str(tab.folder)) if tab.folder else "")
-        self.setTabText(index, text.replace("&", "&&"))
+        self.setTabText(index, menu_text(one_line(label, 60)))
         self.setTabIcon(index, theme().icon(icon, colour))
         buttons = self.tabButton(index, _CLOSE_BUTTON_SIDE)
         if not buttons or bool(buttons.findChild(QLabel)) != tab.worktree.is_used:

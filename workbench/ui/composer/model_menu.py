@@ -1,11 +1,10 @@
 """The composer's model menu: the server's models, the thinking effort, profiles and ACP agents."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import get_args
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QWidget
 from shiboken6 import isValid
 
@@ -14,7 +13,8 @@ from workbench.core.options import Effort
 from workbench.ui.actions import Actions
 from workbench.ui.chrome.picker import Picker, PickerEntry
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.widgets.safe_text import tooltip, visible
+from workbench.ui.widgets.basic import add_choice
+from workbench.ui.widgets.safe_text import menu_text, tooltip
 from workbench.util.fuzzy import best_matches
 from workbench.util.text import one_line
 
@@ -29,18 +29,6 @@ def pop_up_above(button: QWidget, menu: QMenu) -> None:
 
 def _place_above(button: QWidget, menu: QMenu) -> QPoint:
     return button.mapToGlobal(QPoint(0, -menu.sizeHint().height() - 4))
-
-
-def _menu_text(text: str) -> str:
-    return visible(one_line(text)).replace("&", "&&")
-
-
-def _add_choice(menu: QMenu, label: str, is_current: bool, choose: Callable[[], object]) -> QAction:
-    action = menu.addAction(_menu_text(label))
-    action.setCheckable(True)
-    action.setChecked(is_current)
-    action.triggered.connect(lambda: choose())
-    return action
 
 
 class ModelMenu(QMenu):
@@ -88,7 +76,7 @@ class ModelMenu(QMenu):
             self._add_agents_options()
         for name in open_runs.settings.profiles:
             is_current = name == self._tab.options.profile and not self._tab.agent.name
-            _add_choice(self, name, is_current, partial(self._use_profile, name))
+            add_choice(self, one_line(name), is_current, partial(self._use_profile, name))
         if self._tab.can_change_model:
             self._add_agents()
         self.addSeparator()
@@ -99,9 +87,9 @@ class ModelMenu(QMenu):
         models = sorted(self._models)
         listed = models if len(models) <= _MAX_LISTED_MODELS else []
         for model in dict.fromkeys([current, *listed]):
-            _add_choice(self, model, model == current, partial(switch_model, self._open_runs, model))
+            add_choice(self, one_line(model), model == current, partial(switch_model, self._open_runs, model))
         if not models:
-            self.addAction(visible(one_line(text_without_models, 70)).replace("&", "&&")).setEnabled(False)
+            self.addAction(menu_text(one_line(text_without_models, 70))).setEnabled(False)
         elif not listed:
             all_models = self.addAction(f"All {len(models)} models…")
             all_models.triggered.connect(lambda: _pick_model(self._open_runs, self._button.window(), models))
@@ -112,17 +100,18 @@ class ModelMenu(QMenu):
         menu = self.addMenu(f"Thinking effort: {thinking or 'default'}")
         for effort in (None, *get_args(Effort)):
             choose = partial(self._tab.change_options, thinking=effort)
-            _add_choice(menu, effort or "The server's default", effort == thinking, choose)
+            add_choice(menu, effort or "The server's default", effort == thinking, choose)
         self.addSeparator()
 
     def _add_agents_options(self) -> None:
         agent = self._tab.agent
         for option in agent.options:
-            menu = self.addMenu(_menu_text(f"{agent.name}'s {option.name.lower()}: {option.current_name}"))
+            title = f"{agent.name}'s {option.name.lower()}: {option.current_name}"
+            menu = self.addMenu(menu_text(one_line(title)))
             menu.setToolTipsVisible(True)
             for choice in option.choices:
                 choose = partial(agent.choose, option.key, choice.value)
-                action = _add_choice(menu, choice.name, choice.value == option.current, choose)
+                action = add_choice(menu, one_line(choice.name), choice.value == option.current, choose)
                 action.setEnabled(not choice.why_not)
                 action.setToolTip(tooltip(choice.why_not or choice.value))
         if not agent.options:
@@ -133,10 +122,10 @@ class ModelMenu(QMenu):
         options, models = self._tab.options, self._open_runs.models
         names = sorted({*models.agents, *self._open_runs.settings.acp_agents, self._tab.agent.name} - {""})
         if options.acp and options.model and not options.profile:
-            _add_choice(self, options.model, False, partial(self._use_agent, None))
+            add_choice(self, one_line(options.model), False, partial(self._use_agent, None))
         self.addSeparator()
         for name in names:
-            _add_choice(self, f"Agent: {name}", name == options.acp, partial(self._use_agent, name))
+            add_choice(self, one_line(f"Agent: {name}"), name == options.acp, partial(self._use_agent, name))
 
     def _use_agent(self, name: str | None) -> None:
         self._open_runs.tasks.start(self._open_runs.models.use_agent(name))

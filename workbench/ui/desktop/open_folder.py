@@ -10,7 +10,7 @@ from workbench.config.app_dirs import BUNDLE_SUFFIX
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.main_window import MainWindow
 from workbench.ui.widgets.dialogs import choose_folder
-from workbench.ui.widgets.safe_text import visible
+from workbench.ui.widgets.safe_text import menu_text
 from workbench.workspace.attachments import attachment_from
 from workbench.workspace.paths import with_tilde
 
@@ -47,7 +47,6 @@ class FolderOpener(QObject):
         self._folders_in_menu = list(folders)
         self._recent_menu.clear()
         for folder in folders:
-            text = visible(with_tilde(str(folder))).replace("&", "&&")  # A single "&" would mark a mnemonic.
-            action = self._recent_menu.addAction(text)
+            action = self._recent_menu.addAction(menu_text(with_tilde(str(folder))))
             action.triggered.connect(partial(self._open_recent, folder))
         self._recent_menu.setEnabled(bool(folders))

@@ -17,8 +17,18 @@ from workbench.ui.runs.actions import confirm_and_delete_runs
 from workbench.ui.runs.cards import card_list
 from workbench.ui.runs.model import RunsModel
 from workbench.ui.runs.search_model import SearchModel, SearchRow
-from workbench.ui.widgets.basic import STRETCH, Button, Label, LineInput, column, frame, header, named, row
-from workbench.ui.widgets.safe_text import visible
+from workbench.ui.widgets.basic import (
+    STRETCH,
+    Button,
+    Label,
+    LineInput,
+    add_choice,
+    column,
+    frame,
+    header,
+    named,
+    row,
+)
 from workbench.ui.widgets.theme import GRID, RUNS_WIDTH
 from workbench.util.text import format_size, pluralize
 from workbench.workspace.paths import with_tilde
@@ -47,15 +57,8 @@ def _shorten_path(path: str) -> str:
 
 def _add_choices(menu: QMenu, labels: dict[str, str], current: str, on_choose: Callable[[str], None]) -> None:
     """Add a checkable menu item for each value in `labels`, followed by a separator."""
-
-    def on_triggered(value: str, checked: bool = False) -> None:
-        on_choose(value)
-
     for value, label in labels.items():
-        action = menu.addAction(visible(label).replace("&", "&&"))
-        action.setCheckable(True)
-        action.setChecked(value == current)
-        action.triggered.connect(partial(on_triggered, value))
+        add_choice(menu, label, value == current, partial(on_choose, value))
     menu.addSeparator()
 
 

@@ -1,5 +1,6 @@
 """Basic widgets and layout helpers. A widget's `role` selects its appearance in the style sheet."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 from PySide6.QtCore import QAbstractItemModel, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt, Signal
@@ -12,6 +13,7 @@ from PySide6.QtWidgets import (
     QHeaderView,
     QLabel,
     QLineEdit,
+    QMenu,
     QPlainTextEdit,
     QPushButton,
     QSizePolicy,
@@ -21,7 +23,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from workbench.ui.widgets.safe_text import safe, tooltip, visible, wrap_long_lines
+from workbench.ui.widgets.safe_text import menu_text, safe, tooltip, visible, wrap_long_lines
 from workbench.ui.widgets.theme import GRID, theme
 
 ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
@@ -192,7 +194,7 @@ class Button(QPushButton):
         if self._text is None:
             self.setText(action.text())
         else:
-            self.setText(visible(self._text).replace("&", "&&"))  # A single "&" would mark a mnemonic.
+            self.setText(menu_text(self._text))
         self.setAccessibleName(action.text())
         self.setEnabled(action.isEnabled())
         self.setChecked(action.isChecked())
@@ -218,6 +220,15 @@ class Button(QPushButton):
         """Ignore a second click, which could answer whatever the first click brought up."""
         if self.property("role") == "quiet":
             super().mouseDoubleClickEvent(event)
+
+
+def add_choice(menu: QMenu, label: str, is_current: bool, choose: Callable[[], object]) -> QAction:
+    """Add an item to a menu of alternatives, with a check mark if it is the current one."""
+    action = menu.addAction(menu_text(label))
+    action.setCheckable(True)
+    action.setChecked(is_current)
+    action.triggered.connect(lambda: choose())
+    return action
 
 
 class LineInput(QLineEdit):

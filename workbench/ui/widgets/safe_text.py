@@ -64,6 +64,11 @@ def tooltip(text: str) -> str:
     return f'<p style="white-space: pre-wrap">{html.escape(visible(text[:1000]))}</p>'
 
 
+def menu_text(text: str) -> str:
+    """Return the text for a menu item, a button or a tab, where a single "&" would mark a mnemonic."""
+    return visible(text).replace("&", "&&")
+
+
 def qt_length(text: str) -> int:
     """Return the length of a text in UTF-16 units, which is how Qt counts positions."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
