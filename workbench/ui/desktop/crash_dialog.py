@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from PySide6.QtCore import Qt, qVersion
-from PySide6.QtWidgets import QApplication, QDialog, QPushButton, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QWidget
 
 from workbench.system.diagnostic_log import log_exception
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.widgets.basic import STRETCH, CodeView, Label, column, named, row
+from workbench.ui.widgets.basic import STRETCH, CodeView, Label, column, named, push_button, row
 from workbench.ui.widgets.dialogs import MARGINS, configure_dialog, fit
 from workbench.ui.widgets.theme import GRID
 
@@ -32,11 +32,8 @@ class CrashDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_ShowWithoutActivating)
         report_view = named(CodeView("The report", "code"), "fault-report")
         report_view.show_text(report)
-        close = QPushButton("Close", autoDefault=False)
-        close.clicked.connect(self.close)
-        copy = QPushButton("Copy the report", autoDefault=False)
-        copy.setProperty("role", "primary")
-        copy.clicked.connect(lambda: QApplication.clipboard().setText(report))
+        close = push_button("Close", self.close)
+        copy = push_button("Copy the report", lambda: QApplication.clipboard().setText(report), "primary")
         copy.clicked.connect(lambda: copy.setText("Copied"))
         layout = column(
             Label("Something went wrong", "heading"),

@@ -9,9 +9,18 @@ from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.bisect_controller import BisectAnswer
 from workbench.ui.review.checks.dialog import with_check
 from workbench.ui.review.diff.view import DiffView
-from workbench.ui.settings.fields import push_button
 from workbench.ui.widgets.ansi_view import OutputView
-from workbench.ui.widgets.basic import STRETCH, Label, column, frame, named, row, set_role, tab_widget
+from workbench.ui.widgets.basic import (
+    STRETCH,
+    Label,
+    column,
+    frame,
+    named,
+    push_button,
+    row,
+    set_role,
+    tab_widget,
+)
 from workbench.ui.widgets.dialogs import MARGINS, configure_dialog, fit
 from workbench.ui.widgets.theme import GRID
 from workbench.util.text import one_line, pluralize
@@ -56,8 +65,7 @@ class BisectDialog(QDialog):
         self._pages.addTab(self._output, "The check's output")
         self._close = push_button("Close", self.reject)
         self._show_call = push_button("Show in the conversation", self._show_in_conversation)
-        self._rewind = push_button("Rewind to before this…", self._preview_rewind)
-        self._rewind.setProperty("role", "primary")
+        self._rewind = push_button("Rewind to before this…", self._preview_rewind, "primary")
         buttons = row(STRETCH, self._close, self._show_call, self._rewind)
         parts = (self._heading, self._status, self._progress, self._words_card, self._pages)
         layout = column(*parts, buttons, margins=MARGINS, spacing=12)

@@ -4,9 +4,8 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QDialog, QListWidget, QListWidgetItem, QStackedWidget, QWidget
 
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.settings.fields import push_button
 from workbench.ui.settings.page import SettingsPage
-from workbench.ui.widgets.basic import column, frame, named, row
+from workbench.ui.widgets.basic import column, frame, named, push_button, row
 from workbench.ui.widgets.dialogs import configure_dialog, fit
 from workbench.ui.widgets.theme import GRID
 

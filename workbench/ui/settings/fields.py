@@ -1,10 +1,10 @@
 """The small widgets and helpers that several settings pages use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
-from PySide6.QtWidgets import QBoxLayout, QComboBox, QPlainTextEdit, QPushButton, QWidget
+from PySide6.QtWidgets import QBoxLayout, QComboBox, QPlainTextEdit, QWidget
 
 from workbench.core.base_model import describe_validation_error
 from workbench.core.errors import SettingsError
@@ -12,13 +12,6 @@ from workbench.ui.widgets.basic import Label, column, named
 from workbench.ui.widgets.theme import GRID
 
 PAGE_MARGINS = (2 * GRID, 2 * GRID, 2 * GRID, 2 * GRID)
-
-
-def push_button(text: str, on_click: Callable[[], object]) -> QPushButton:
-    """Return a button that the Enter key does not press unless it has the focus."""
-    button = QPushButton(text, autoDefault=False)
-    button.clicked.connect(lambda: on_click())
-    return button
 
 
 def combo_box(object_name: str, labels: Mapping[Any, str], selected: object) -> QComboBox:

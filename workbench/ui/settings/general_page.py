@@ -12,9 +12,9 @@ from workbench.core.errors import WorkbenchError
 from workbench.system.desktop.external_programs import open_in_editor
 from workbench.ui.actions import MODE_LABELS
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.settings.fields import PAGE_MARGINS, combo_box, labelled, push_button
+from workbench.ui.settings.fields import PAGE_MARGINS, combo_box, labelled
 from workbench.ui.settings.page import SettingsPage
-from workbench.ui.widgets.basic import STRETCH, ElidedLabel, Label, column, named, row
+from workbench.ui.widgets.basic import STRETCH, ElidedLabel, Label, column, named, push_button, row
 from workbench.ui.widgets.theme import GRID, ZOOMS, theme
 from workbench.workspace.paths import with_tilde
 

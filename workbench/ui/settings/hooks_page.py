@@ -11,9 +11,8 @@ from shiboken6 import isValid
 from workbench.core.events import Event, HookFinished
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.hooks_controller import EXAMPLE_TITLES, HookInfo, HookList
-from workbench.ui.settings.fields import push_button
 from workbench.ui.settings.page import SettingsPage
-from workbench.ui.widgets.basic import STRETCH, Label, column, named, row
+from workbench.ui.widgets.basic import STRETCH, Label, column, named, push_button, row
 from workbench.ui.widgets.safe_text import visible
 from workbench.ui.widgets.table import TablePage
 from workbench.ui.widgets.table_row import TableRow

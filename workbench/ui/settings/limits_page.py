@@ -13,10 +13,9 @@ from workbench.ui.settings.fields import (
     combo_box,
     invalid_input,
     labelled,
-    push_button,
 )
 from workbench.ui.settings.page import SettingsPage
-from workbench.ui.widgets.basic import STRETCH, Label, column, named, row
+from workbench.ui.widgets.basic import STRETCH, Label, column, named, push_button, row
 from workbench.ui.widgets.theme import GRID
 
 _PRESETS = {
@@ -78,8 +77,7 @@ class LimitsPage(SettingsPage):
             field.setPlaceholderText(f"{value:.0f}" if value else "No limit")
 
     def _lay_out(self) -> None:
-        save = push_button("Save", lambda: self.start(self._save()))
-        save.setProperty("role", "primary")
+        save = push_button("Save", lambda: self.start(self._save()), "primary")
         budgets = [labelled(_BUDGETS[name], field) for name, field in self._budgets.items()]
         budgets.append(labelled("Calls per tool", self._caps))
         layout = column(

@@ -9,10 +9,9 @@ from workbench.core.errors import SettingsError
 from workbench.system.programs import split_command
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.project_controller import McpServerInfo
-from workbench.ui.settings.fields import push_button
 from workbench.ui.settings.page import SettingsPage
 from workbench.ui.widgets.ansi_view import OutputView
-from workbench.ui.widgets.basic import Label, LineInput, column, named, row
+from workbench.ui.widgets.basic import Label, LineInput, column, named, push_button, row
 from workbench.ui.widgets.table import TablePage
 from workbench.ui.widgets.table_row import TableRow
 from workbench.ui.widgets.theme import GRID

@@ -11,11 +11,11 @@ from workbench.core.errors import SettingsError, WorkbenchError
 from workbench.core.options import Options
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.settings.cloud_fields import CloudFields
-from workbench.ui.settings.fields import invalid_input, labelled, push_button
+from workbench.ui.settings.fields import invalid_input, labelled
 from workbench.ui.settings.model_advanced_page import ModelAdvancedPage
 from workbench.ui.settings.model_options_page import ModelOptionsPage
 from workbench.ui.settings.page import SettingsPage
-from workbench.ui.widgets.basic import STRETCH, Label, column, frame, named, row, tab_widget
+from workbench.ui.widgets.basic import STRETCH, Label, column, frame, named, push_button, row, tab_widget
 from workbench.ui.widgets.safe_text import visible
 from workbench.ui.widgets.theme import GRID
 from workbench.util.text import pluralize

@@ -9,9 +9,8 @@ from workbench.core.errors import ToolError
 from workbench.core.rules import SCOPES, VERDICTS, origin_of
 from workbench.ui.controllers.open_runs import OpenRuns
 from workbench.ui.controllers.tab.permissions_controller import ADDED_FOLDER, PermissionEntry, testable_tools
-from workbench.ui.settings.fields import push_button
 from workbench.ui.settings.page import SettingsPage
-from workbench.ui.widgets.basic import Label, LineInput, column, named, row, set_role
+from workbench.ui.widgets.basic import Label, LineInput, column, named, push_button, row, set_role
 from workbench.ui.widgets.dialogs import choose_folder
 from workbench.ui.widgets.safe_text import visible
 from workbench.ui.widgets.table import TablePage

@@ -222,6 +222,14 @@ class Button(QPushButton):
             super().mouseDoubleClickEvent(event)
 
 
+def push_button(text: str, on_click: Callable[[], object], role: str = "") -> QPushButton:
+    """Return a button that has no action. The Enter key does not press it unless it has the focus."""
+    button = QPushButton(text, autoDefault=False)
+    button.setProperty("role", role)
+    button.clicked.connect(lambda: on_click())
+    return button
+
+
 def add_choice(menu: QMenu, label: str, is_current: bool, choose: Callable[[], object]) -> QAction:
     """Add an item to a menu of alternatives, with a check mark if it is the current one."""
     action = menu.addAction(menu_text(label))

@@ -1,8 +1,8 @@
 """Shows a text of any length one page at a time, so that a huge text does not freeze the window."""
 
-from PySide6.QtWidgets import QApplication, QDialog, QFrame, QPushButton, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QFrame, QWidget
 
-from workbench.ui.widgets.basic import STRETCH, CodeView, Label, column, named, row
+from workbench.ui.widgets.basic import STRETCH, CodeView, Label, column, named, push_button, row
 from workbench.ui.widgets.dialogs import configure_dialog, fit
 from workbench.ui.widgets.theme import GRID
 
@@ -29,12 +29,9 @@ class TextPages(QFrame):
         self._page = 0
         self._view = named(CodeView(name, "code"), "whole-text")
         self._page_label = Label(role="muted")
-        self._previous = QPushButton("Previous", autoDefault=False)
-        self._next = QPushButton("Next", autoDefault=False)
-        copy = QPushButton("Copy all", autoDefault=False)
-        self._previous.clicked.connect(lambda: self._show_page(self._page - 1))
-        self._next.clicked.connect(lambda: self._show_page(self._page + 1))
-        copy.clicked.connect(lambda: QApplication.clipboard().setText(self._text))
+        self._previous = push_button("Previous", lambda: self._show_page(self._page - 1))
+        self._next = push_button("Next", lambda: self._show_page(self._page + 1))
+        copy = push_button("Copy all", lambda: QApplication.clipboard().setText(self._text))
         controls = row(self._page_label, STRETCH, self._previous, self._next, copy)
         self.setLayout(column(self._view, controls, margins=(2 * GRID,) * 4))
         self.show_text("")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtWidgets import QFrame, QPushButton
 
-from workbench.ui.widgets.basic import STRETCH, Index, Label, column, row, table_view
+from workbench.ui.widgets.basic import STRETCH, Index, Label, column, push_button, row, table_view
 from workbench.ui.widgets.safe_text import visible
 from workbench.ui.widgets.table_row import TableRow
 from workbench.ui.widgets.theme import GRID
@@ -95,8 +95,7 @@ class TablePage(QFrame):
             if self.line:
                 act(self.line)
 
-        button = QPushButton(text, autoDefault=False)
-        button.clicked.connect(on_click)
+        button = push_button(text, on_click)
         self._buttons.addWidget(button)
         self._enabled_checks[button] = when
 

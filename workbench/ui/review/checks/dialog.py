@@ -9,8 +9,8 @@ from shiboken6 import isValid
 from workbench.config.check_settings import MAX_CHECK_SECONDS, CheckSettings
 from workbench.core.errors import WorkbenchError
 from workbench.ui.controllers.run_controller import RunController
-from workbench.ui.settings.fields import invalid_input, labelled, push_button
-from workbench.ui.widgets.basic import STRETCH, Label, column, named, row
+from workbench.ui.settings.fields import invalid_input, labelled
+from workbench.ui.widgets.basic import STRETCH, Label, column, named, push_button, row
 from workbench.ui.widgets.dialogs import MARGINS, configure_dialog
 from workbench.ui.widgets.theme import GRID
 
@@ -85,8 +85,7 @@ class _CheckDialog(QDialog):
         self._problem = Label(role="error", wraps=True)
         self._problem.hide()
 
-        self._save_button = push_button("Save and check" if then else "Save", self._save)
-        self._save_button.setProperty("role", "primary")
+        self._save_button = push_button("Save and check" if then else "Save", self._save, "primary")
         self._save_button.setDefault(True)
         fields = row(
             labelled("Command", self._command), labelled("Time limit", self._timeout), spacing=2 * GRID
