@@ -68,7 +68,7 @@ class Picker(QFrame):
         self._list.setCurrentIndex(self._list.model().index(0, 0))
         self._list.setVisible(bool(entries))
         self._list.setFixedHeight(min(len(entries), _MAX_ROWS) * _ROW_HEIGHT + 2)
-        self._empty_label.say("" if entries else text_if_empty)
+        self._empty_label.show_or_hide("" if entries else text_if_empty)
         self.adjustSize()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

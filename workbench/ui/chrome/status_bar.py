@@ -140,4 +140,4 @@ class StatusBar(QStatusBar):
         self._jobs.setVisible(job_count > 0)
         self._jobs.show_as(pluralize(job_count, "job"))
 
-        self._totals.say(_totals_text(current))
+        self._totals.show_or_hide(_totals_text(current))

@@ -201,7 +201,7 @@ class EventsPanel(QFrame):
         """Show the new rows, and read more of the log if the filter or the timeline needs it."""
         self._model.publish()
         self._count_label.setText(self._count_text())
-        self._empty_label.say(self._empty_text())
+        self._empty_label.show_or_hide(self._empty_text())
         if not self._is_reading_log and (self._model.is_filtering or self._timeline.is_behind):
             self._is_reading_log = True
             self._open_runs.current.tasks.start(self._read_next_page())

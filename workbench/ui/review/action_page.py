@@ -159,14 +159,14 @@ class ActionPage(QFrame):
                 self._editor.setPlainText(review.edited_text or action.text)
             else:
                 self._editor.setPlainText("")
-        self._reason.say(visible(self._describe_location(action) + review.event.reason))
+        self._reason.show_or_hide(visible(self._describe_location(action) + review.event.reason))
         self._rules.setText(visible("\n".join(action.rules)))
         self._preview_button.setVisible(action.no_preview is not None)
-        self._no_preview_reason.say(action.no_preview or "")
+        self._no_preview_reason.show_or_hide(action.no_preview or "")
         self._command_buttons.setVisible(bool(action.alterable))
         self._choices.show_choices(action.choices)
         description = one_line(action.description or "", 300)
-        self._description.say(visible(f"The model says: {description}") if description else "")
+        self._description.show_or_hide(visible(f"The model says: {description}") if description else "")
         self._update_visibility(review, action)
 
     def _show_text(self, action: ActionProposal, markdown: str) -> None:

@@ -69,7 +69,7 @@ class ConfirmBar(QFrame):
         self._conversation.setVisible(shows_boxes)
         self._files.setChecked(rewind is not None and rewind.files)
         self._conversation.setChecked(rewind is not None and rewind.conversation)
-        self._hint.say("Stop the run first." if self._open_runs.current.is_busy else "")
+        self._hint.show_or_hide("Stop the run first." if self._open_runs.current.is_busy else "")
         self._actions["confirm-undo"].setText(_confirm_label(review))
 
 

@@ -299,7 +299,7 @@ class ApprovalPanel(QFrame):
                 warning = _warning_for(review)
         self._update_button_labels()
         self._edits_page.setVisible(has_diff)
-        self._empty_page.say(empty_text)
+        self._empty_page.show_or_hide(empty_text)
         self._scope.refresh()
         self._comments_bar.refresh()
         self._check_bar.refresh()

@@ -113,7 +113,7 @@ class Inspector(QDialog):
 
     def _report_error(self, message: str) -> None:
         if isValid(self):
-            self._error_label.say(message)
+            self._error_label.show_or_hide(message)
         else:  # The dialog has been closed.
             self._open_runs.current.report(message)
 
@@ -140,7 +140,7 @@ class Inspector(QDialog):
         assert isinstance(page, TablePage)
         self._files.setVisible(page is self._checkpoints)
         self._show_detail("")
-        page.announce()
+        page.refresh_selection()
 
     def _on_row_selected(self, row: TableRow) -> None:
         if isinstance(row.detail, CheckpointTaken):
@@ -162,8 +162,8 @@ class Inspector(QDialog):
 
     async def _show_checkpoint(self, row: TableRow, checkpoint: CheckpointTaken) -> None:
         files = await asyncio.to_thread(_file_rows, self._open_runs.store.blobs, checkpoint)
-        # A row can be announced twice, and listing its files again would drop the user's selection.
-        if isValid(self) and self._checkpoints.line is row and files != self._files.rows:
+        # This can be called twice for one row, and listing its files again would drop the selection.
+        if isValid(self) and self._checkpoints.selected_row is row and files != self._files.rows:
             self._files.fill(files)
             self._show_detail("")
 
@@ -171,7 +171,7 @@ class Inspector(QDialog):
         """Show an attachment, or a file of a checkpoint."""
         data = await asyncio.to_thread(self._open_runs.store.blobs.get, media.blob)
         content = await asyncio.to_thread(_text_or_image, data)
-        if isValid(self) and (row is self._files.line or row is self._attachments.line):
+        if isValid(self) and (row is self._files.selected_row or row is self._attachments.selected_row):
             self._show_detail(content)
 
     def _show_in_conversation(self, row: TableRow) -> None:

@@ -157,7 +157,7 @@ class RunsPanel(QFrame):
         has_query = bool(self._search_model.terms)
         self._run_list.setVisible(not has_query)
         self._hit_list.setVisible(has_query)
-        self._message.say(f"{self._filter_text()} {self._empty_text()}".strip())
+        self._message.show_or_hide(f"{self._filter_text()} {self._empty_text()}".strip())
 
     def _filter_text(self) -> str:
         filters = []

@@ -117,7 +117,7 @@ class ValuesDialog(QDialog):
     def _show_value(self, row: TableRow) -> None:
         async def load() -> None:
             text = await self._controller.read_full_result(row.seq)
-            if isValid(self) and self._table.line == row:
+            if isValid(self) and self._table.selected_row == row:
                 self._text.show_text(text)
 
         self._controller.tasks.start(load())

@@ -23,13 +23,13 @@ class SettingsPage(QFrame):
         self.open_runs = open_runs
         self.current = open_runs.current
         self.problem = Label(role="error", wraps=True)
-        self.problem.say(open_runs.settings_controller.problem)
+        self.problem.show_or_hide(open_runs.settings_controller.problem)
         self._tasks = Tasks(self.report)
 
     def report(self, problem: str, role: str = "error") -> None:
         """Show a message on the page, unless the page has been closed. An empty text hides it."""
         if isValid(self):
-            self.problem.say(problem)
+            self.problem.show_or_hide(problem)
             set_role(self.problem, role)
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:

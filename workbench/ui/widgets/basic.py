@@ -131,7 +131,7 @@ class Label(QLabel):
     def setText(self, text: str) -> None:
         super().setText(safe(text))
 
-    def say(self, text: str) -> None:
+    def show_or_hide(self, text: str) -> None:
         """Set the text, and hide the label if the text is empty."""
         self.setText(text)
         self.setVisible(bool(text))

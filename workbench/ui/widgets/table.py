@@ -67,10 +67,10 @@ class TablePage(QFrame):
         self.setLayout(column(self._empty_label, self._table, self._buttons, spacing=0))
         self._on_select = on_select
         self._enabled_checks: dict[QPushButton, Callable[[TableRow], object]] = {}
-        self._table.selectionModel().currentRowChanged.connect(self.announce)
+        self._table.selectionModel().currentRowChanged.connect(self.refresh_selection)
 
     @property
-    def line(self) -> TableRow | None:
+    def selected_row(self) -> TableRow | None:
         """The selected row, if there is one."""
         index = self._table.currentIndex()
         return self._model.rows[index.row()] if index.isValid() else None
@@ -79,12 +79,12 @@ class TablePage(QFrame):
     def rows(self) -> list[TableRow]:
         return self._model.rows
 
-    def announce(self) -> None:
+    def refresh_selection(self) -> None:
         """Enable the buttons that apply to the selected row, and pass that row to `on_select`."""
         for button, is_enabled in self._enabled_checks.items():
-            button.setEnabled(bool(self.line and is_enabled(self.line)))
-        if self.line:
-            self._on_select(self.line)
+            button.setEnabled(bool(self.selected_row and is_enabled(self.selected_row)))
+        if self.selected_row:
+            self._on_select(self.selected_row)
 
     def add_button(
         self, text: str, act: Callable[[TableRow], object], when: Callable[[TableRow], object] = bool
@@ -92,8 +92,8 @@ class TablePage(QFrame):
         """Add a button that calls `act` with the selected row. It is enabled if `when` accepts that row."""
 
         def on_click() -> None:
-            if self.line:
-                act(self.line)
+            if self.selected_row:
+                act(self.selected_row)
 
         button = push_button(text, on_click)
         self._buttons.addWidget(button)
@@ -105,16 +105,16 @@ class TablePage(QFrame):
         self._table.horizontalHeader().setVisible(bool(rows))
         for index in range(self._model.columnCount() - 1):
             self._table.resizeColumnToContents(index)
-        self.announce()
+        self.refresh_selection()
 
     def refill(self, rows: list[TableRow]) -> None:
         """Replace the rows, and select the one with the same `seq` as before, or else the first."""
         if rows != self._model.rows or not rows:
-            selected = self.line
+            selected = self.selected_row
             self.fill(rows)
             seqs = [table_row.seq for table_row in rows]
             if selected and selected.seq in seqs:
                 self._table.selectRow(seqs.index(selected.seq))
             else:
                 self._table.selectRow(0)
-        self.announce()
+        self.refresh_selection()

@@ -46,11 +46,11 @@ class AgentController:
         self._tab.change_options(acp_choices=(self._tab.options.acp_choices or {}) | {key: value})
 
     def why_no_own_request(self) -> str:
-        """Says why an action that asks the model, such as compaction, is disabled, or returns ""."""
+        """Return why an action that asks the model, such as compaction, is disabled, or ""."""
         return why_agent_cannot(self.name) if self.name else ""
 
     def warning(self, sandbox: SandboxState | None) -> str:
-        """Returns what the user must know before the first prompt, if the agent cannot have an overlay."""
+        """Return what the user must know before the first prompt, if the agent cannot have an overlay."""
         folder = self._tab.folder
         holds_own_data = folder is not None and self._data_folder.is_relative_to(folder)
         has_no_overlay = holds_own_data or (sandbox is not None and sandbox.problem)

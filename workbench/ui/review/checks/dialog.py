@@ -116,10 +116,10 @@ class _CheckDialog(QDialog):
                 check_outside_sandbox=self._outside.isChecked(),
             )
         except ValidationError as error:
-            self._problem.say(str(invalid_input(error)))
+            self._problem.show_or_hide(str(invalid_input(error)))
             return
         if self._then and not settings.check:
-            self._problem.say("Enter a command.")
+            self._problem.show_or_hide("Enter a command.")
         else:
             self._save_button.setEnabled(False)
             self._tab.tasks.start(self._write(settings))
@@ -130,7 +130,7 @@ class _CheckDialog(QDialog):
         except WorkbenchError as error:
             if not isValid(self):
                 raise
-            self._problem.say(str(error))
+            self._problem.show_or_hide(str(error))
             self._save_button.setEnabled(True)
             return
         if isValid(self):
