@@ -16,6 +16,7 @@ from workbench.ui.widgets.basic import Button, CodeView, ElidedLabel, column, he
 from workbench.ui.widgets.code_edit import SyntaxColours, set_tab_width, visible_blocks
 from workbench.ui.widgets.safe_text import LONGEST_LINE, visible
 from workbench.ui.widgets.theme import GRID, theme
+from workbench.util.tasks import in_slices
 from workbench.workspace.files import read_file
 from workbench.workspace.mentions import Mention
 from workbench.workspace.paths import name_in
@@ -156,12 +157,11 @@ class FileViewer(QFrame):
         self._text.setPlainText("\n".join(lines[:_LINES_PER_STEP]))
         self._text.colours.colour_as(path.name, lines)
         line = max(min(line, len(lines)), 1)
-        for start in range(0, len(lines), _LINES_PER_STEP):
+        async for start in in_slices(range(0, len(lines), _LINES_PER_STEP)):
+            if self._lines is not lines or self._open_runs.closing.is_set():
+                return
             if start:
                 self._title.setText(f"{self._name} (loading, {start / len(lines):.0%})")
-                await asyncio.sleep(0.001)
-                if self._lines is not lines or self._open_runs.closing.is_set():
-                    return
                 end = QTextCursor(self._text.document())
                 end.movePosition(QTextCursor.MoveOperation.End)
                 end.insertText("\n" + "\n".join(lines[start : start + _LINES_PER_STEP]))
