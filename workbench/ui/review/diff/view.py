@@ -298,8 +298,7 @@ class DiffView(QAbstractScrollArea):
             if row.kind == "gap":
                 self._reveal(row.position.file, range(match.line_index - 1, match.line_index + 2))
                 match = _find_matches(self._diff.rows, search)[number]
-            self._selected_rows = range(match.row_index, match.row_index + 1)
-            self._selected_word = None
+            self._select(range(match.row_index, match.row_index + 1))
             self._scroll_to(self._selected_rows)
         self._lay_out()
         return len(matches)
@@ -419,9 +418,7 @@ class DiffView(QAbstractScrollArea):
             self._pressed_row = self._row_index_at(event.position().toPoint())
             is_in_left_half = event.position().x() < self.viewport().width() / 2
             self._is_old_side_selected = self.side_by_side and is_in_left_half
-            self._selected_rows = range(0)
-            self._selected_word = None
-            self.viewport().update()
+            self.clear_selection()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """Select a word of code, and take back the tick that the first of the two clicks has changed."""
