@@ -2,14 +2,19 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.errors import InvalidOperationError, ToolError, cause_of
 from workbench.util.text import format_size
 from workbench.workspace.files import file_status, start_of
 from workbench.workspace.media_types import UNKNOWN_MEDIA, media_type_of
 from workbench.workspace.text.text_file import text_in
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 MAX_MEDIA_BYTES = 20_000_000
 _MAX_TEXT_BYTES = 200_000
@@ -61,31 +66,16 @@ def attachment_of(name: str, data: bytes) -> Attachment:
     return Attachment(name, kind, data)
 
 
-def _scale_down(data: bytes) -> bytes:
-    from PIL import Image, ImageOps
+@contextmanager
+def _opened_image(data: bytes) -> Iterator["Image.Image"]:
+    """Opens an image. A failure to decode it, here or in the block, is raised as a ToolError."""
+    from PIL import Image
 
     try:
         with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
             opened = Image.open(io.BytesIO(data))
         with opened:
-            opened.load()  # One broken image would have every later request of the run rejected.
-            if max(opened.size) <= _LONGEST_EDGE and len(data) <= _MAX_IMAGE_BYTES:
-                return data
-            ImageOps.exif_transpose(opened, in_place=True)
-            image: Image.Image = opened
-            if image.mode.startswith("I"):  # Converting would clip 16-bit grey to white.
-                image = image.convert("I").point(lambda level: level / 257)
-            image = image.convert("RGBA")
-            image.thumbnail((_LONGEST_EDGE, _LONGEST_EDGE))
-            if opened.format != "JPEG":
-                lossless = io.BytesIO()
-                image.save(lossless, "PNG")
-                if lossless.tell() <= _MAX_IMAGE_BYTES:
-                    return lossless.getvalue()
-            flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-            lossy = io.BytesIO()
-            flat.save(lossy, "JPEG", quality=85)
-            return lossy.getvalue()
+            yield opened
     except (
         OSError,
         ValueError,
@@ -97,16 +87,38 @@ def _scale_down(data: bytes) -> bytes:
         raise ToolError("the image is damaged, or has too many pixels") from None
 
 
-def thumbnail_of(data: bytes, width: int, height: int) -> bytes | None:
-    """Returns an image scaled down to fit that size, as PNG, or None if it cannot be read."""
+def _scale_down(data: bytes) -> bytes:
     from PIL import Image, ImageOps
 
+    with _opened_image(data) as opened:
+        opened.load()  # One broken image would have every later request of the run rejected.
+        if max(opened.size) <= _LONGEST_EDGE and len(data) <= _MAX_IMAGE_BYTES:
+            return data
+        ImageOps.exif_transpose(opened, in_place=True)
+        image: Image.Image = opened
+        if image.mode.startswith("I"):  # Converting would clip 16-bit grey to white.
+            image = image.convert("I").point(lambda level: level / 257)
+        image = image.convert("RGBA")
+        image.thumbnail((_LONGEST_EDGE, _LONGEST_EDGE))
+        if opened.format != "JPEG":
+            lossless = io.BytesIO()
+            image.save(lossless, "PNG")
+            if lossless.tell() <= _MAX_IMAGE_BYTES:
+                return lossless.getvalue()
+        flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        lossy = io.BytesIO()
+        flat.save(lossy, "JPEG", quality=85)
+        return lossy.getvalue()
+
+
+def thumbnail_of(data: bytes, width: int, height: int) -> bytes | None:
+    """Returns an image scaled down to fit that size, as PNG, or None if it cannot be read."""
+    from PIL import ImageOps
+
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            opened = Image.open(io.BytesIO(data))
-        with opened:
+        with _opened_image(data) as opened:
             image = ImageOps.exif_transpose(opened).convert("RGBA")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except ToolError:
         return None
     image.thumbnail((width, height))
     png = io.BytesIO()
