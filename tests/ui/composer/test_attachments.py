@@ -52,3 +52,38 @@ async def test_a_file_that_is_still_loading_at_send_stays_for_the_next_message(o
     may_finish.set()
     await app.current.tasks.finish()
     assert "Attached: late.txt" in app.labels
+
+
+async def send_with_pdf(app, text, name):
+    app["composer"].attached.emit(lambda: Attachment(name, "application/pdf", b"%PDF-1.4"))
+    await until(lambda: f"Attached: {name}" in app.labels)
+    await app.send(text)
+
+
+async def test_edit_and_resend_keeps_the_prompts_attachment(open_window, server):
+    app = await open_window("Read.", "Read again.")
+    await send_with_pdf(app, "Read this", "a.pdf")
+    await app.finished()
+    await app.do("edit-message")
+    await until(lambda: app["composer"].toPlainText() == "Read this")
+    await until(lambda: "Attached: a.pdf" in app.labels)
+    await app.send("Read all of this")
+    await app.shows("Read again.")
+    assert [part["type"] for part in server.messages[0]["content"]] == ["text", "file"]
+
+
+async def test_a_rewind_gives_back_the_attachments_of_the_prompt_and_the_queue(open_window, server):
+    app = await open_window(["Working", server.gate()])
+    await send_with_pdf(app, "First", "a.pdf")
+    await app.shows("Working")
+    await send_with_pdf(app, "Second", "b.pdf")
+    await until(lambda: "Queued: Second" in app.labels)
+    await app.do("stop")
+    await app.finished("stopped")
+    # The second rewind finds the prompt in the composer already, and adds nothing.
+    for action in ("rewind", "undo-rewind", "rewind"):
+        await app.do(action)
+        await app.do("confirm-undo")
+        await app.current.tasks.finish()
+        assert app["composer"].toPlainText() == "First\n\nSecond"
+        assert "Attached: a.pdf (8 bytes), b.pdf (8 bytes)" in app.labels.split("\n")

@@ -330,10 +330,9 @@ class OpenRuns(QObject):
         else:
             self.new_run(await asyncio.to_thread(existing_folder, path), is_from_outside=True)
 
-    async def show_in_new_tab(self, run: "Run", draft: str = "") -> RunController:
+    async def show_in_new_tab(self, run: "Run") -> RunController:
         """Give a run a tab and switch to it. Only controllers call this."""
         tab = await self._new_tab_for(run)
-        tab.draft = draft
         self.switch_to(tab)
         return tab
 

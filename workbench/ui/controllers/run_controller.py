@@ -362,23 +362,35 @@ class RunController(QObject):
         return taken
 
     def restore_draft(self, text: str | None, attachments: Sequence[Attachment] = ()) -> None:
-        """Put a message back at the start of the composer, unless it is a paragraph there already."""
-        self.attachments[:0] = attachments
+        """Put a message back at the start of the composer, without the parts that are there already."""
+        self.attachments[:0] = [item for item in attachments if item not in self.attachments]
         if text and f"\n\n{text.strip()}\n\n" not in f"\n\n{self.draft.strip()}\n\n":
             self.draft = f"{text}\n\n{self.draft}" if self.draft else text
 
-    def unqueue(self, queued: Message, *, edits: bool) -> None:
-        """Remove a message from the queue. If `edits` is set, it goes back into the composer."""
-        blobs = self._engine.store.blobs
+    async def restore_messages(self, messages: Sequence[Message]) -> None:
+        """Put stored messages back at the start of the composer, in their order, with their attachments."""
 
         def read_attachments() -> list[Attachment]:
-            return [Attachment(media.name, media.media_type, blobs.get(media.blob)) for media in queued.media]
+            return [
+                Attachment(media.name, media.media_type, self._engine.store.blobs.get(media.blob))
+                for message in messages
+                for media in message.media
+            ]
+
+        # The texts come first, so that an attachment that cannot be read does not lose them.
+        for message in reversed(messages):
+            self.restore_draft(message.text)
+        self.changed.emit()
+        self.restore_draft(None, await asyncio.to_thread(read_attachments))
+        self.changed.emit()
+
+    def unqueue(self, queued: Message, *, edits: bool) -> None:
+        """Remove a message from the queue. If `edits` is set, it goes back into the composer."""
 
         async def remove(run: "Run") -> None:
             await run.unqueue(queued)
             if edits:
-                self.restore_draft(queued.text, await asyncio.to_thread(read_attachments))
-                self.changed.emit()
+                await self.restore_messages([queued])
 
         if self._run:
             self.tasks.start(remove(self._run))

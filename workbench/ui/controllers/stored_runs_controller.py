@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.agent.engine import Engine
 from workbench.core.errors import InvalidOperationError, WorkbenchError
+from workbench.core.messages import Message
 from workbench.core.run_summary import RunListItem
 from workbench.store.import_export.export import ExportFormat
 from workbench.ui.controllers.run_controller import RunController
@@ -62,7 +63,7 @@ class StoredRunsController:
         assert log, "only a stored run has messages"
         branch_end = await asyncio.to_thread(log.branch_holding, message_seq)
         cut = await find_cut_point(log, message_seq, branch_end)
-        await self._open_fork(tab, at=cut.seq, draft=cut.prompt, in_worktree=in_worktree)
+        await self._open_fork(tab, at=cut.seq, prompt=cut.prompt, in_worktree=in_worktree)
 
     async def restore_checkpoint(self, tab: RunController, seq: int, empty_folder: Path) -> None:
         """Write a checkpoint's files into an empty folder, and open a fork of the run that works there."""
@@ -98,10 +99,12 @@ class StoredRunsController:
         tab: RunController,
         at: int | None = None,
         into: Path | None = None,
-        draft: str = "",
+        prompt: Message | None = None,
         in_worktree: bool = False,
     ) -> None:
         fork = await tab.create_fork(at, into, in_worktree)
-        fork_tab = await self._open_runs.show_in_new_tab(fork, draft)
+        fork_tab = await self._open_runs.show_in_new_tab(fork)
         fork_tab.keeps_tab = True
         self._open_runs.reload()
+        if prompt:
+            await fork_tab.restore_messages([prompt])

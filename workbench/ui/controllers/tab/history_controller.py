@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.core import events as ev
 from workbench.core.changes import ChangesScope
 from workbench.core.errors import FolderGoneError, StalePlanError
+from workbench.core.messages import Message
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import END, RunLog
 from workbench.ui.review.model import Review, Reviewed, past_review
@@ -30,15 +31,15 @@ class CutPoint(NamedTuple):
 
     # The last event that is kept.
     seq: int
-    # The prompt that was cut off, or "" if the cut is at the end of a turn.
-    prompt: str = ""
+    # The prompt that was cut off, or None if the cut is at the end of a turn.
+    prompt: Message | None = None
 
 
 async def find_cut_point(log: RunLog, message_seq: int, upto: int = END) -> CutPoint:
     """Return the place just before a prompt, or the end of a reply's turn."""
     (message,) = await asyncio.to_thread(log.events, message_seq, message_seq)
     if isinstance(message, ev.UserMessage):
-        return CutPoint(message_seq - 1, message.message.text)
+        return CutPoint(message_seq - 1, message.message)
     later_messages = await asyncio.to_thread(log.messages_after, message_seq, 1, upto=upto)
     turn_end = later_messages[0] - 1 if later_messages else END
     last_kept = message_seq
@@ -55,7 +56,7 @@ class HistoryController:
         # The review panel shows this in place of any approval that is waiting.
         self.review: Review | None = None
         # The prompt that the previewed rewind cuts off. It goes back into the composer.
-        self._cut_prompt = ""
+        self._cut_prompt: Message | None = None
         # The Changes view as the user closed it, so that a stray Esc does not lose their ticks.
         self._closed_changes: ChangesReview | None = None
 
@@ -116,7 +117,8 @@ class HistoryController:
             cut = await find_cut_point(self._tab.stored_run.log, message_seq, self._tab.conversation.upto)
             self._cut_prompt = cut.prompt
             if cut.prompt:
-                title = f"Rewind to before “{one_line(cut.prompt)}”"
+                text = cut.prompt.text or ", ".join(media.name for media in cut.prompt.media)
+                title = f"Rewind to before “{one_line(text)}”"
             else:
                 title = "Rewind to the end of this turn"
             await self._load_rewind(RewindRequest(cut.seq, conversation=True, files=True), title, "Rewind")
@@ -125,7 +127,7 @@ class HistoryController:
 
     def preview_rewind_to(self, seq: int, title: str) -> None:
         """Offer a rewind that keeps the events up to and including `seq`."""
-        self._cut_prompt = ""
+        self._cut_prompt = None
         self._tab.tasks.start(
             self._load_rewind(RewindRequest(seq, conversation=True, files=True), title, "Rewind")
         )
@@ -134,7 +136,7 @@ class HistoryController:
         """Offer to reverse the latest undo, or the one that restored files at event `at`."""
 
         async def preview() -> None:
-            self._cut_prompt = ""
+            self._cut_prompt = None
             opposite = await self._tab.stored_run.opposite_of_last_rewind(at)
             request = RewindRequest(opposite.to, opposite.conversation, opposite.files, opposite.restores)
             title = "Restore the files from before the undo" if opposite.restores else "Undo the rewind"
@@ -205,12 +207,9 @@ class HistoryController:
         except StalePlanError:
             await self._load_rewind(request, review.heading, review.verb, review)
             raise
-        if request.conversation:
-            # Each text goes in front of the draft, so the last one is restored first.
-            for message in reversed(queued):
-                self._tab.restore_draft(message.text)
-            self._tab.restore_draft(self._cut_prompt)
         self.show(None)
+        if request.conversation:
+            await self._tab.restore_messages([self._cut_prompt, *queued] if self._cut_prompt else queued)
 
     async def _merge(self, review: MergeReview) -> None:
         try:
