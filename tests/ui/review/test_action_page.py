@@ -56,3 +56,14 @@ async def test_trust_is_asked_in_the_review_and_can_be_taken_back(open_window, h
     await until(lambda: not cells(app["rules"]))
     assert not load_project_state(home, folder).trusted
     app["settings-dialog"].close()
+
+
+async def test_a_command_that_was_cleared_is_still_empty_after_a_change_of_tabs(open_window):
+    app = await open_window(bash("touch a"), prompt="Go")
+    await app.asked()
+    app.click("Edit")
+    app["command-editor"].clear()
+    await app.do("new-run")
+    await app.do("previous-tab")
+    await app.asked()
+    assert (app["command-editor"].toPlainText(), app["approve"].isEnabled()) == ("", False)

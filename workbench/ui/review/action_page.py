@@ -153,12 +153,10 @@ class ActionPage(QFrame):
             return
         action = review.action
         assert isinstance(review.event, ApprovalRequested)
-        self._show_text(action, review.edited_text or action.text)
+        text = action.text if review.edited_text is None else review.edited_text
+        self._show_text(action, text)
         with QSignalBlocker(self._editor):
-            if review.is_editing_text:
-                self._editor.setPlainText(review.edited_text or action.text)
-            else:
-                self._editor.setPlainText("")
+            self._editor.setPlainText(text if review.is_editing_text else "")
         self._reason.show_or_hide(visible(self._describe_location(action) + review.event.reason))
         self._rules.setText(visible("\n".join(action.rules)))
         self._preview_button.setVisible(action.no_preview is not None)
