@@ -75,3 +75,19 @@ async def test_the_draft_survives_when_a_run_that_changed_elsewhere_is_opened_ag
     await app.window.open_runs.open_run(run_id)
     assert (app.current.title, app["composer"].toPlainText()) == ("Renamed", "See this")
     assert "Attached: notes.txt" in app.labels
+
+
+async def test_resuming_the_run_with_the_same_prompt_keeps_what_was_typed_since(open_window, server):
+    app = await open_window(["Begun", server.gate()], prompt="Fix it")
+    await app.shows("Begun")
+    await app.do("stop")
+    await app.finished("stopped")
+    await app.do("new-run")
+    await app.send("Fix it")
+    await until(lambda: "began with the same prompt" in app.labels and app.current.is_idle)
+    app.type(", and add a test")
+    app.click("Resume it")
+    await app.finished()
+    assert app["tabs"].count() == 2
+    await app.do("next-tab")
+    assert app["composer"].toPlainText() == "Fix it, and add a test"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QFrame
 
+from workbench.core.run_summary import digest_of_prompt
 from workbench.store.log_reader import END
 from workbench.ui.actions import Actions
 from workbench.ui.composer.tour_guide import HINT_BUTTONS, tour_hint
@@ -190,6 +191,8 @@ class Banners(QFrame):
         new_tab = open_runs.current
         if duplicate := new_tab.duplicate_run:
             new_tab.duplicate_run = None
-            new_tab.draft = ""
+            # A prompt that the user has changed since stays, and keeps its tab open.
+            if digest_of_prompt(new_tab.draft) == duplicate.prompt_digest:
+                new_tab.draft = ""
             new_tab.keeps_tab = False
             open_runs.tasks.start(resume(duplicate.id))
