@@ -91,3 +91,14 @@ async def test_resuming_the_run_with_the_same_prompt_keeps_what_was_typed_since(
     assert app["tabs"].count() == 2
     await app.do("next-tab")
     assert app["composer"].toPlainText() == "Fix it, and add a test"
+
+
+async def test_closing_a_working_tab_warns_of_its_draft_too(open_window, server):
+    app = await open_window(["Begun", server.gate()], prompt="Go")
+    await app.shows("Begun")
+    app.type("Then this")
+    await app.do("close-tab")
+    assert "The agent is still working." in app.labels
+    assert "The message that you have not sent will be lost." in app.labels
+    app.click("Stop and close")
+    await until(lambda: not app.current.has_run)

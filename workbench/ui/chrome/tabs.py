@@ -89,26 +89,18 @@ class RunTabs(QTabBar):
             if tab in self._open_runs.tabs:
                 self._open_runs.tasks.start(self._open_runs.close(tab))
 
+        losses = []
         if tab.is_busy:
-            confirm(
-                self,
-                "Close this run?",
-                "The agent is still working. Closing the tab stops it, and you can resume the run later.",
-                "Stop and close",
-                close,
+            losses.append(
+                "The agent is still working. Closing the tab stops it, and you can resume the run later."
             )
         elif tab.jobs.running_count:
-            confirm(
-                self,
-                "Close this run?",
-                "Closing the tab stops this run's background jobs.",
-                "Stop and close",
-                close,
-            )
-        elif tab.has_draft:
-            confirm(
-                self, "Close this tab?", "The message that you have not sent will be lost.", "Close", close
-            )
+            losses.append("Closing the tab stops this run's background jobs.")
+        title, verb = ("Close this run?", "Stop and close") if losses else ("Close this tab?", "Close")
+        if tab.has_draft:
+            losses.append("The message that you have not sent will be lost.")
+        if losses:
+            confirm(self, title, " ".join(losses), verb, close)
         else:
             close()
 
