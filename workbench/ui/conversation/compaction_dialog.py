@@ -1,11 +1,11 @@
 """The dialog that shows a compaction's summary. The user can edit the summary or undo the compaction."""
 
-from PySide6.QtWidgets import QDialog, QPlainTextEdit, QPushButton, QWidget
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 from shiboken6 import isValid
 
 from workbench.core.errors import WorkbenchError
 from workbench.ui.controllers.run_controller import RunController
-from workbench.ui.widgets.basic import STRETCH, CodeView, Label, column, exact_text, named, row
+from workbench.ui.widgets.basic import STRETCH, CodeView, Label, column, exact_text, named, push_button, row
 from workbench.ui.widgets.dialogs import MARGINS, configure_dialog, fit
 from workbench.ui.widgets.theme import GRID
 
@@ -22,13 +22,11 @@ class CompactionDialog(QDialog):
         self._summary.setProperty("role", "field")
         self._kept = CodeView("Kept in addition to the summary", "code")
         self._status = Label(role="muted", wraps=True)
-        self._undo = QPushButton("Undo compaction", autoDefault=False)
-        close = QPushButton("Close", autoDefault=False)
-        self._save = QPushButton("Save", autoDefault=False)
-        self._save.setProperty("role", "primary")
-        self._undo.clicked.connect(lambda: controller.tasks.start(self._revise(None)))
-        self._save.clicked.connect(lambda: controller.tasks.start(self._revise(exact_text(self._summary))))
-        close.clicked.connect(self.reject)
+        self._undo = push_button("Undo compaction", lambda: controller.tasks.start(self._revise(None)))
+        close = push_button("Close", self.reject)
+        self._save = push_button(
+            "Save", lambda: controller.tasks.start(self._revise(exact_text(self._summary))), "primary"
+        )
         layout = column(
             Label("Summary", "heading"),
             self._summary,
