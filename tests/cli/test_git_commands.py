@@ -93,7 +93,8 @@ def test_a_worktree_is_merged_removed_resumed_and_deleted(repository, play):
 def test_a_dry_run_of_a_merge_says_what_it_would_do(repository, play):
     run = play("echo new > a; rm b", "--worktree")
     dry = workbench("runs", "merge", run["id"], "--dry-run")
-    assert (dry.returncode, dry.out, status(repository)) == (0, "would write  a\nwould remove  b\n", [])
+    assert (dry.returncode, dry.out, status(repository)) == (0, "written  a\nremoved  b\n", [])
+    assert "This is a dry run" in dry.err
     assert workbench("runs", "merge", run["id"]).out == "written  a\nremoved  b\n"
 
 

@@ -38,7 +38,7 @@ def test_rewind_leaves_a_conflict_alone_and_exits_1(server, folder, flags):
         return [(folder / name).read_text() for name in "ab"]
 
     assert (workbench("runs", "rewind", run_id, "--dry-run").out, texts()) == (
-        "would restore  a\n",
+        "restored  a\n",
         ["two", "mine"],
     )
     done = workbench("runs", "rewind", run_id)

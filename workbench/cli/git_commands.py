@@ -94,7 +94,7 @@ async def merge(run: Run, arguments: argparse.Namespace) -> int:
     else:
         failed = await run.git.merge(merge_plan, targets)
 
-    report_files(plan, targets, failed, "write", is_dry_run=arguments.dry_run)
+    report_files(plan, targets, failed, "written")
     _report_uncovered(plan, "Not merged")
     for path in merge_plan.ignored_edits:
         print_err(f"Not merged: {path} (git ignores it)")

@@ -217,7 +217,7 @@ async def _rewind(run: Run, arguments: argparse.Namespace) -> int:
         print_err("There was nothing to undo.")
     if plan is None:
         return 0
-    _report_undos(plan, targets, failed, arguments.dry_run)
+    _report_undos(plan, targets, failed)
     for event in events:
         if isinstance(event, FilesRestored):
             print_err(
@@ -238,10 +238,10 @@ async def _requested_rewind(run: Run, arguments: argparse.Namespace) -> Rewind:
     )
 
 
-def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str], is_dry_run: bool) -> None:
+def _report_undos(plan: UndoPlan, targets: FileVersions, failed: dict[str, str]) -> None:
     """Prints a line for each file that is undone, and on standard error all that the user should check."""
     by_command: dict[str, list[str]] = {}
-    for undo in report_files(plan, targets, failed, "restore", is_dry_run=is_dry_run):
+    for undo in report_files(plan, targets, failed, "restored"):
         if undo.conflict:
             print_err(f"Forced, although a conflict: {undo.path} ({undo.conflict})")
         elif undo.commands:

@@ -28,7 +28,7 @@ class AppDirs:
     def find(cls) -> "AppDirs":
         """Returns the platform's usual folders, unless `WORKBENCH_HOME` names one folder for both."""
         if override := os.environ.get("WORKBENCH_HOME"):
-            folder = Path(override).expanduser().resolve()
+            folder = Path(os.path.expanduser(override)).resolve()
             return cls(folder, folder)
         import platformdirs
 

@@ -32,6 +32,8 @@ _MAX_PINNED_SHARE = 0.25
 # The window is at most this full after a compaction.
 _MAX_SHARE_AFTERWARDS = 0.7
 
+# When the user compacts and the window is unknown, it is taken to be this many times the context's size.
+_ASSUMED_HEADROOM = 4
 _MAX_LISTED_FILES = 200
 _MIN_USEFUL_RESULT_LENGTH = 300
 _CUT_OFF_NOTE = "\n[Cut off here, to fit your context. Ask for less at a time.]"
@@ -51,7 +53,7 @@ class Compactor:
         transcript = self.journal.transcript
         window = await self._context_window(await self.model.connect())
         if requested := transcript.requested_compaction:
-            window = window or CHARACTERS_PER_TOKEN * await self._estimate_tokens()
+            window = window or _ASSUMED_HEADROOM * await self._estimate_tokens()
             await self._compact("manual", window, focus=requested.focus)
             return
         if not window or transcript.is_compaction_undone or transcript.is_paused:

@@ -1,5 +1,6 @@
 """Makes new runs from existing events, by forking a stored run or importing one."""
 
+import os
 import shutil
 import time
 from contextlib import closing
@@ -85,7 +86,7 @@ def fork(
             added += _events_for_worktree(store, home, log, at, summary_of(events), summary, run_id)
             folder = Path(summary_of([*events, *added]).folder)
         elif into:
-            folder = into.expanduser().resolve()
+            folder = Path(os.path.expanduser(into)).resolve()
             if lost := unpack(_tree_at(log, at), folder, store.blobs):
                 names = one_line(", ".join(lost), 300)
                 added.append(

@@ -16,7 +16,6 @@ from workbench.store.blobs import Blobs
 from workbench.store.log_reader import RunLog
 from workbench.workspace.checkpoints.restore import folders_following, state_at
 from workbench.workspace.checkpoints.undo.undo_types import UndoPlan
-from workbench.workspace.files import digest, read_file
 
 
 @dataclass(frozen=True)
@@ -182,13 +181,8 @@ def prepare_restore(
         path = plan.folder / undo.path
         now = undo.now
         target = targets[undo.path]
-        if state_at(path) != now:
+        if state_at(path, name_content=blobs.put) != now:
             raise StalePlanError(undo.path)
-        if now and now.kind == "file":
-            data = read_file(path) or b""
-            if digest(data) != now.ref:
-                raise StalePlanError(undo.path)
-            blobs.put(data, now.ref)
         if isinstance(target, bytes):
             target = FileState(kind="file", ref=blobs.put(target), mode=now.mode if now else None)
         elif target and target.ref in plan.merges:

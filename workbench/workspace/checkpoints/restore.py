@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,11 +27,15 @@ _MAX_RESTORED_BYTES = 2_000_000_000
 
 
 def _is_reached_directly(path: Path) -> bool:
-    return os.path.realpath(path.parent) == str(path.parent)
+    folder = str(path.parent)
+    return os.path.realpath(folder) == folder
 
 
-def state_at(path: Path) -> FileState | None:
-    """Returns what is at a path, or None if it is missing, is a folder or lies behind a link."""
+def state_at(path: Path, name_content: Callable[[bytes], str] = digest) -> FileState | None:
+    """Returns what is at a path, or None if it is missing, is a folder or lies behind a link.
+
+    Pass a blob store's `put` as `name_content` to keep a copy of the very bytes that the state names.
+    """
     try:
         status = path.lstat()
     except (FileNotFoundError, NotADirectoryError):
@@ -42,7 +46,7 @@ def state_at(path: Path) -> FileState | None:
         return FileState(kind="link", ref=os.readlink(path))
     if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_EDITABLE_BYTES:
         return FileState(kind="other", ref="")
-    return FileState(kind="file", ref=digest(read_file(path) or b""), mode=stat.S_IMODE(status.st_mode))
+    return FileState(kind="file", ref=name_content(read_file(path) or b""), mode=stat.S_IMODE(status.st_mode))
 
 
 def is_in_state(path: Path, state: FileState | None) -> bool:
