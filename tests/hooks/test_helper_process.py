@@ -1,12 +1,14 @@
 """A user's hooks and tools run in a process of their own, so that a time limit or Stop really ends them."""
 
 import os
+import signal
+import subprocess
 import textwrap
 
 import pytest
 
 from tests.support.model_server import call, read
-from tests.support.runs import workbench
+from tests.support.runs import command_line, workbench
 from tests.support.waiting import is_running, until, wait_until
 
 
@@ -163,3 +165,50 @@ def test_what_a_file_has_buffered_is_written_even_after_a_timeout(server, folder
     )
     assert workbench("run", "Go", "--base-url", server.url, "--model", "m", cwd=folder).returncode == 0
     wait_until(lambda: (folder / "log").read_text() == "Seen")
+
+
+@pytest.mark.parametrize("body", ["re.match('(a+)+$', 'a' * 60 + '!')", "sum(range(10**13))"])
+def test_killing_workbench_ends_a_hook_that_never_yields_and_what_it_started(server, folder, own_file, body):
+    own_file(
+        "hooks",
+        f"""
+        def stuck(p):
+            # The child reports a moment later, when this process no longer runs any other thread.
+            subprocess.Popen(["sh", "-c", "sleep 0.1; echo $PPID $$ > new; mv new pids; exec sleep 300"])
+            {body}
+
+        def register(hooks): hooks.register("pre_turn", stuck, timeout=300)
+        """,
+    )
+    argv = command_line("run", "Go", "--base-url", server.url, "--model", "m")
+    with subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL) as process:
+        try:
+            wait_until((folder / "pids").exists)
+        finally:
+            process.kill()
+    pids = [int(pid) for pid in (folder / "pids").read_text().split()]
+    try:
+        wait_until(lambda: not any(map(is_running, pids)), seconds=5)
+    finally:
+        for pid in filter(is_running, pids):
+            os.kill(pid, signal.SIGKILL)
+
+
+def test_killing_workbench_between_two_hooks_lets_their_files_clean_up(server, folder, own_file):
+    own_file(
+        "hooks",
+        """
+        import atexit
+        atexit.register(pathlib.Path("cleaned").touch)
+
+        def register(hooks): hooks.register("pre_turn", lambda p: None)
+        """,
+    )
+    server.script([server.gate(), "Done."])
+    argv = command_line("run", "Go", "--base-url", server.url, "--model", "m")
+    with subprocess.Popen(argv, cwd=folder, stdin=subprocess.DEVNULL) as process:
+        try:
+            wait_until(lambda: server.bodies)
+        finally:
+            process.kill()
+    wait_until((folder / "cleaned").exists)

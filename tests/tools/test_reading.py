@@ -1,12 +1,15 @@
 import asyncio
 import os
 import shutil
+import signal
+import subprocess
+import sys
 import time
 
 import pytest
 
 from tests.support.model_server import call, read
-from tests.support.waiting import until
+from tests.support.waiting import is_running, until, wait_until
 from workbench.core.errors import ToolError
 from workbench.system.worker_pool import in_worker
 
@@ -171,3 +174,18 @@ async def test_a_worker_serves_the_next_call_too_unless_it_was_stopped_or_died()
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(in_worker(time.sleep, 60), 0.2)
     assert [os.path.exists(f"/proc/{each}") for each in (first, second)] == [False, False]
+
+
+def test_a_worker_that_would_never_answer_ends_when_its_parent_is_killed(folder):
+    work = "import os, re; os.mkdir(str(os.getpid())); re.match('(a+)+$', 'a' * 60 + '!')"
+    parent = f"import asyncio, workbench.system.worker_pool as p; asyncio.run(p.in_worker(exec, {work!r}))"
+    with subprocess.Popen([sys.executable, "-c", parent], cwd=folder) as process:
+        try:
+            worker = int(wait_until(lambda: os.listdir(folder))[0])
+        finally:
+            process.kill()
+    try:
+        wait_until(lambda: not is_running(worker), seconds=5)
+    finally:
+        if is_running(worker):
+            os.kill(worker, signal.SIGKILL)

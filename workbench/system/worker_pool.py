@@ -12,6 +12,7 @@ from typing import ParamSpec, TypeVar, cast
 
 from workbench.core.errors import ToolError
 from workbench.system import worker_main
+from workbench.system.dead_mans_switch import DeadMansSwitch
 from workbench.system.process import DETACHED, command_environment, end_group
 from workbench.system.self_exec import program_command
 from workbench.util.tasks import run_shielded
@@ -29,14 +30,17 @@ class _Worker:
 
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment
+        self._switch = DeadMansSwitch()
         self.process = subprocess.Popen(
             program_command("worker", worker_main.__file__),
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            pass_fds=self._switch.pass_fds,
             **DETACHED,
         )
+        self._switch.arm(self.process.pid)
         # The import path is sent once, ahead of the first request.
         self._preamble = pickle.dumps(sys.path)
 

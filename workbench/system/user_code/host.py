@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from workbench.core.errors import SettingsError, WorkbenchError, cause_of
+from workbench.system.dead_mans_switch import DeadMansSwitch
 from workbench.system.process import DETACHED, end_group
 from workbench.system.self_exec import program_command
 from workbench.system.user_code.files import forget_registries, update_environment
@@ -43,11 +44,14 @@ class _Helper:
 
     def __init__(self) -> None:
         self.environment = dict(os.environ)
+        self._switch = DeadMansSwitch()
+        self._switch_lock = threading.Lock()
         self._process = subprocess.Popen(
             program_command("user-code"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if sys.stderr else subprocess.DEVNULL,
+            pass_fds=self._switch.pass_fds,
             **DETACHED,
         )
         if sys.platform == "win32":
@@ -67,13 +71,24 @@ class _Helper:
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
                 number, answer = pickle.load(self._process.stdout)
-                self._answers.pop(number).set_result(answer)
+                waiting = self._answers.pop(number)
+                self._arm_switch_if_busy()
+                waiting.set_result(answer)
         self.is_alive = False
         with self._write_lock, contextlib.suppress(OSError), self._process:  # Closes its pipes, and waits.
             pass
         self._fail_open_calls()
 
+    def _arm_switch_if_busy(self) -> None:
+        """An idle process notices by itself that Workbench has died, and runs the user's `atexit` code."""
+        with self._switch_lock:
+            if self.is_alive and self.is_busy:
+                self._switch.arm(self._process.pid)
+            else:
+                self._switch.disarm()
+
     def _fail_open_calls(self) -> None:
+        self._arm_switch_if_busy()
         answer = pickle.dumps((None, f"its process ended with code {self._process.returncode}"))
         with contextlib.suppress(KeyError):
             while True:
@@ -94,6 +109,7 @@ class _Helper:
         if is_main_thread_free:
             self._main_thread_call = number
         self._answers[number] = answer
+        self._arm_switch_if_busy()
         if not self.is_alive:
             self._fail_open_calls()
         try:
