@@ -179,6 +179,11 @@ def test_what_an_allow_rule_covers(judge, rule, allowed, asking):
         *("cat sub/data.json", "cd sub; tail data.json", "grep -r name .", "rg name", "cp sub/data.json a"),
         *(
             "bash -c 'cat sub/data.json'",
+            "cd sub && bash -c 'cat data.json'",
+            "bash -c 'cd sub && cat data.json'",
+            "bash -c 'cat sub/*.json'",
+            "bash -c 'timeout 5 rm README.md'",
+            "bash -c 'cd sub' && rm README.md",
             "wc < sub/data.json",
             "ls > sub/data.json",
             "rm README.md",
@@ -190,6 +195,11 @@ def test_a_denial_holds_in_every_mode_and_beats_allow(judge, mode, command):
     deny = ["Bash(git push *)", "Read(data.json)", "Edit(/README.md)"]
     denied = judge(command, mode=mode, deny=deny, allow=["Bash"])
     assert (denied.verdict, str(denied.by).removeprefix("rule:") in deny) == ("deny", True)
+
+
+@pytest.mark.parametrize("command", ["cd sub && sh -c 'rm README.md'", "sh -c 'cd sub && rm README.md'"])
+def test_a_nested_shell_is_not_denied_for_a_file_of_the_same_name_elsewhere(judge, command):
+    assert judge(command, deny=["Edit(/README.md)"], allow=["Bash"]).verdict == "allow"
 
 
 def test_an_ask_rule_beats_allow_and_read_only_but_not_bypass(judge):

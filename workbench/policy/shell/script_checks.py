@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from workbench.core.errors import ToolError
@@ -72,7 +73,7 @@ class ScriptChecker:
         for rule, span in self._rules.find_rules_across(text, script.commands[:MAX_COMMANDS]):
             findings.span = span
             findings.add_restriction(rule.decision)
-        self._check_commands(script.commands)
+        self._check_commands(script.commands, self._check_command)
         return findings
 
     def _check_shell(self) -> None:
@@ -83,13 +84,14 @@ class ScriptChecker:
         if shell != "sh" and self._is_in_run_folders(shell):
             self._findings.add_doubt(f"The shell that would run it, {shell}, is inside the project.")
 
-    def _check_commands(self, commands: Sequence[SimpleCommand]) -> None:
+    def _check_commands(
+        self, commands: Sequence[SimpleCommand], check: Callable[[SimpleCommand, bool], None]
+    ) -> None:
         visited = set(self._directories)
         previous_operator = ";"
         for command in commands:
-            self._findings.span = (command.start, command.end)
             must_succeed = previous_operator in (";", "&&") and command.next_operator == "&&"
-            self._check_command(command, must_succeed)
+            check(command, must_succeed)
             visited |= self._directories
             if command.next_operator not in ("&&", "|", "|&"):
                 self._directories = set(visited)  # What follows runs even if an earlier `cd` has failed.
@@ -97,6 +99,7 @@ class ScriptChecker:
 
     def _check_command(self, command: SimpleCommand, must_succeed: bool) -> None:
         """Checks a simple command. `must_succeed` says that the next one runs only after it has succeeded."""
+        self._findings.span = (command.start, command.end)
         self._check_restricting_rules(command.words)
         self._check_redirects(command)
         self._check_nested_shell(command.words, depth=1)
@@ -106,6 +109,7 @@ class ScriptChecker:
         if not words:
             return
         if not wrappers and _is_simple_cd(words):
+            self._check_cd(words[1].value)
             self._follow_cd(words[1].value, must_succeed)
             return
 
@@ -169,13 +173,22 @@ class ScriptChecker:
         code = code_given_to_shell(words)
         if code is None or depth > _MAX_NESTED_SHELLS:
             return
-        for command in parse_script(code).commands:
-            self._check_restricting_rules(command.words)
-            self._check_nested_shell(command.words, depth + 1)
-            self._check_redirects(command)
-            self._check_git_output(command.words)
-            if command.words:
-                self._paths.check_other_command([word.value for word in command.words], self._start_directory)
+        outer_directories = self._directories
+        self._check_commands(parse_script(code).commands, partial(self._check_nested_command, depth=depth))
+        self._directories = outer_directories
+
+    def _check_nested_command(self, command: SimpleCommand, must_succeed: bool, depth: int) -> None:
+        self._check_restricting_rules(command.words)
+        self._check_nested_shell(command.words, depth + 1)
+        self._check_redirects(command)
+        self._check_git_output(command.words)
+        words = command.words[count_wrapper_words([word.value for word in command.words]) :]
+        if not words:
+            return
+        for directory in self._directories:
+            self._paths.check_other_command(self._expand(words, directory), directory)
+        if _is_simple_cd(command.words):
+            self._follow_cd(words[1].value, must_succeed)
 
     def _check_git_output(self, words: Sequence[Word]) -> None:
         """Checks each git in a command for files that it could print, if it is not made to leave them out."""
@@ -252,11 +265,17 @@ class ScriptChecker:
         )
         return GitCall(word.start, word.start + len(word.raw), program, repository, attributes)
 
-    def _follow_cd(self, name: str, must_succeed: bool) -> None:
+    def _targets_of_cd(self, name: str) -> set[Path]:
         # For the shell, `link/..` is the folder of the link. For the system, it is that of its target.
+        targets = set()
+        for directory in self._directories:
+            targets.add(resolve(name, directory))
+            targets.add(Path(os.path.realpath(written_as(name, directory))))
+        return targets
+
+    def _check_cd(self, name: str) -> None:
         written_targets = {written_as(name, directory) for directory in self._directories}
-        targets = {resolve(name, directory) for directory in self._directories}
-        targets |= {Path(os.path.realpath(target)) for target in written_targets}
+        targets = self._targets_of_cd(name)
         for target in targets:
             self._findings.add_path_decision(self._policy.on_reading("Glob", target))
             self._paths.note_access(target)
@@ -265,6 +284,8 @@ class ScriptChecker:
         if leads_through_proc or not written_targets <= targets:
             self._findings.add_doubt("It changes folder through a link.")
 
+    def _follow_cd(self, name: str, must_succeed: bool) -> None:
+        targets = self._targets_of_cd(name)
         if must_succeed:
             self._directories = targets
         else:
