@@ -71,6 +71,19 @@ async def test_a_redirect_to_another_domain_asks_again(runs, site, approved):
     assert runs.of_type("tool.finished")[0].decided_by == "user"
 
 
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<head><title>Shop</title><meta charset=utf-8><body><p>Open", "Shop\n\nOpen"),
+        ("<a href='//a\uff1fb'>One</a> <a href='//[c'>Two</a>", "[One](//a\uff1fb) [Two](//[c)"),
+    ],
+)
+async def test_a_page_with_an_open_head_or_a_malformed_link_is_read(runs, site, page, text):
+    site.pages["/page"] = (200, {"content-type": "text/html; charset=utf-8"}, page.encode())
+    results = await runs.complete(fetch(f"{site.url}/page"), mode="bypass")
+    assert results == [f"{site.url}/page\n\n{text}"]
+
+
 async def test_its_limits(runs, site, monkeypatch):
     site.pages["/big"] = (200, {"content-encoding": "gzip"}, gzip.compress(b"word " * 4_000_000))
     site.pages["/binary"] = (200, {"content-type": "application/zip"}, b"PK\0\1\2\0" * 9)

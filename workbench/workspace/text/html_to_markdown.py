@@ -1,11 +1,13 @@
 """Converts a web page to Markdown for the model."""
 
 import re
+from contextlib import suppress
 from urllib.parse import urljoin
 
 from workbench.workspace.text.text_file import text_in
 
-_DROPPED_TAGS = ("script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "head", "img")
+# `head` is not among these. A page may leave out `</head>`, and the parser then puts the body inside it.
+_DROPPED_TAGS = ("script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "title", "img")
 
 
 def page_as_markdown(body: bytes, content_type: str, url: str) -> str | None:
@@ -23,10 +25,11 @@ def page_as_markdown(body: bytes, content_type: str, url: str) -> str | None:
 
     page = BeautifulSoup(text, "html.parser")
     title = page.title.get_text().strip() if page.title else ""
-    for tag in page.find_all([*_DROPPED_TAGS, "title"]):
+    for tag in page.find_all(_DROPPED_TAGS):
         tag.extract()
-    for link in page.find_all("a", href=re.compile(r"^[^\[\]]*$")):
-        link["href"] = urljoin(url, str(link["href"]))
+    for link in page.find_all("a", href=True):
+        with suppress(ValueError):  # A malformed address stays as it is written.
+            link["href"] = urljoin(url, str(link["href"]))
     try:
         converter = MarkdownConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False)
         content = converter.convert_soup(page)
