@@ -202,6 +202,22 @@ def test_a_nested_shell_is_not_denied_for_a_file_of_the_same_name_elsewhere(judg
     assert judge(command, deny=["Edit(/README.md)"], allow=["Bash"]).verdict == "allow"
 
 
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        ("cp -t src README.md", "deny"),
+        ("cp -vtsrc README.md", "deny"),
+        ("mv --target-directory=src README.md", "deny"),
+        ("cp -t .git/hooks README.md", "ask"),
+        ("install -t .. README.md", "ask"),
+        ("cp -t odd src/README.md", "allow"),
+        ("rsync -t src/README.md odd", "allow"),
+    ],
+)
+def test_a_target_that_an_option_names_is_what_a_copy_writes_to(judge, command, verdict):
+    assert judge(command, deny=["Edit(/src/README.md)"], allow=["Bash"]).verdict == verdict
+
+
 def test_an_ask_rule_beats_allow_and_read_only_but_not_bypass(judge):
     rules = {"ask": ["Bash(ls *)"], "allow": ["Bash(ls -l)"]}
     verdicts = [judge("ls -l", mode=mode, **rules).verdict for mode in ("ask", "auto", "bypass")]

@@ -12,7 +12,13 @@ from workbench.policy.path_access import PathPolicy
 from workbench.policy.shell.findings import Findings
 from workbench.policy.shell.parser import SimpleCommand
 from workbench.policy.shell.read_only_programs import ReadOnlyAccess, paths_in_revisions
-from workbench.policy.shell.writing_programs import deleted_by_find, relocated_by, removed_by, written_by
+from workbench.policy.shell.writing_programs import (
+    deleted_by_find,
+    relocated_by,
+    removed_by,
+    sources_and_target,
+    written_by,
+)
 from workbench.util.text import one_line
 from workbench.workspace.git.repository import find_repository
 from workbench.workspace.paths import depends_on_the_process, name_in, resolve, written_as
@@ -181,8 +187,11 @@ class PathChecker:
 
 def _new_paths_of(arguments: Sequence[str], directory: Path, starts: Sequence[str]) -> Iterator[Path]:
     """Yields what a move or a copy creates: a name in the target folder, and any of `starts` under that."""
-    target = resolve(arguments[-1], directory)
-    for source in (written_as(name, directory) for name in relocated_by(arguments)):
+    sources, targets = relocated_by(arguments), sources_and_target(arguments)[1]
+    if not sources or not targets:
+        return
+    target = resolve(targets[0], directory)
+    for source in (written_as(name, directory) for name in sources):
         new_path = target / source.name if target.is_dir() else target
         yield new_path
         for start in map(Path, starts):

@@ -13,12 +13,14 @@ from workbench.policy.shell.options import has_option
 from workbench.policy.shell.read_only_programs import split_find_arguments
 from workbench.util.path_names import program_name
 
-_WRITES_ALL_OPERANDS = frozenset("rm rmdir mv touch mkdir tee truncate unlink shred".split())
+_WRITES_ALL_OPERANDS = frozenset("rm rmdir touch mkdir tee truncate unlink shred".split())
 # The first operand of these is a mode or an owner.
 _WRITES_LATER_OPERANDS = frozenset({"chmod", "chown", "chgrp"})
-_WRITES_LAST_OPERAND = frozenset({"cp", "ln", "install", "rsync"})
+_TAKES_SOURCES_AND_TARGET = frozenset({"cp", "mv", "ln", "install", "rsync"})
+# `-t DIR`, which may end a group of options that take no value.
+_TARGET_OPTION = re.compile(r"(?:-[abdfilnprsuvDHLPRT]*t|--target-directory=?)(.*)", re.DOTALL)
 # These programs work on the files that they are given, and start nothing else.
-FILE_PROGRAMS = _WRITES_ALL_OPERANDS | _WRITES_LATER_OPERANDS | {"cp", "ln", "cd"}
+FILE_PROGRAMS = _WRITES_ALL_OPERANDS | _WRITES_LATER_OPERANDS | {"cp", "mv", "ln", "cd"}
 _FIND_NAME_TESTS = ("-name", "-iname")
 
 
@@ -37,8 +39,9 @@ def written_by(words: Sequence[str]) -> list[str]:
         return _output_of_sort(words)
     if program == "dd":
         return [operand.removeprefix("of=") for operand in operands if operand.startswith("of=")]
-    if program in _WRITES_LAST_OPERAND:
-        return operands[-1:]
+    if program in _TAKES_SOURCES_AND_TARGET:
+        sources, target = sources_and_target(words)
+        return [*sources, *target] if program == "mv" else target
     if program in _WRITES_LATER_OPERANDS:
         return operands[1:]
     if program in _WRITES_ALL_OPERANDS:
@@ -49,15 +52,24 @@ def written_by(words: Sequence[str]) -> list[str]:
 def relocated_by(words: Sequence[str]) -> list[str]:
     """Returns the paths that a command moves or copies somewhere else."""
     program = program_name(words[0])
-    operands = _operands(words[1:])
     if program == "git" and (git := parse_git_command(words)).subcommand == "mv":
         return _changed_by_git(git)[:-1]
     if program not in ("mv", "cp", "rsync"):
         return []
-    has_target_option = any(re.match("-[a-zA-Z]*t$|--target-directory", word) for word in words)
-    if has_target_option and program != "rsync":
-        return operands
-    return operands[:-1]
+    return sources_and_target(words)[0]
+
+
+def sources_and_target(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Splits the operands of a program such as `cp`. The second list has the target, if there is one."""
+    if program_name(words[0]) != "rsync":  # Its `-t` keeps the times of files.
+        for position, word in enumerate(words):
+            if option := _TARGET_OPTION.fullmatch(word):
+                before, after = words[1:position], list(words[position + 1 :])
+                if option[1]:
+                    after.insert(0, option[1])
+                return _operands([*before, *after[1:]]), after[:1]
+    operands = _operands(words[1:])
+    return operands[:-1], operands[-1:]
 
 
 def removed_by(words: Sequence[str]) -> list[str]:
