@@ -45,7 +45,7 @@ def format_cost(cost: float | None, unpriced: int = 0) -> str:
 
 def one_line(text: str, limit: int = 80) -> str:
     """Collapses whitespace, and shortens the text to `limit` characters with an ellipsis."""
-    line = " ".join(text.lstrip()[: limit * 4].split())
+    line = " ".join(text.split(maxsplit=limit)[:limit])
     if len(line) <= limit:
         return line
     return line[: limit - 1].rstrip() + "…"
