@@ -11,7 +11,7 @@ from pathlib import Path
 
 from workbench.policy.rule_matching import RuleMatcher
 from workbench.workspace.paths import is_within
-from workbench.workspace.search.gitignore import ALWAYS_IGNORED
+from workbench.workspace.search.gitignore import NEVER_ENTERED
 from workbench.workspace.sensitive_paths import TooManyFilesError, scan
 
 # The search comes before every exchange, so it must be quick. It sees the folders nearest the top first.
@@ -39,13 +39,10 @@ def _can_name_a_link(matcher: RuleMatcher) -> bool:
 
 
 def _find_links(folders: Sequence[Path]) -> list[str]:
-    def should_enter(entry: os.DirEntry[str]) -> bool:
-        return entry.name != ".git" and entry.name not in ALWAYS_IGNORED
-
     links = []
     for folder in folders:
         with contextlib.suppress(TooManyFilesError):
-            for entry in scan(folder, should_enter, _MAX_SCANNED):
+            for entry in scan(folder, lambda each: each.name not in NEVER_ENTERED, _MAX_SCANNED):
                 # A link that leads back up would spread its rule over the whole project.
                 if entry.is_symlink() and not is_within(folder, Path(os.path.realpath(entry.path))):
                     links.append(entry.path)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workbench.policy.rule_matching import RuleMatcher
 from workbench.workspace.paths import is_within
-from workbench.workspace.search.gitignore import ALWAYS_IGNORED
+from workbench.workspace.search.gitignore import NEVER_ENTERED
 from workbench.workspace.sensitive_paths import TooManyFilesError, scan
 
 _MAX_SCANNED = 200_000
@@ -57,7 +57,7 @@ class PathRules:
         if os.path.lexists(start) and self.covers(str(start), start.is_dir()):
             yield start
         with contextlib.suppress(TooManyFilesError):
-            for entry in scan(start, _should_enter, _MAX_SCANNED):
+            for entry in scan(start, lambda each: each.name not in NEVER_ENTERED, _MAX_SCANNED):
                 if self.covers(entry.path, entry.is_dir(follow_symlinks=False)):
                     yield Path(entry.path)
 
@@ -87,10 +87,6 @@ class PathRules:
             if covered_name and os.path.samefile(path, covered_name):
                 return covered_name
         return None
-
-
-def _should_enter(folder: os.DirEntry[str]) -> bool:
-    return folder.name != ".git" and folder.name not in ALWAYS_IGNORED
 
 
 def _inode_if_hard_linked(path: str | Path) -> int | None:

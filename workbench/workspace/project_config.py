@@ -18,7 +18,7 @@ from workbench.core.errors import SettingsError, ToolError, cause_of
 from workbench.util.file_stamps import changed_ns
 from workbench.util.text import format_size
 from workbench.workspace.files import digest, read_file
-from workbench.workspace.search.gitignore import ALWAYS_IGNORED
+from workbench.workspace.search.gitignore import ALWAYS_IGNORED, NEVER_ENTERED
 
 # Where two of these disagree, the later one wins.
 SETTINGS_FILES = (
@@ -177,7 +177,7 @@ def _packages_in(folder: Path) -> list[str]:
 def _files_under(folder: Path, name: str) -> Iterator[str]:
     count = 0
     for directory, subfolders, files in os.walk(folder / name, followlinks=True):
-        subfolders[:] = [each for each in subfolders if each not in (".git", *ALWAYS_IGNORED)]
+        subfolders[:] = [each for each in subfolders if each not in NEVER_ENTERED]
         count += len(files) + len(subfolders)
         if count > _MAX_FILES:
             raise SettingsError(f"{folder / name} holds over {_MAX_FILES:,} files, too many to check.")

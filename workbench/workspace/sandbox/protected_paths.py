@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from workbench.system.folder_watcher import FolderCache
-from workbench.workspace.search.gitignore import ALWAYS_IGNORED
+from workbench.workspace.search.gitignore import NEVER_ENTERED
 from workbench.workspace.sensitive_paths import PROTECTED_NAMES, is_secret_file
 
 _MAX_SCANNED = 200_000
@@ -79,12 +79,7 @@ class ProtectedPaths:
                     or entry.inode() in read_only_inodes
                 ):
                     found.read_only.append(path)
-                if (
-                    is_folder
-                    and entry.name != ".git"
-                    and entry.name not in ALWAYS_IGNORED
-                    and path not in closed
-                ):
+                if is_folder and entry.name not in NEVER_ENTERED and path not in closed:
                     found.subfolders.append(path)
             return found
 
@@ -100,7 +95,10 @@ class ProtectedPaths:
             return self._hidden, self._read_only
 
     def _walk(self, root: Path, read: Callable[[str], _Found]) -> None:
-        """Goes through the nearest folders first, since it gives up in a huge tree."""
+        """Goes through the nearest folders first, since it gives up in a huge tree.
+
+        Unlike `sensitive_paths.scan`, it takes an unchanged folder from the cache and does not list it.
+        """
         pending = deque([str(root)])
         entries = 0
         while pending and entries <= _MAX_SCANNED:

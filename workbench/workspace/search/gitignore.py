@@ -9,6 +9,8 @@ IGNORE_FILES = (".git/info/exclude", ".gitignore")
 CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"})
 # These folders are made by tools, are huge, and are not always named in an ignore file.
 ALWAYS_IGNORED = CACHES | {"node_modules", ".venv"}
+# A walk that looks for the user's own files does not go into these.
+NEVER_ENTERED = ALWAYS_IGNORED | {".git"}
 
 
 def without_caches(reasons: Mapping[str, str]) -> dict[str, str]:

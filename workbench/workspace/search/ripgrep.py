@@ -14,8 +14,8 @@ from workbench.core.errors import ToolError
 from workbench.workspace.search.grep_query import GrepLine, GrepQuery, excerpt, replace_line_breaks
 from workbench.workspace.search.left_out import MAX_FILE_BYTES
 
-# Ripgrep's reading of ignore files differs from git's and between its versions, so it is told what to skip.
 _NO_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# Ripgrep's reading of ignore files differs from git's and between its versions, so it is told what to skip.
 _FLAGS = ("--no-config", "--hidden", "--no-ignore", "--glob=!.git", "--json", "--crlf", "--no-messages")
 # What ripgrep and `glob_matcher` read alike.
 _PLAIN_NAME_GLOB = re.compile(r"(?:[\w.-]|\*(?!\*)|\{[\w.-]+(?:,[\w.-]+)+\})+", re.ASCII)
