@@ -12,7 +12,7 @@ from workbench.workspace.checkpoints import scan
 from workbench.workspace.checkpoints.limits import CheckpointLimits
 from workbench.workspace.checkpoints.tree import all_entries
 from workbench.workspace.checkpoints.walk import AbandonedError
-from workbench.workspace.git.repository import branch_of
+from workbench.workspace.git.queries import branch_of
 from workbench.workspace.text.three_way_merge import three_way_merge
 
 

@@ -24,7 +24,7 @@ from workbench.providers.http import Http
 from workbench.store.log_reader import RunLog
 from workbench.store.store import Store, new_run_id
 from workbench.util.text import list_names, one_line
-from workbench.workspace.git.repository import named_branch_of
+from workbench.workspace.git.queries import named_branch_of
 from workbench.workspace.paths import existing_folder
 
 if TYPE_CHECKING:

@@ -15,8 +15,7 @@ from workbench.core.system_prompt import SystemPrompt
 from workbench.policy.path_access import PathPolicy
 from workbench.util.resources import prompt_text
 from workbench.util.text import one_line
-from workbench.workspace.git.queries import overview_of
-from workbench.workspace.git.repository import named_branch_of
+from workbench.workspace.git.queries import named_branch_of, overview_of
 from workbench.workspace.instructions import read_instructions
 from workbench.workspace.search.list_files import entries_of, format_list
 

@@ -22,8 +22,8 @@ from workbench.util.text import list_names
 from workbench.workspace.checkpoints.restore import parent_folders, write_changes
 from workbench.workspace.checkpoints.tree import entry_at
 from workbench.workspace.git.isolated import GitError
-from workbench.workspace.git.queries import head_commit
-from workbench.workspace.git.repository import named_branch_of, require_repository
+from workbench.workspace.git.queries import head_commit, named_branch_of
+from workbench.workspace.git.repository import require_repository
 from workbench.workspace.git.user_git import UserGit
 from workbench.workspace.git.worktrees.checkout import (
     add_worktree,

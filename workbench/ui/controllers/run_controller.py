@@ -40,7 +40,7 @@ from workbench.ui.event_loop import Tasks
 from workbench.ui.review.model import Review
 from workbench.ui.review.plan_review import PlanReview
 from workbench.workspace.attachments import Attachment
-from workbench.workspace.git.repository import branch_of
+from workbench.workspace.git.queries import branch_of
 
 if TYPE_CHECKING:
     from workbench.agent.run import Run

@@ -1,4 +1,4 @@
-"""What checkpoints and rewinds ask git. All of them work, with less knowledge, where git is missing."""
+"""Workbench's small questions to git. All of them work, with less knowledge, where git is missing."""
 
 import os
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.workspace.git.isolated import GitError, isolated_git
-from workbench.workspace.git.repository import OBJECT_ID, Repository, find_repository, read_head
+from workbench.workspace.git.repository import OBJECT_ID, Repository, find_repository, first_line, read_head
 
 
 def _relative_to(folder: Path, repository: Repository, paths: Iterable[str]) -> set[str]:
@@ -23,12 +23,46 @@ def tracked_files(folder: Path) -> set[str]:
     return set()
 
 
+def _has_reftable(repository: Repository) -> bool:
+    """Says whether the references are in a format that only git can read. The file HEAD is then a dummy."""
+    return os.path.isdir(repository.common_dir / "reftable")
+
+
+def _head_of(folder: Path) -> str:
+    """Returns HEAD as the file usually has it: "ref: " and a reference, or a commit. It is "" if unknown."""
+    repository = find_repository(folder)
+    if repository is None:
+        return ""
+    if not _has_reftable(repository):
+        return first_line(repository.git_dir / "HEAD")
+    with suppress(GitError), isolated_git(repository) as git:
+        if branch := os.fsdecode(git.run("branch", "--show-current")).strip():
+            return f"ref: refs/heads/{branch}"
+    return head_commit(folder)
+
+
+def branch_of(folder: Path) -> str:
+    """Returns the branch, the start of the commit if there is none, or "" outside a repository."""
+    head = _head_of(folder)
+    if head.startswith("ref: "):
+        return head.removeprefix("ref: ").removeprefix("refs/heads/")
+    return head[:8]
+
+
+def named_branch_of(folder: Path) -> str | None:
+    """Returns the branch that is checked out, or None if there is none."""
+    head = _head_of(folder)
+    if not head.startswith("ref: refs/heads/"):
+        return None
+    return head.removeprefix("ref: refs/heads/")
+
+
 def head_commit(folder: Path) -> str:
     """Returns the commit that is checked out in the folder, or "" if there is none."""
     repository = find_repository(folder)
     if repository is None:
         return ""
-    if os.path.isdir(repository.common_dir / "reftable"):  # Only git can read that format.
+    if _has_reftable(repository):
         with suppress(GitError), isolated_git(repository) as git:
             return git.run("rev-parse", "--verify", "HEAD").decode().strip()
     return read_head(repository)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from workbench.workspace.git.isolated import find_git, isolated_git, read_settings, repository_settings
-from workbench.workspace.git.repository import Repository, named_branch_of
+from workbench.workspace.git.queries import named_branch_of
+from workbench.workspace.git.repository import Repository
 
 _SCP_ADDRESS = re.compile(r"(?:[^@/]+@)?(?P<host>[^:/]{2,}):(?!//)(?P<path>.+)")
 

@@ -67,24 +67,6 @@ def _repository(work_tree: Path | None, git_dir: Path) -> Repository:
     return Repository(work_tree, git_dir, common_dir)
 
 
-def branch_of(folder: Path) -> str:
-    """Returns the branch, the start of the commit if there is none, or "" outside a repository."""
-    repository = find_repository(folder)
-    head = first_line(repository.git_dir / "HEAD") if repository else ""
-    if head.startswith("ref: "):
-        return head.removeprefix("ref: ").removeprefix("refs/heads/")
-    return head[:8]
-
-
-def named_branch_of(folder: Path) -> str | None:
-    """Returns the branch that is checked out, or None if there is none."""
-    repository = find_repository(folder)
-    head = first_line(repository.git_dir / "HEAD") if repository else ""
-    if not head.startswith("ref: refs/heads/"):
-        return None
-    return head.removeprefix("ref: refs/heads/")
-
-
 def unfinished_operation(repository: Repository) -> str:
     """Names what git is in the middle of, such as "a merge", or returns ""."""
     for marker, name in _OPERATIONS.items():

@@ -9,7 +9,8 @@ from workbench.workspace.checkpoints.snapshot import Snapshot
 from workbench.workspace.checkpoints.tree import BlobReader, entry_at, is_skipped
 from workbench.workspace.git.isolated import GitError, IsolatedGit, isolated_git
 from workbench.workspace.git.objects import SUBMODULE_MODE, index_entries, read_status
-from workbench.workspace.git.repository import find_repository, named_branch_of, unfinished_operation
+from workbench.workspace.git.queries import named_branch_of
+from workbench.workspace.git.repository import find_repository, unfinished_operation
 from workbench.workspace.paths import is_within, name_in
 
 
