@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.history import git
-from workbench.workspace.git.queries import branch_of, head_commit, named_branch_of
+from workbench.workspace.git.queries import branch_of, head_commit, named_branch_of, stashes_of
 
 
 @pytest.fixture
@@ -30,3 +30,14 @@ def test_a_worktree_has_its_own_branch_or_none(repository, tmp_path):
     commit = git(worktree, "rev-parse", "HEAD").strip()
     assert (branch_of(worktree), named_branch_of(worktree)) == (commit[:8], None)
     assert head_commit(worktree) == commit
+
+
+def test_the_stash_is_read(repository):
+    git(repository, "commit", "--allow-empty", "-m", "First")
+    stashed = []
+    assert stashes_of(repository) == []
+    for name in ("a", "b"):
+        (repository / name).write_text(name)
+        git(repository, "stash", "--include-untracked")
+        stashed.append(git(repository, "rev-parse", "stash").strip())
+    assert stashes_of(repository) == stashed

@@ -26,7 +26,7 @@ from workbench.workspace.checkpoints.inventory import FileInfo, Inventory, info_
 from workbench.workspace.checkpoints.tree import BlobReader, add_blobs_of, content_unless_lost
 from workbench.workspace.checkpoints.undo.undo_types import Step
 from workbench.workspace.files import EMPTY_FILE
-from workbench.workspace.git.repository import find_repository, stashes_of
+from workbench.workspace.git.queries import stashes_of
 from workbench.workspace.paths import name_in
 
 
@@ -114,8 +114,7 @@ class OnlyCopyFinder:
 
     @cached_property
     def _stashes_now(self) -> list[str]:
-        repository = find_repository(self._folder)
-        return stashes_of(repository) if repository else []
+        return stashes_of(self._folder)
 
     def _source_deleted_later(self, activity: Activity, new_blobs: Iterable[str]) -> str | None:
         """Names an uncovered file that a later command deleted, and that this activity may have drawn on."""

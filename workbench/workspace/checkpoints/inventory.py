@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 from workbench.core.errors import DamagedBlobError
 from workbench.system.folder_watcher import FolderCache
 from workbench.workspace.checkpoints.tree import BlobReader, BlobWriter, differences
-from workbench.workspace.git.repository import find_repository, stashes_of
+from workbench.workspace.git.queries import stashes_of
 from workbench.workspace.search.gitignore import ALWAYS_IGNORED
 
 _MAX_FILES = 20_000
@@ -108,9 +108,7 @@ class InventoryTaker:
             path: info for path in left_out if not path.endswith("/") and (info := info_of(folder / path))
         }
         named_files = {path: info for path in named if (info := info_of(folder / path))}
-        repository = find_repository(folder)
-        stashes = stashes_of(repository) if repository else []
-        inventory = Inventory(single_files | self._files_under_prefixes, named_files, stashes)
+        inventory = Inventory(single_files | self._files_under_prefixes, named_files, stashes_of(folder))
         if self._latest is None or self._latest[0] != inventory:
             self._latest = inventory, inventory.store(blobs)
         return self._latest

@@ -1,13 +1,21 @@
 """Workbench's small questions to git. All of them work, with less knowledge, where git is missing."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench.workspace.git.isolated import GitError, isolated_git
-from workbench.workspace.git.repository import OBJECT_ID, Repository, find_repository, first_line, read_head
+from workbench.workspace.git.repository import (
+    OBJECT_ID,
+    Repository,
+    find_repository,
+    first_line,
+    read_head,
+    text_of,
+)
 
 
 def _relative_to(folder: Path, repository: Repository, paths: Iterable[str]) -> set[str]:
@@ -66,6 +74,19 @@ def head_commit(folder: Path) -> str:
         with suppress(GitError), isolated_git(repository) as git:
             return git.run("rev-parse", "--verify", "HEAD").decode().strip()
     return read_head(repository)
+
+
+def stashes_of(folder: Path) -> list[str]:
+    """Returns the commits in the stash of the folder's repository, the oldest first."""
+    repository = find_repository(folder)
+    if repository is None:
+        return []
+    if not _has_reftable(repository):
+        reflog = text_of(repository.common_dir / "logs/refs/stash")
+        return re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]+) ", reflog)
+    with suppress(GitError), isolated_git(repository) as git:  # It fails if nothing is stashed.
+        return git.run("rev-list", "--walk-reflogs", "refs/stash").decode().split()[::-1]
+    return []
 
 
 def files_changed_between(folder: Path, old_commit: str, new_commit: str) -> set[str] | None:

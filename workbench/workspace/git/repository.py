@@ -87,11 +87,6 @@ def read_head(repository: Repository) -> str:
     return head if OBJECT_ID.fullmatch(head) else ""
 
 
-def stashes_of(repository: Repository) -> list[str]:
-    reflog = text_of(repository.common_dir / "logs/refs/stash")
-    return re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]+) ", reflog)
-
-
 def text_of(path: Path) -> str:
     """Returns "" for a file that cannot be read."""
     try:
