@@ -85,6 +85,10 @@ async def measure(scale):
             async def repeated(name, measure_once):
                 report(f"Longest stall, {name}", [await measure_once(attempt) for attempt in range(REPEATS)])
 
+            await repeated(
+                "while a reply streams into it",
+                lambda n: longest_stall(app, [long], Paced(), only_streaming=True),
+            )
             reply = "".join(map(MARKDOWN.format, range(150)))[:40_000]
             await repeated("a reply of 40 KB", lambda n: longest_stall(app, [short[n]], reply))
             await repeated("a line of 1 MB", lambda n: longest_stall(app, [short[3 + n]], "word " * 200_000))

@@ -98,7 +98,8 @@ async def open_time(app, run_id):
     return painted.at - began
 
 
-async def longest_stall(app, run_ids, *replies, apart_by=0):
+async def longest_stall(app, run_ids, *replies, apart_by=0, only_streaming=False):
+    """With `only_streaming`, it counts from the reply's first words until the reply is complete."""
     open_runs, tabs = app.window.open_runs, []
     with served(*replies) as url:
         for run_id in run_ids:
@@ -113,13 +114,27 @@ async def longest_stall(app, run_ids, *replies, apart_by=0):
                 tab.send(*tab.take_draft())
                 if apart_by:
                     await asyncio.sleep(apart_by)
+            if only_streaming:
+                await while_streaming(tabs[0], stalls)
+                longest_while_streaming = stalls.longest
             await asyncio.sleep(0.1)
             while not all(tab.is_idle for tab in tabs):
                 await asyncio.sleep(0.05)
         assert [tab.status for tab in tabs] == ["completed"] * len(tabs), tabs[0].problem
     for tab in tabs:
         await open_runs.close(tab)
-    return stalls.longest
+    return longest_while_streaming if only_streaming else stalls.longest
+
+
+async def while_streaming(tab, stalls):
+    def is_streaming():
+        last = tab.conversation.shown[-1]
+        return last.seq is None and last.text
+
+    await until(is_streaming)
+    stalls.longest = 0
+    while is_streaming():
+        await asyncio.sleep(0.05)
 
 
 async def search_stall(app, word):

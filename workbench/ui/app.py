@@ -10,7 +10,7 @@ from pathlib import Path
 from workbench.config.app_dirs import AppDirs
 from workbench.system.process import on_signals
 from workbench.ui.controllers.open_runs import OpenRuns
-from workbench.ui.controllers.preload import import_agent, prepare_first_request
+from workbench.ui.controllers.preload import import_agent, load_prices, prepare_first_request
 from workbench.ui.controllers.run_controller import RunController
 from workbench.ui.conversation.render.markdown import parser
 from workbench.ui.desktop.confirm_quit import ask_before_quitting
@@ -157,6 +157,8 @@ async def _carry_out(launch: LaunchOptions, window: MainWindow) -> None:
         tab.resume()
 
     await asyncio.to_thread(_warm_up)
+    if not prompt:  # The price list would delay the request of a prompt that is on its way.
+        await asyncio.to_thread(load_prices, tab.options)
     # Updating the index now lets the first search answer at once.
     await asyncio.to_thread(open_runs.store.update_search, open_runs.closing)
     open_runs.show_store_notices()

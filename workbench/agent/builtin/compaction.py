@@ -95,7 +95,7 @@ class Compactor:
         answered = self.journal.transcript.last_answered_request
         if answered and (answered.model, answered.url) != (connection.options.model, connection.provider.url):
             # The run's last known window is that of another model.
-            return (await asyncio.shield(connection.prices)).context_window
+            return (await asyncio.shield(connection.load_prices())).context_window
         if self.model.option_overrides:
             return None
         _, last_known = self.journal.summary.context

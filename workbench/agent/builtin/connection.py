@@ -1,7 +1,6 @@
 """Keeps the connection to a model for as long as the options that it was made with hold."""
 
 import asyncio
-from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 from workbench.agent.services import Services
@@ -15,14 +14,19 @@ from workbench.providers.registry import connect_provider
 class ModelConnection:
     options: Options
     provider: Provider
-    # The prices load while the first reply streams.
-    prices: Awaitable[Prices]
     has_asked_for_context_window: bool = False
     has_encoded_history: bool = False
     # This is what the server has said.
     context_window: int | None = None
     # The blobs of attachments that turned out to be lost, and are left out of requests.
     lost_media: set[str] = field(default_factory=set)
+    _prices: asyncio.Future[Prices] | None = None
+
+    def load_prices(self) -> asyncio.Future[Prices]:
+        """Starts looking up the prices, once. That is slow the first time, so no request waits for it."""
+        if self._prices is None:
+            self._prices = asyncio.get_running_loop().run_in_executor(None, prices_for, self.options)
+        return self._prices
 
     @property
     def known_context_window(self) -> int | None:
@@ -41,8 +45,7 @@ class ModelConnector:
 
     async def connect(self, options: Options) -> ModelConnection:
         if self._connection is None or self._connection.options != options:
-            prices = asyncio.get_running_loop().run_in_executor(None, prices_for, options)
-            self._connection = ModelConnection(options, await self.create_provider(options), prices)
+            self._connection = ModelConnection(options, await self.create_provider(options))
         return self._connection
 
     def disconnect(self) -> None:

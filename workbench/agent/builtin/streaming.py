@@ -23,6 +23,7 @@ async def stream_reply(journal: Journal, connection: ModelConnection, body: byte
         async for event in stream:
             if first_token_at is None:
                 first_token_at = time.time()
+                connection.load_prices()  # They are then ready when the reply ends.
             if isinstance(event, ev.ReplyFinished):
                 return await _log_reply(journal, connection, event, started_at, first_token_at)
             journal.show(event)
@@ -45,7 +46,7 @@ async def _log_reply(
 ) -> ev.ReplyFinished:
     deltas = journal.partial_reply
     thinking_times = [delta.time for delta in deltas if isinstance(delta, ev.ThinkingDelta)]
-    prices = await asyncio.shield(connection.prices)
+    prices = await asyncio.shield(connection.load_prices())
     window = connection.known_context_window or prices.context_window
     measurements = {
         "partial": reply.partial or (not reply.message.calls and _is_repeating_itself(deltas)),

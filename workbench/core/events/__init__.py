@@ -1,6 +1,7 @@
 """Everything that can happen in a run. A run is the list of its events."""
 
 import json
+import re
 from functools import cache
 from typing import Annotated, get_args
 
@@ -307,14 +308,23 @@ StoredEvent = (
 )
 
 
+_KINDS = {kind.model_fields["type"].default: kind for kind in get_args(StoredEvent | Delta)}
+_LEADING_TYPE = re.compile(r'\{"type":"([\w.]+)"')
+
+
 @cache
-def _adapter() -> TypeAdapter[Event]:
-    return TypeAdapter(Annotated[StoredEvent | Delta, Field(discriminator="type")])
+def _adapter(kind: type[Event] | None) -> TypeAdapter[Event]:
+    """Building a validator for every kind of event would delay the start, so each is built when needed."""
+    if kind is None:
+        return TypeAdapter(Annotated[StoredEvent | Delta, Field(discriminator="type")])
+    return TypeAdapter(kind)
 
 
 def parse_event_strictly(text: str) -> Event:
     """Raises ValueError unless this release can interpret the event."""
-    return from_json(_adapter(), text)
+    leading_type = _LEADING_TYPE.match(text)
+    kind = _KINDS.get(leading_type[1]) if leading_type else None
+    return from_json(_adapter(kind), text)
 
 
 def parse_event(text: str) -> Event:

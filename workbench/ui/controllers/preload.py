@@ -2,6 +2,8 @@
 
 import importlib
 
+from workbench.core.options import Options
+
 # With these come all the modules that the controllers and `Engine` import on first use.
 _AGENT_MODULES = (
     "agent.run",
@@ -27,3 +29,10 @@ def prepare_first_request() -> None:
     import_http()
     for tool in BUILT_IN:
         _ = tool.estimated_characters  # Reading it builds the tool's schema, which the tool caches.
+
+
+def load_prices(options: Options) -> None:
+    """Load the price list, which the end of the first reply would otherwise wait for."""
+    from workbench.providers.prices import prices_for
+
+    prices_for(options)

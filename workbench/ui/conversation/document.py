@@ -29,6 +29,8 @@ ICON = QTextFormat.Property.UserProperty + 2
 INDENT = 3 * GRID
 PANEL_PADDING = 12
 
+_PIECES_PER_STEP = 100
+_CHARACTERS_PER_STEP = 40_000
 _MAX_DEPTH = 8
 _DEFAULT_FONT_SIZE = 14
 _FONT_SIZES = {"h1": 19, "h2": 16, "call": 13, "note": 13, "card": 13}
@@ -198,11 +200,16 @@ def _changed_range(old: Sequence[Piece], new: Sequence[Piece]) -> tuple[int, int
     return first, old_end, new_end
 
 
-def step_towards(old: Sequence[Piece], new: Sequence[Piece], max_pieces: int) -> Sequence[Piece]:
-    """Return `new`, or a version on the way to it for which only so many pieces have to be written."""
+def step_towards(old: Sequence[Piece], new: Sequence[Piece]) -> Sequence[Piece]:
+    """Return `new`, or a version on the way to it that can be written within one frame."""
     first, old_end, new_end = _changed_range(old, new)
-    end = first + max_pieces
-    if new_end <= end:
+    end, characters = first, 0
+    while end < new_end and end - first < _PIECES_PER_STEP and characters < _CHARACTERS_PER_STEP:
+        piece = new[end]
+        if isinstance(piece, Paragraph):
+            characters += sum(len(span.text) for span in piece.spans)
+        end += 1
+    if end == new_end:
         return new
     return [*new[:end], *old[min(end, old_end) :]]
 

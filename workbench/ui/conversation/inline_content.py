@@ -20,9 +20,11 @@ _THUMBNAIL_SIZE = (200, 120)
 def _is_small(event: EditsSettled, call_id: str) -> bool:
     """Judge by the hunks alone, so that no file is read for a large change."""
     files = event.proposal.files
+    if not event.written or len(files) > _MAX_DIFF_FILES:
+        return False
     hunks = [hunk for file in files for hunk in file.hunks if call_id in hunk.call_ids]
     line_count = sum(hunk.old_end - hunk.old_start + hunk.new_end - hunk.new_start for hunk in hunks)
-    return bool(event.written) and len(files) <= _MAX_DIFF_FILES and 0 < line_count <= _MAX_DIFF_LINES
+    return 0 < line_count <= _MAX_DIFF_LINES
 
 
 def _read_diff_lines(blobs: Blobs, event: EditsSettled, call_id: str) -> list[str]:

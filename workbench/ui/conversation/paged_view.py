@@ -31,7 +31,6 @@ from workbench.ui.widgets.theme import COLUMN_WIDTH, GRID, theme
 
 _FRAME_MILLISECONDS = 25
 _CLOCK_MILLISECONDS = 250
-_PIECES_PER_FRAME = 100
 # The next page is loaded when the view is this close to an end of the document.
 _PAGING_PIXELS = 300
 
@@ -50,6 +49,8 @@ class _RenderedMessage(WrittenMessage):
     state: _RenderState | None = None
     # How much of the text has been rendered. A long reply that arrives at once takes several frames.
     characters: int = 0
+    # What was last rendered. Writing many pieces into the document takes several frames too.
+    wanted: Sequence[Piece] = ()
 
 
 class PagedView(QTextBrowser):
@@ -220,29 +221,30 @@ class PagedView(QTextBrowser):
         for message, rendered in self._rendered.items():
             is_live = controller.is_busy and message is shown[-1]
             state = _RenderState(message.version, is_live)
+            # Anywhere but at the followed end, text that grows would move what the user is reading.
+            in_steps = may_take_steps and message is shown[-1]
             if state != rendered.state:
-                # Anywhere but at the followed end, text that grows would move what the user is reading.
-                in_steps = may_take_steps and message is shown[-1]
-                self._inline_content.load_for(message)
-                pieces, is_complete = self._render(message, rendered, is_live, in_steps)
+                self._render(message, rendered, state, in_steps)
+            if rendered.pieces is not rendered.wanted:
+                pieces = step_towards(rendered.pieces, rendered.wanted) if in_steps else rendered.wanted
                 self._rewrite(cursor, start, rendered, pieces)
-                rendered.state = state if is_complete else None
-                if not is_complete:
-                    self._schedule_layout()
+            if rendered.state is None or rendered.pieces is not rendered.wanted:
+                self._schedule_layout()
             start += sum(rendered.lengths)
         self._write_activity(cursor, start)
 
     def _render(
-        self, message: MessageItem, rendered: _RenderedMessage, is_live: bool, in_steps: bool
-    ) -> tuple[Sequence[Piece], bool]:
-        """Return what to show of a message in this frame, and whether that is all of it."""
+        self, message: MessageItem, rendered: _RenderedMessage, state: _RenderState, in_steps: bool
+    ) -> None:
+        """Turn a message into pieces. With `in_steps`, the end of a long text is left for later frames."""
+        self._inline_content.load_for(message)
         length = len(message.text)
         if in_steps and message.role != "user":
             length = rendered.markdown.next_step(message.text, rendered.characters)
+        folder = str(self._controller.folder)
+        rendered.wanted = render_message(message, rendered.markdown, folder, state.is_live, length)
         rendered.characters = length
-        pieces = render_message(message, rendered.markdown, str(self._controller.folder), is_live, length)
-        step = step_towards(rendered.pieces, pieces, _PIECES_PER_FRAME) if in_steps else pieces
-        return step, step is pieces and length == len(message.text)
+        rendered.state = state if length == len(message.text) else None
 
     def _write_activity(self, cursor: QTextCursor, start: int) -> None:
         controller = self._controller

@@ -1,8 +1,8 @@
 """Syntax highlighting with pygments, arranged so that the window never waits for it."""
 
-import asyncio
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -67,6 +67,8 @@ class LexerCache(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._by_name: dict[str, Lexer | None] = {}
+        # A review names many files at once, and a thread for each would crowd out the window's.
+        self._loader = ThreadPoolExecutor(1, "lexers")
 
     def get(self, name: str) -> "Lexer | None":
         """Return the lexer for a language or a file name, and start to load it if necessary.
@@ -76,7 +78,7 @@ class LexerCache(QObject):
         name = PurePath(name).name
         if name and name not in self._by_name:
             self._by_name[name] = None
-            asyncio.get_running_loop().run_in_executor(None, self._load, name)
+            self._loader.submit(self._load, name)
         return self._by_name.get(name)
 
     def _load(self, name: str) -> None:
