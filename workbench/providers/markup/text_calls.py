@@ -18,10 +18,13 @@ from workbench.providers.protocols.common import new_call_id, parse_arguments, p
 
 # A model's special tokens may stand anywhere. Ordinary tags must begin a line or follow a sentence.
 # `call_syntaxes.py` says which model writes what.
+_SPECIAL_TOKEN = re.compile(
+    r"\[TOOL_CALLS\]|<｜tool▁calls?▁begin｜>|<｜+DSML｜|<\|tool_calls_section_begin\|>|<\|python_tag\|>"
+    r"|<\|start\|>assistant|<\|channel\|>commentary to="
+)
+# As long as each alternative begins with a plain character, `re` skips quickly through a long reply.
 _CALL_START = re.compile(
-    r"(?P<special>\[TOOL_CALLS\]|<｜tool▁calls?▁begin｜>|<｜+DSML｜|<\|tool_calls_section_begin\|>|<\|python_tag\|>"
-    r"|<\|start\|>assistant|<\|channel\|>commentary to=)"
-    r"|<(\w+:)?(tool_call|function_calls?|tools)>|<function=|to=functions\."
+    _SPECIAL_TOKEN.pattern + r"|<(\w+:)?(tool_call|function_calls?|tools)>|<function=|to=functions\."
 )
 # The tokens and tags around and between calls.
 # Python's `re` can fail on a capturing group inside a possessive repeat, so this has none.
@@ -84,7 +87,8 @@ def find_call_within_prose(text: str, tools: Sequence[ToolDefinition]) -> str | 
 def _possible_starts(text: str) -> Iterator[int]:
     for start in islice(_CALL_START.finditer(text), _MAX_STARTS):
         position = start.start()
-        if not is_quoted(text, position) and (start["special"] or starts_sentence(text, position)):
+        is_special = _SPECIAL_TOKEN.match(text, position) is not None
+        if not is_quoted(text, position) and (is_special or starts_sentence(text, position)):
             yield position
 
 
