@@ -80,6 +80,10 @@ def rewind(folders):
         real = timed(lambda: workbench(home, folder, *arguments))
         assert not any(folder.iterdir())
         report(f"Rewinding {folders:,} folders", [real], "its dry run", [dry])
+        # A rewind syncs before it removes, and files that are on the disk take longer to remove.
+        subprocess.run(f"{make}; sync -f .", shell=True, cwd=folder, check=True)
+        removal = timed(lambda: subprocess.run("rm -r ./*", shell=True, cwd=folder, check=True))
+        report("  `rm -r` of the same folders", [removal], "that dry run", [dry])
 
 
 def many_edits():

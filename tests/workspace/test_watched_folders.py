@@ -257,3 +257,15 @@ def test_past_the_limit_of_files_only_changed_folders_are_read(folder, blobs, sc
     taken = take(watching)
     assert list(taken.left_out) == ["b/0", "c/"]
     assert taken == take(limited())
+
+
+def test_the_nearest_mount_decides_whether_a_folder_is_watched(tmp_path, monkeypatch):
+    share, disk = tmp_path / "my share", tmp_path / "my share/disk"
+    (disk / "src").mkdir(parents=True)
+    escaped = str(share).replace(" ", r"\040")
+    mounts = tmp_path / "mounts"
+    lines = ["a / ext4", f"b {escaped} nfs", f"c {escaped}/disk autofs", f"d {escaped}/disk xfs"]
+    mounts.write_text("".join(f"{line} rw 0 0\n" for line in lines))
+    monkeypatch.setattr(folder_watcher, "_MOUNTS", mounts)
+    watcher = folder_watcher.FolderWatcher([tmp_path])
+    assert [watcher.watch(str(path), 0) for path in (tmp_path, share, disk / "src")] == [True, False, True]

@@ -20,17 +20,17 @@ T = TypeVar("T")
 MIN_ENTRIES = 2000
 # Other file systems, such as NFS and FUSE, can change without this kernel's knowledge.
 _LOCAL_FILE_SYSTEMS = frozenset("bcachefs btrfs ext2 ext3 ext4 f2fs overlay rootfs tmpfs xfs zfs".split())
+_MOUNTS = Path("/proc/self/mounts")
 
 
-def _unwatchable_mounts() -> tuple[str, ...]:
-    """Returns the mount points of the file systems that are not local, each with a final slash."""
-    found = []
-    for line in Path("/proc/self/mounts").read_bytes().splitlines():
+def _read_mounts() -> dict[str, bool]:
+    """Maps each mount point, with a final slash, to whether its file system is local."""
+    mounts = {}
+    for line in _MOUNTS.read_bytes().splitlines():
         _, escaped, kind, *_ = line.split(b" ")
-        if kind.decode() not in _LOCAL_FILE_SYSTEMS:
-            place = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), escaped)
-            found.append(os.fsdecode(place).rstrip("/") + "/")
-    return tuple(found)
+        place = re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), escaped)
+        mounts[os.fsdecode(place).rstrip("/") + "/"] = kind.decode() in _LOCAL_FILE_SYSTEMS
+    return mounts
 
 
 def _identity_of(path: Path) -> tuple[int, int] | None:
@@ -51,7 +51,7 @@ class FolderWatcher:
         self._mask = 0
         self._paths_by_watch: dict[int, set[str]] = defaultdict(set)
         self._identities: list[tuple[int, int] | None] = []
-        self._unwatchable: tuple[str, ...] = ()
+        self._mounts: dict[str, bool] = {}
         self._passed_over: set[str] = set()
 
     def watch(self, path: str, entries_so_far: int) -> bool:
@@ -73,7 +73,7 @@ class FolderWatcher:
                     self.watch(earlier, entries_so_far)
                 if not self._is_available:
                     return False
-            if f"{path}/".startswith(self._unwatchable):
+            if not self._is_local(path):
                 return False
             self._paths_by_watch[self._inotify.add_watch(path, self._mask)].add(path)
         except OSError as error:
@@ -84,10 +84,16 @@ class FolderWatcher:
             return False
         return True
 
+    def _is_local(self, path: str) -> bool:
+        """The nearest mount point decides, since a local disk can be mounted inside any file system."""
+        while path and f"{path}/" not in self._mounts:
+            path = path.rpartition("/")[0]
+        return self._mounts.get(f"{path}/", False)
+
     def _start(self) -> None:
         from inotify_simple import INotify, flags, masks
 
-        self._unwatchable = _unwatchable_mounts()
+        self._mounts = _read_mounts()
         self._identities = [_identity_of(root) for root in self._roots]
         reading = flags.ACCESS | flags.OPEN | flags.CLOSE_NOWRITE
         self._mask = (masks.ALL_EVENTS & ~reading) | flags.ONLYDIR | flags.DONT_FOLLOW
