@@ -4,13 +4,14 @@ import threading
 import time
 
 import pytest
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMenu
 
 from tests.support.model_server import write
 from tests.support.runs_panel import cards, choose_path
 from tests.support.stored import store_conversation
 from tests.support.waiting import until
-from tests.support.window import Driver
+from tests.support.window import CTRL, LEFT, Driver
 from workbench.store.store import Store
 from workbench.ui.app import LaunchOptions, opened_window
 from workbench.ui.widgets.theme import theme
@@ -157,3 +158,42 @@ async def test_the_first_screen_of_runs_shows_before_all_are_read(loop_factory, 
         finally:
             may_list_all.set()
         await until(lambda: len(app.rows("runs")) == 45)
+
+
+async def test_a_long_list_keeps_its_place_and_selection_when_a_run_is_added(
+    open_window, home, folder, monkeypatch
+):
+    monkeypatch.setattr("workbench.ui.runs.cards._BATCH_ROWS", 20)
+    for number in range(100):
+        store_conversation(home, folder, 2, title=str(number), when=1e9 - number)
+    app = await open_window()
+    view, open_runs = app["runs"], app.window.open_runs
+
+    def is_laid_out():
+        return view.visualRect(view.model().index(view.model().rowCount() - 1, 0)).isValid()
+
+    def is_in_view(title):
+        row = app.rows("runs").index(title)
+        return view.viewport().rect().intersects(view.visualRect(view.model().index(row, 0)))
+
+    async def add_run():
+        store_conversation(home, folder, 2)
+        open_runs.reload()
+        await open_runs.tasks.finish()
+        await until(is_laid_out)
+
+    await until(lambda: len(app.rows("runs")) == 100 and is_laid_out())
+    app.click_row("runs", 5)
+    await open_runs.tasks.finish()
+    place = view.visualRect(view.model().index(6, 0)).center()
+    QTest.mouseClick(view.viewport(), LEFT, CTRL, place)
+    view.scrollTo(view.model().index(80, 0), view.ScrollHint.PositionAtCenter)
+    await add_run()
+    assert is_in_view("80")
+    assert sorted(index.data() for index in view.selectedIndexes()) == ["5", "6"]
+
+    await app.do("new-run")
+    await app.send("Begin")
+    await app.finished()
+    await until(lambda: [index.data() for index in view.selectedIndexes()] == ["Begin"])
+    await until(lambda: is_in_view("Begin"))

@@ -2,7 +2,7 @@
 
 import re
 
-from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtCore import QPoint, QRect, QSize, Qt
 from PySide6.QtGui import QFont, QPainter
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
@@ -15,6 +15,7 @@ _TITLE_HEIGHT = 4 * GRID
 _DETAIL_HEIGHT = 2 * GRID
 _CHARACTERS_BEFORE_MATCH = 10
 _HEADING_HEIGHT = 28
+_BATCH_ROWS = 1000
 
 
 def _from_match(card: Card) -> str:
@@ -90,7 +91,11 @@ def card_list(model: CardModel, object_name: str, accessible_name: str) -> QList
     view.setMouseTracking(True)
     # Each row's height is asked of Python, so thousands of rows are laid out over several frames.
     view.setLayoutMode(QListView.LayoutMode.Batched)
-    view.setBatchSize(1000)
+    view.setBatchSize(_BATCH_ROWS)
+    # The first batch has to reach past the rows in view, or Qt would scroll back to the end of it.
+    view.verticalScrollBar().valueChanged.connect(
+        lambda: view.setBatchSize(_BATCH_ROWS + max(view.indexAt(QPoint(0, 0)).row(), 0))
+    )
     view.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
     view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return view

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QItemSelectionModel, QModelIndex, QPoint, QSize, Qt
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QPoint, QSize, Qt
 from PySide6.QtWidgets import QApplication, QFrame, QListView, QMenu
 
 from workbench.core.run_summary import RunListItem
@@ -73,6 +73,9 @@ class RunsPanel(QFrame):
         self._status_filter = ""
         self._runs_model = RunsModel()
         self._search_model = SearchModel(open_runs)
+        # The ids of the runs that were selected when the list was last reordered.
+        self._selected_ids: set[str] = set()
+        self._was_current_out_of_view = False
 
         self._run_list = card_list(self._runs_model, "runs", "Runs")
         self._run_list.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
@@ -102,7 +105,8 @@ class RunsPanel(QFrame):
         self._search_input.escaped.connect(self._search_input.clear)
         self._search_input.submitted.connect(self._hit_list.setFocus)
         self._search_model.page_loaded.connect(self._refresh)
-        self._runs_model.modelReset.connect(self._select_current_run)
+        self._runs_model.modelAboutToBeReset.connect(self._remember_selection)
+        self._runs_model.modelReset.connect(self._restore_selection)
         open_runs.switched.connect(self._select_current_run)
         open_runs.first_runs_listed.connect(self._list_first_runs)
         open_runs.runs_reloaded.connect(self._list_runs)
@@ -254,10 +258,32 @@ class RunsPanel(QFrame):
         else:
             await self._open_runs.open_run(found.run.id)
 
-    def _select_current_run(self) -> None:
+    def _index_of_current_run(self) -> QModelIndex:
         run_id = self._open_runs.current.run_id
         run_row = self._runs_model.row_of(run_id) if run_id else None
-        index = QModelIndex() if run_row is None else self._runs_model.index(run_row)
+        return QModelIndex() if run_row is None else self._runs_model.index(run_row)
+
+    def _select_current_run(self) -> None:
         self._run_list.selectionModel().setCurrentIndex(
-            index, QItemSelectionModel.SelectionFlag.ClearAndSelect
+            self._index_of_current_run(), QItemSelectionModel.SelectionFlag.ClearAndSelect
         )
+
+    def _remember_selection(self) -> None:
+        view, current = self._run_list, self._index_of_current_run()
+        runs = self._selected_runs()
+        self._selected_ids = {run.id for run in runs} if len(runs) > 1 else set()
+        is_in_view = view.viewport().rect().intersects(view.visualRect(current))
+        self._was_current_out_of_view = current.isValid() and not is_in_view
+
+    def _restore_selection(self) -> None:
+        """Select the same runs again. The list follows the current run, unless the user has left it."""
+        view, model = self._run_list, self._runs_model
+        view.setAutoScroll(not self._was_current_out_of_view)
+        self._select_current_run()
+        view.setAutoScroll(True)
+        selection = QItemSelection()
+        for run_row, run in enumerate(model.runs):
+            if run.id in self._selected_ids:
+                selection.select(model.index(run_row), model.index(run_row))
+        if not selection.isEmpty():
+            view.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
