@@ -235,6 +235,12 @@ async def test_a_very_long_line_is_broken_up(open_window):
     assert "Show all 50,000 characters" in app["conversation"].toPlainText()
 
 
+async def test_a_very_long_table_cell_loses_no_text(open_window):
+    app = await open_window(f"| Name |\n|---|\n| {'word ' * 2000}last |\n\nEnd.", prompt="Go")
+    await app.shows("End.")
+    assert "last" in app["conversation"].toPlainText()
+
+
 @pytest.mark.parametrize(
     "reply", ["".join(f"{'  ' * n}- item\n" for n in range(40)), "*" * 999 + "x" + "*" * 999]
 )

@@ -22,7 +22,7 @@ from workbench.ui.conversation.render.paragraphs import (
     panel,
     split_long_paragraph,
 )
-from workbench.ui.widgets.safe_text import safe
+from workbench.ui.widgets.safe_text import LONGEST_LINE, safe
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -158,9 +158,9 @@ def _render_table(node: "SyntaxTreeNode", source: Sequence[str], depth: int) -> 
     for head_or_body in node.children:
         rows += [row.children for row in head_or_body.children]
     header = rows[0]
-    if len(rows) * len(header) > _MAX_TABLE_CELLS and node.map:
-        start, end = node.map
-        return panel("code", code_lines("\n".join(source[start:end]), ""), depth)
+    lines = source[slice(*node.map)] if node.map else ()
+    if len(rows) * len(header) > _MAX_TABLE_CELLS or any(map(_has_long_cell, rows)):
+        return panel("code", code_lines("\n".join(lines), ""), depth)
     rendered_rows = []
     for row in rows:
         rendered_rows.append(tuple(_render_cell(cell) for cell in row))
@@ -169,9 +169,12 @@ def _render_table(node: "SyntaxTreeNode", source: Sequence[str], depth: int) -> 
     return [Table(tuple(rendered_rows), alignments, depth)]
 
 
+def _has_long_cell(row: Sequence["SyntaxTreeNode"]) -> bool:
+    return any(len(inline.content) > LONGEST_LINE for cell in row for inline in cell.children)
+
+
 def _render_cell(cell: "SyntaxTreeNode") -> Spans:
-    """Render a table cell, cut off where it would be slow to lay out."""
-    return next(split_long_paragraph(_render_inline(cell, TextSpan(""))))
+    return tuple(span for span in _render_inline(cell, TextSpan("")) if span.text)
 
 
 def _render_list_item(
