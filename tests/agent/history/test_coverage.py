@@ -101,3 +101,9 @@ async def test_many_ignored_files_are_no_cause_for_a_warning(runs, folder):
     make_files(folder, {".gitignore": "*.mo\n"} | {f"{number}.mo": "" for number in range(40)})
     run = await played(runs, bash("touch made"))
     assert (await run.list_changes()).plan.uncovered_changes == {}
+
+
+async def test_a_later_command_does_not_hide_a_change_to_an_ignored_file(runs, folder):
+    make_files(folder, {".gitignore": "notes\n", "notes": "one\n"})
+    run = await played(runs, bash("rm notes; echo two > notes"), bash("touch made"))
+    assert (await rewind(run)).uncovered_changes == {"notes": "ignored, and changed"}
