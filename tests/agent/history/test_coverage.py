@@ -107,3 +107,19 @@ async def test_a_later_command_does_not_hide_a_change_to_an_ignored_file(runs, f
     make_files(folder, {".gitignore": "notes\n", "notes": "one\n"})
     run = await played(runs, bash("rm notes; echo two > notes"), bash("touch made"))
     assert (await rewind(run)).uncovered_changes == {"notes": "ignored, and changed"}
+
+
+@pytest.mark.parametrize(
+    ("command", "changed"),
+    [
+        ("rm -r data/0 data/1", set()),
+        ("echo more >> data/8/1; rm data/9/1", {"data/8", "data/9"}),
+        ("echo more >> data/4/1; rm -r data/0 data/1 data/2", {"data/4"}),
+    ],
+)
+async def test_a_rewind_says_which_folders_past_the_limit_were_changed(runs, folder, command, changed):
+    make_files(folder, {f"data/{group}/{n}": f"{group} {n}\n" for group in range(10) for n in range(5)})
+    runs.engine.services.snapshot_cache_of(folder).snapshotter.limits = CheckpointLimits(files=20)
+    run = await played(runs, bash(command), bash("sh -c true"))
+    uncovered = (await rewind(run)).uncovered
+    assert {path for path, reason in uncovered.items() if reason.endswith(", and changed")} == changed

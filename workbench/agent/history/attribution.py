@@ -21,7 +21,7 @@ from workbench.agent.history.file_history import (
     step_of_write,
 )
 from workbench.agent.history.only_copies import OnlyCopyFinder
-from workbench.agent.history.uncovered_files import recoverable_deletions
+from workbench.agent.history.uncovered_files import mark_changes_past_the_limits, recoverable_deletions
 from workbench.core.errors import StorageError
 from workbench.core.file_state import FileState, Transition, is_same_state
 from workbench.store.log_reader import END, RunLog
@@ -133,6 +133,7 @@ def _steps_of_interval(
     step.files = {path: change for path, change in step.files.items() if path not in interval.written}
     if interval.folder is None:
         return [step]
+    mark_changes_past_the_limits(step, interval, folder, blobs)
     concurrent = [
         other
         for other in others

@@ -1,29 +1,78 @@
-"""Finds the files outside the checkpoints that a command has deleted, and any earlier copies of them."""
+"""Finds the files outside the checkpoints that a command has changed or deleted, and earlier copies."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 from workbench.agent.history.file_history import Activity, Interval, state_of
 from workbench.core import events as ev
 from workbench.core.file_state import Transition
-from workbench.workspace.checkpoints.inventory import FileInfo, Inventory
+from workbench.workspace.checkpoints.inventory import FileInfo, Inventory, info_of
+from workbench.workspace.checkpoints.limits import PAST_A_LIMIT
 from workbench.workspace.checkpoints.tree import BlobReader, all_entries, entry_at, is_skipped
+from workbench.workspace.checkpoints.undo.undo_types import Step
+
+
+def _differing_inventories(
+    interval: Interval, blobs: BlobReader
+) -> tuple[dict[str, FileInfo], dict[str, FileInfo]]:
+    """Returns the uncovered files before and after a command, or none if they are the same or unknown."""
+    if interval.before.inventory == interval.after.inventory:
+        return {}, {}
+    earlier = Inventory.load(blobs, interval.before.inventory)
+    later = Inventory.load(blobs, interval.after.inventory)
+    if earlier is None or later is None:
+        return {}, {}
+    return earlier.files, later.files
 
 
 def deleted_during(interval: Interval, blobs: BlobReader) -> dict[str, FileInfo]:
     """Returns the uncovered files that were there before a command, and were not found after it."""
-    if interval.before.inventory == interval.after.inventory:
-        return {}
-    earlier = Inventory.load(blobs, interval.before.inventory)
-    later = Inventory.load(blobs, interval.after.inventory)
-    if earlier is None or later is None:
-        return {}
+    earlier, later = _differing_inventories(interval, blobs)
     # A file that is no longer ignored has moved from the inventory into the tree.
     return {
         path: info
-        for path, info in earlier.files.items()
-        if path not in later.files and state_of(entry_at(blobs, interval.after.tree, path)) is None
+        for path, info in earlier.items()
+        if path not in later and state_of(entry_at(blobs, interval.after.tree, path)) is None
     }
+
+
+def mark_changes_past_the_limits(step: Step, interval: Interval, folder: Path, blobs: BlobReader) -> None:
+    """Corrects which of the paths past a limit the step calls changed.
+
+    The trees cannot tell: they differ when a path has only come within the limits, and not when it changes.
+    """
+    reasons = (*step.uncovered.values(), *interval.before.left_out.values())
+    if not any(PAST_A_LIMIT in reason for reason in reasons):
+        return
+    for path, reason in step.uncovered.items():
+        if reason.startswith(PAST_A_LIMIT):
+            step.uncovered[path] = reason.removesuffix(", and changed")
+    before, after = interval.before.tree, interval.after.tree
+    for root in _by_uncovered_root(_changed_during(interval, folder, blobs), before, blobs):
+        entry = entry_at(blobs, before, root)
+        if (
+            entry
+            and is_skipped(entry)
+            and entry.ref.startswith(PAST_A_LIMIT)
+            and entry_at(blobs, after, root)
+        ):
+            step.uncovered[root] = f"{entry.ref}, and changed"
+
+
+def _changed_during(interval: Interval, folder: Path, blobs: BlobReader) -> dict[str, FileInfo]:
+    """Returns the uncovered files that were there before a command, and were different or gone after it."""
+    earlier, later = _differing_inventories(interval, blobs)
+
+    def has_changed(path: str, info: FileInfo) -> bool:
+        if path in later:
+            return later[path] != info
+        entry = entry_at(blobs, interval.after.tree, path)
+        if is_skipped(entry):  # The later inventory may only have had no room for it.
+            return info_of(folder / path) != info
+        return entry is None or entry.size != info.size
+
+    return {path: info for path, info in earlier.items() if has_changed(path, info)}
 
 
 def recoverable_deletions(

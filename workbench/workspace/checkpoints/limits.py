@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 from workbench.util.text import format_size
 from workbench.workspace.files import MAX_EDITABLE_BYTES
 
+PAST_A_LIMIT = "past the limit of"
+
 # A file that git tracks ranks like an untracked one that is this many times smaller.
 _TRACKED_ADVANTAGE = 100
 # New source files are not tracked yet, so tracked ones never take all the room.
@@ -22,15 +24,15 @@ class CheckpointLimits:
 
     @property
     def past_files(self) -> str:
-        return f"past the limit of {self.files:,} files"
+        return f"{PAST_A_LIMIT} {self.files:,} files"
 
     @property
     def past_bytes(self) -> str:
-        return f"past the limit of {format_size(self.total_bytes)}"
+        return f"{PAST_A_LIMIT} {format_size(self.total_bytes)}"
 
     @property
     def past_time(self) -> str:
-        return f"past the limit of {self.seconds:g} s"
+        return f"{PAST_A_LIMIT} {self.seconds:g} s"
 
 
 class Candidate(NamedTuple):
