@@ -13,7 +13,7 @@ from tests.support.events_panel import details_page, select_event
 from tests.support.model_server import bash, call, edit, read, write
 from tests.support.waiting import until
 from tests.support.window import CTRL, LEFT, SHIFT, restarted
-from workbench.ui.conversation.document import decoration_of
+from workbench.ui.conversation.document import decoration_of, step_towards
 from workbench.ui.conversation.render.markdown import StreamingMarkdown
 from workbench.ui.events.request_text import request_as_text
 from workbench.workspace.checkpoints.scan import store_file
@@ -207,3 +207,21 @@ async def test_stop_shows_at_once_although_the_checkpoint_takes_a_while(open_win
     may_go_on.set()
     await app.finished("stopped")
     await until(lambda: "Stopping…" not in app["conversation"].toPlainText())
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_long_reply_is_rendered_in_steps_that_add_up_to_the_whole(qapp, line_end):
+    text = "".join(f"Paragraph {number}.{line_end}{line_end}" for number in range(1000))
+    markdown, lengths = StreamingMarkdown(), [0]
+    while lengths[-1] < len(text):
+        lengths.append(markdown.next_step(text, lengths[-1]))
+        pieces = markdown.render(text[: lengths[-1]])
+    assert len(lengths) > 4
+    assert pieces == StreamingMarkdown().render(text)
+
+
+def test_a_very_long_line_is_written_in_steps(qapp):
+    wanted, written, steps = StreamingMarkdown().render("word " * 40_000), (), 0
+    while written is not wanted:
+        written, steps = step_towards(written, wanted), steps + 1
+    assert (len(wanted), steps) == (50, 5)

@@ -178,7 +178,7 @@ class MergePlanner:
         committed = files_changed_between(self._project, self._worktree.base_commit, source.head) or set()
         changed = committed.union(source.uncommitted)
         changed = changed.union(changes.files, *map(parent_folders, changed))
-        reasons = {path: reason for path, reason in changes.uncovered.items() if path in changed}
+        reasons = {path: changes.describe_uncovered(path) for path in changes.uncovered if path in changed}
         return reasons | dict.fromkeys(source.outside, "it is outside the working folder")
 
     def _ignored_files_written(self) -> list[str]:

@@ -268,14 +268,15 @@ def _add_uncovered(step: Step, path: str, old: TreeEntry | None, new: TreeEntry 
     skipped = old if is_skipped(old) else new
     assert skipped
     is_tool_folder = PurePath(path).name in ALWAYS_IGNORED
+    step.uncovered[path] = skipped.ref
     if old is None:
-        step.uncovered[path] = f"{skipped.ref}, and made"
+        step.uncovered_outcomes[path] = "made"
     elif new is None:
-        step.uncovered[path] = f"{skipped.ref}, and removed"
+        step.uncovered_outcomes[path] = "removed"
         if not is_tool_folder:
             step.removed_uncovered.append(path)
     else:
-        step.uncovered[path] = f"{skipped.ref}, and changed"
+        step.uncovered_outcomes[path] = "changed"
         if not is_tool_folder:
             step.changed_uncovered.append(path)
     if earlier_state := state_of(old):  # Its earlier bytes are there to be offered.

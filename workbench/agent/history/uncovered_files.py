@@ -46,18 +46,14 @@ def mark_changes_past_the_limits(step: Step, interval: Interval, folder: Path, b
     if not any(PAST_A_LIMIT in reason for reason in reasons):
         return
     for path, reason in step.uncovered.items():
-        if reason.startswith(PAST_A_LIMIT):
-            step.uncovered[path] = reason.removesuffix(", and changed")
+        if PAST_A_LIMIT in reason and step.uncovered_outcomes.get(path) == "changed":
+            del step.uncovered_outcomes[path]
     before, after = interval.before.tree, interval.after.tree
     for root in _by_uncovered_root(_changed_during(interval, folder, blobs), before, blobs):
         entry = entry_at(blobs, before, root)
-        if (
-            entry
-            and is_skipped(entry)
-            and entry.ref.startswith(PAST_A_LIMIT)
-            and entry_at(blobs, after, root)
-        ):
-            step.uncovered[root] = f"{entry.ref}, and changed"
+        if entry and is_skipped(entry) and PAST_A_LIMIT in entry.ref and entry_at(blobs, after, root):
+            step.uncovered[root] = entry.ref
+            step.uncovered_outcomes[root] = "changed"
 
 
 def _changed_during(interval: Interval, folder: Path, blobs: BlobReader) -> dict[str, FileInfo]:

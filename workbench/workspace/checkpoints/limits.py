@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from workbench.util.text import format_size
 from workbench.workspace.files import MAX_EDITABLE_BYTES
 
+# Stored listings have no other mark for what a limit has left out, so these words are part of the format.
 PAST_A_LIMIT = "past the limit of"
 
 # A file that git tracks ranks like an untracked one that is this many times smaller.

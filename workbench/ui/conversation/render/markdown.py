@@ -35,6 +35,7 @@ _MAX_TABLE_CELLS = 1000
 _MAX_NESTING = 60
 # About this much is parsed and laid out within one frame.
 _STEP_CHARACTERS = 3000
+_BLANK_LINE = re.compile(r"\n\r?\n")
 _LINK_DEFINITION = re.compile(r"^[ \t>*+\-\d.)]*\[(?:\\.|[^\]\\]){1,999}\]:", re.MULTILINE)
 # Qt breaks the line at this character without starting a new paragraph.
 _LINE_SEPARATOR = "\u2028"
@@ -85,12 +86,12 @@ class StreamingMarkdown:
 
     def next_step(self, text: str, shown: int) -> int:
         """Return how much of a text to render next, if `shown` characters of it have been."""
-        end = text.find("\n\n", shown + _STEP_CHARACTERS)
+        blank_line = _BLANK_LINE.search(text, shown + _STEP_CHARACTERS)
         # Steps do not help where each would parse the earlier ones again.
         is_in_long_block = self._unfinished_length > _STEP_CHARACTERS
-        if end < 0 or is_in_long_block or _has_link_definition(text):
+        if blank_line is None or is_in_long_block or _has_link_definition(text):
             return len(text)
-        return end
+        return blank_line.start()
 
     def render(self, text: str) -> list[Piece]:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -44,10 +44,10 @@ def plan_undo(
     protect_moved_content(plan, undos, steps, blobs)
     plan.undos.extend(undos.values())
     for step in steps:
-        for path, reason in step.uncovered.items():
-            # A step that has left the path alone must not hide what an earlier one did to it.
-            if not plan.uncovered.get(path, "").startswith(f"{reason}, and "):
-                plan.uncovered[path] = reason
+        plan.uncovered.update(step.uncovered)
+    # A step that has left a path alone must not hide what an earlier one did to it.
+    for step in steps:
+        plan.uncovered.update({path: step.describe_uncovered(path) for path in step.uncovered_outcomes})
     for path in undos:  # A file that outgrew the checkpoints can still be taken back to before that.
         plan.uncovered.pop(path, None)
     plan.uncovered.update(plan.impossible)

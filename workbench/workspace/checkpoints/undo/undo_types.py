@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+from typing import Literal
 
 from workbench.core.file_state import FileState, FolderTransition, Transition
 from workbench.workspace.checkpoints.scan import IGNORED
@@ -26,12 +27,19 @@ class Step:
     uncovered: dict[str, str] = field(default_factory=dict)
     removed_uncovered: list[str] = field(default_factory=list)
     changed_uncovered: list[str] = field(default_factory=list)
+    # What to tell the user has happened to a path that is not covered.
+    uncovered_outcomes: dict[str, Literal["made", "removed", "changed"]] = field(default_factory=dict)
     # The new size of each file, where that is known without reading it.
     sizes: dict[str, int] = field(default_factory=dict)
     # The commit that was checked out when the step began, or "".
     head: str = ""
     # If what is committed is to be left out: what HEAD has for each file that was committed since the step.
     committed: dict[str, FileState | None] = field(default_factory=dict)
+
+    def describe_uncovered(self, path: str) -> str:
+        if outcome := self.uncovered_outcomes.get(path):
+            return f"{self.uncovered[path]}, and {outcome}"
+        return self.uncovered[path]
 
 
 @dataclass(frozen=True)
