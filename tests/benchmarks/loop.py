@@ -13,7 +13,7 @@ from tests.benchmarks.harness import environment_of, real_source, report, scratc
 from tests.support.model_server import ModelServer, chunk, read
 
 PEER = Path(__file__).parents[3] / "shared" / "peers" / "hx_loop.py"
-REPEATS = 3
+REPEATS = 7
 
 
 def workbench(url, folder):

@@ -86,6 +86,8 @@ class OpenRuns(QObject):
         # A new tab starts in this folder.
         self._last_folder = folder
         self._stored_runs: list[RunListItem] = []
+        # Every refresh of the window looks at these, and there may be thousands of others.
+        self._active_stored_runs: list[RunListItem] = []
         self._opening_lock = asyncio.Lock()
         self._listing_lock = asyncio.Lock()
         # Runs that start together share one reading of the list.
@@ -164,7 +166,7 @@ class OpenRuns(QObject):
             return None
         here = [tab.summary.listed for tab in self.tabs if tab.summary and tab.is_busy]
         ids_here = {tab.run_id for tab in self.tabs if tab.keeps_tab}
-        elsewhere = [run for run in self._stored_runs if run.is_active and run.id not in ids_here]
+        elsewhere = [run for run in self._active_stored_runs if run.id not in ids_here]
         return find_concurrent_run(here + elsewhere, current.folder, current.run_id)
 
     def reload(self) -> None:
@@ -178,6 +180,7 @@ class OpenRuns(QObject):
                     if len(first) == _FIRST_SCREEN_RUNS:  # A shorter list is read whole just as fast.
                         self.first_runs_listed.emit(first)
                 self._stored_runs = await asyncio.to_thread(self.store.summaries)
+                self._active_stored_runs = [run for run in self._stored_runs if run.is_active]
             self.runs_reloaded.emit()
             self.show_store_notices()
 

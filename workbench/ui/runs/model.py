@@ -28,9 +28,9 @@ class Card(NamedTuple):
     search: re.Pattern[str] | None = None
 
 
-def day_of(run: RunListItem) -> str:
+def day_of(run: RunListItem, today: datetime.date) -> str:
     """Name the day on which a run last changed."""
-    return _name_of_day(datetime.date.fromtimestamp(run.updated), datetime.date.today())
+    return _name_of_day(datetime.date.fromtimestamp(run.updated), today)
 
 
 @cache
@@ -121,7 +121,8 @@ class RunsModel(CardModel):
             runs.sort(key=lambda run: places[run.project])
             groups = [with_tilde(run.project) or "No project" for run in runs]
         else:
-            groups = ["Pinned" if run.pinned else day_of(run) for run in runs]
+            today = datetime.date.today()
+            groups = ["Pinned" if run.pinned else day_of(run, today) for run in runs]
         is_same_order = [run.id for run in runs] == [run.id for run in self.runs]
         if not is_same_order or groups != self._groups:
             self.beginResetModel()

@@ -1,6 +1,7 @@
 """The list model of a search through all runs: each run that matches, followed by its best hits."""
 
 import asyncio
+import datetime
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
@@ -56,9 +57,8 @@ class SearchModel(CardModel):
         search = pattern_of(self.terms) if self.terms else None
         if is_heading:
             _, icon, colour = STATUSES[run.status]
-            return Card(
-                "", icon, colour, run.title, (f"{day_of(run)} · {PurePath(run.project).name}",), search
-            )
+            details = f"{day_of(run, datetime.date.today())} · {PurePath(run.project).name}"
+            return Card("", icon, colour, run.title, (details,), search)
         if hit:
             return Card("", "", "muted", hit.snippet, (), search)
         return Card("", "", "accent", f"Show {unlisted_hits:,} more", ())
