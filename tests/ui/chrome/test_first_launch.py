@@ -59,7 +59,7 @@ async def test_the_first_screen_lists_what_it_finds_and_one_click_starts(
     await until(lambda: "4,096 tokens is too small" in app.labels)
     await app.send("Hi")
     await app.shows("Hello.")
-    assert "context 3%" in app.labels
+    await until(lambda: "context 3%" in app.labels)
     assert not any("authorization" in headers for headers in server.headers)
 
 

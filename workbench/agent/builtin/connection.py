@@ -23,7 +23,7 @@ class ModelConnection:
     _prices: asyncio.Future[Prices] | None = None
 
     def load_prices(self) -> asyncio.Future[Prices]:
-        """Starts looking up the prices, once. That is slow the first time, so no request waits for it."""
+        """Starts looking up the prices, once. It is slow the first time, so it is left until a request."""
         if self._prices is None:
             self._prices = asyncio.get_running_loop().run_in_executor(None, prices_for, self.options)
         return self._prices

@@ -16,6 +16,7 @@ _CHECK_INTERVAL_CHARACTERS = 2000
 
 async def stream_reply(journal: Journal, connection: ModelConnection, body: bytes) -> ev.ReplyFinished:
     """Sends the request, and returns the reply once it is in the log."""
+    connection.load_prices()  # They load while the model thinks.
     started_at = time.time()
     first_token_at = None
     unchecked_characters = 0
@@ -23,7 +24,6 @@ async def stream_reply(journal: Journal, connection: ModelConnection, body: byte
         async for event in stream:
             if first_token_at is None:
                 first_token_at = time.time()
-                connection.load_prices()  # They are then ready when the reply ends.
             if isinstance(event, ev.ReplyFinished):
                 return await _log_reply(journal, connection, event, started_at, first_token_at)
             journal.show(event)
