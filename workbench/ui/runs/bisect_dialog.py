@@ -88,8 +88,9 @@ class BisectDialog(QDialog):
     def _refresh(self) -> None:
         bisect = self._tab.bisect
         answer = bisect.answer
-        self._progress.setVisible(bisect.is_running)
-        self._close.setText("Stop" if bisect.is_running else "Close")
+        is_searching = bisect.is_running and answer is None  # The task ends a moment after its answer.
+        self._progress.setVisible(is_searching)
+        self._close.setText("Stop" if is_searching else "Close")
         self._words_card.setVisible(answer is not None and bool(answer.words))
         self._pages.setVisible(answer is not None)
         self._show_call.setVisible(bool(answer and answer.event.step and answer.event.step.result_seq))
