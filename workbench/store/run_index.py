@@ -29,6 +29,9 @@ class RunIndex:
         self._path = path
         self._notices = notices
 
+    def _open(self) -> contextlib.AbstractContextManager[sqlite3.Connection]:
+        return open_rebuildable(self._path, _SCHEMA, self._notices, _SCHEMA_VERSION)
+
     def read(self, first: int | None = None) -> dict[str, tuple[str, RunListItem]]:
         """Returns, by run id, the stamp that the log had when it was indexed, and its summary.
 
@@ -38,7 +41,7 @@ class RunIndex:
         if first is not None:
             query += f" ORDER BY {_ORDER} LIMIT {first}"
         try:
-            with open_rebuildable(self._path, _SCHEMA, self._notices, _SCHEMA_VERSION) as connection:
+            with self._open() as connection:
                 rows = connection.execute(query).fetchall()
             # Parsing all rows as one JSON array is much faster than parsing them one by one.
             json_array = "[" + ",".join(data for _, data in rows) + "]"
@@ -49,10 +52,7 @@ class RunIndex:
 
     def update(self, changed: Iterable[tuple[str, RunListItem]], deleted: Iterable[str]) -> None:
         """Stores the changed summaries, each with its log's stamp, and removes the deleted run ids."""
-        with (
-            contextlib.suppress(sqlite3.Error, OSError),
-            open_rebuildable(self._path, _SCHEMA, self._notices, _SCHEMA_VERSION) as connection,
-        ):
+        with contextlib.suppress(sqlite3.Error, OSError), self._open() as connection:
             rows = [(summary.id, stamp, json.dumps(summary)) for stamp, summary in changed]
             connection.executemany("REPLACE INTO runs VALUES (?, ?, ?)", rows)
             connection.executemany("DELETE FROM runs WHERE id = ?", [(run_id,) for run_id in deleted])

@@ -108,7 +108,7 @@ class RunsPanel(QFrame):
         self._runs_model.modelAboutToBeReset.connect(self._remember_selection)
         self._runs_model.modelReset.connect(self._restore_selection)
         open_runs.switched.connect(self._select_current_run)
-        open_runs.first_runs_listed.connect(self._list_first_runs)
+        open_runs.first_runs_listed.connect(self._show_runs)
         open_runs.runs_reloaded.connect(self._list_runs)
         open_runs.tab_changed.connect(self._on_run_changed)
         self._refresh()
@@ -135,16 +135,15 @@ class RunsPanel(QFrame):
             return False
         return not self._status_filter or run.status == self._status_filter
 
-    def _list_first_runs(self, runs: list[RunListItem]) -> None:
+    def _show_runs(self, runs: list[RunListItem]) -> None:
         self._runs_model.replace([run for run in runs if self._matches_filters(run)])
         self._refresh()
 
     def _list_runs(self) -> None:
         runs = self._open_runs.runs
-        self._runs_model.replace([run for run in runs if self._matches_filters(run)])
+        self._show_runs(runs)
         total_size = sum(run.size for run in runs)
         self._storage_button.show_as(f"{pluralize(len(runs), 'run')} · {format_size(total_size)}")
-        self._refresh()
         self._actions.refresh()
 
     def _on_run_changed(self, controller: RunController) -> None:
@@ -281,6 +280,8 @@ class RunsPanel(QFrame):
         view.setAutoScroll(not self._was_current_out_of_view)
         self._select_current_run()
         view.setAutoScroll(True)
+        if not self._selected_ids:
+            return
         selection = QItemSelection()
         for run_row, run in enumerate(model.runs):
             if run.id in self._selected_ids:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workbench.util.file_stamps import Stamp, file_stamp
 from workbench.workspace.checkpoints.limits import Candidate, FolderFiles, by_priority, past_the_limits
-from workbench.workspace.checkpoints.walk import Walk
+from workbench.workspace.checkpoints.walk import Walk, parent_of
 from workbench.workspace.git.queries import tracked_files
 from workbench.workspace.git.repository import find_repository
 
@@ -50,5 +50,5 @@ class FileChooser:
         stamp = file_stamp(repository.git_dir / "index") if repository else None
         if stamp != self._index_stamp:
             tracked = tracked_files(self._root)
-            self.forget(path[: path.rfind("/") + 1] for path in tracked ^ self._tracked)
+            self.forget(map(parent_of, tracked ^ self._tracked))
             self._index_stamp, self._tracked = stamp, tracked

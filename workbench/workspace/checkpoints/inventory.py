@@ -18,7 +18,7 @@ from workbench.core.errors import DamagedBlobError
 from workbench.system.folder_watcher import FolderCache
 from workbench.workspace.checkpoints.tree import BlobReader, BlobWriter, differences
 from workbench.workspace.git.queries import stashes_of
-from workbench.workspace.search.gitignore import ALWAYS_IGNORED
+from workbench.workspace.search.gitignore import ALWAYS_IGNORED, NEVER_ENTERED
 
 _MAX_FILES = 20_000
 # A folder that holds one of these is a cache or a virtual environment, which its tool can make again.
@@ -122,11 +122,7 @@ class InventoryTaker:
         while pending and room > 0:
             crowding, prefix = heapq.heappop(pending)
             directory = self.folder / prefix
-            if (
-                directory.name in ALWAYS_IGNORED
-                or directory.name == ".git"
-                or str(directory) in self._excluded
-            ):
+            if directory.name in NEVER_ENTERED or str(directory) in self._excluded:
                 continue
             entries = self._cache.get(str(directory), _entries_unless_cache, _MAX_FILES - room)[:room]
             room -= len(entries)

@@ -114,7 +114,7 @@ class Snapshotter:
     def _update(self, latest: _Progress, suspects: Iterable[Path], stopwatch: Stopwatch) -> _Progress | None:
         """Takes a snapshot from the changed folders alone, or returns None if all have to be scanned."""
         walk = latest.walk
-        was_cut_short = self.limits.past_files in walk.skipped_folders.values()
+        was_cut_short = walk.is_cut_short()
         if walk.limits != self.limits or not walk.scan_changes(suspects, stopwatch):
             return None
         if not walk.changed:

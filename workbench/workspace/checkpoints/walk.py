@@ -114,11 +114,13 @@ class Walk:
             or sum(folder.total_bytes for folder in folders) > self.limits.total_bytes
         )
 
+    def is_cut_short(self) -> bool:
+        """Says whether there was no room left to scan some folder."""
+        return self.limits.past_files in self.skipped_folders.values()
+
     def has_too_much_to_scan(self) -> bool:
         """Says whether a walk of everything has run out of room, or would do so now."""
-        if self.limits.past_files in self.skipped_folders.values():
-            return True
-        return sum(map(self._room_taken_by, self.folders.values())) >= self._full_room
+        return self.is_cut_short() or sum(map(self._room_taken_by, self.folders.values())) >= self._full_room
 
     @property
     def _full_room(self) -> int:
