@@ -9,7 +9,7 @@ from workbench.core.events import EditsSettled
 from workbench.store.blobs import Blobs
 from workbench.ui.conversation.message_item import CallState, MessageItem
 from workbench.ui.event_loop import Tasks
-from workbench.ui.review.model import past_review
+from workbench.ui.review.builders import past_review
 from workbench.workspace.attachments import thumbnail_of
 
 _MAX_DIFF_LINES = 12

@@ -12,7 +12,8 @@ from workbench.core.proposals import Answer, ModeAfterPlan
 from workbench.core.rules import Scope
 from workbench.store.blobs import Blobs
 from workbench.store.drafts import ReviewDraft, save_review_draft
-from workbench.ui.review.model import Review, live_review, saved_review
+from workbench.ui.review.builders import live_review, saved_review
+from workbench.ui.review.model import Review
 
 if TYPE_CHECKING:
     from workbench.agent.run import Run

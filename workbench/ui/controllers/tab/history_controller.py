@@ -11,7 +11,8 @@ from workbench.core.errors import FolderGoneError, StalePlanError
 from workbench.core.messages import Message
 from workbench.store.blobs import Blobs
 from workbench.store.log_reader import END, RunLog
-from workbench.ui.review.model import Review, Reviewed, past_review
+from workbench.ui.review.builders import past_review
+from workbench.ui.review.model import Review, Reviewed
 from workbench.ui.review.plan_review import (
     ChangesReview,
     MergeReview,
