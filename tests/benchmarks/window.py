@@ -110,8 +110,8 @@ async def longest_stall(app, run_ids, *replies, apart_by=0, only_streaming=False
         await open_runs.tasks.finish()
         with Stalls() as stalls:
             for tab in tabs:
-                tab.draft = "Go on."
-                tab.send(*tab.take_draft())
+                tab.draft.text = "Go on."
+                tab.send(*tab.draft.take())
                 if apart_by:
                     await asyncio.sleep(apart_by)
             if only_streaming:

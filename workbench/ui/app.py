@@ -100,7 +100,7 @@ async def opened_window(
         # A secondary window tries again whenever it is activated, since the primary may have closed.
         window.activated.connect(lambda: open_runs.tasks.start(take_over_session(RestoreMode.KEEP_NEW_TAB)))
         if window.is_closed:
-            open_runs.current.restore_draft("\n\n".join(window.queued_prompts))
+            open_runs.current.draft.restore("\n\n".join(window.queued_prompts))
         else:
             window.finder.hand_to(partial(_on_later_launch, window))
             await _carry_out(launch, window)
@@ -178,17 +178,17 @@ async def _open_requested_run(launch: LaunchOptions, open_runs: OpenRuns) -> Non
 
 def _send_first_prompt(prompt: str, launch: LaunchOptions, window: MainWindow, tab: RunController) -> None:
     """Send a prompt through the composer, and then put back the draft that the composer held."""
-    draft = tab.draft
+    draft = tab.draft.text
     draft_attachments = []
     if launch.resume:  # These attachments were restored with the run's draft, and are not for this prompt.
-        draft_attachments = tab.attachments
-        tab.attachments = []
-    tab.draft = prompt
+        draft_attachments = tab.draft.attachments
+        tab.draft.attachments = []
+    tab.draft.text = prompt
     window.open_runs.changed.emit()
     window.commands["send"].trigger()
-    tab.attachments += draft_attachments
+    tab.draft.attachments += draft_attachments
     if not launch.tour:
-        tab.draft = _join_paragraphs(tab.draft, draft)
+        tab.draft.text = _join_paragraphs(tab.draft.text, draft)
         window.open_runs.changed.emit()
 
 

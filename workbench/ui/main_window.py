@@ -105,11 +105,11 @@ class MainWindow(QMainWindow):
     def attach(self, open_runs: "OpenRuns") -> None:
         """End the loading phase, and pass the draft and its attachments to the current tab."""
         self.open_runs = open_runs
-        open_runs.current.draft = exact_text(self.edit)
+        open_runs.current.draft.text = exact_text(self.edit)
         for connection in self._loading_connections:
             self.disconnect(connection)  # type: ignore[call-overload]  # The stubs lack this form.
         for load in self._queued_attachments:
-            open_runs.current.attach_to_draft(load)
+            open_runs.current.draft.attach(load)
         self.setAcceptDrops(True)
 
     def bring_to_front(self) -> None:

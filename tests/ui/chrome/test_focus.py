@@ -17,7 +17,7 @@ async def test_the_edit_menu_acts_where_the_keyboard_is(open_window):
     app.type("typed")
     for name in ("select-all", "cut", "paste", "paste"):
         await app.do(name)
-    assert app.current.draft == "typedtyped"
+    assert app.current.draft.text == "typedtyped"
     await app.do("focus-review")
     app.press(Qt.Key.Key_C, CTRL)
     assert (QApplication.clipboard().text(), app["paste"].isEnabled()) == ("+new line\n", False)

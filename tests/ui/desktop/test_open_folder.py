@@ -13,7 +13,7 @@ async def test_a_folder_from_outside_gets_neither_the_draft_nor_the_flags(open_w
     app.type("Delete the old files.")
     await app.window.open_runs.open_path(other)
     assert [
-        (tab.folder, tab.draft, tab.options.mode, tab.has_model) for tab in app.window.open_runs.tabs
+        (tab.folder, tab.draft.text, tab.options.mode, tab.has_model) for tab in app.window.open_runs.tabs
     ] == [
         (folder, "Delete the old files.", "bypass", True),
         (other, "", "ask", True),

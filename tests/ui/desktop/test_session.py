@@ -27,7 +27,7 @@ async def test_tabs_drafts_and_layout_come_back(loop_factory, home, folder, othe
         for run_id, draft in ((first, "To the first."), (second, "To the second.")):
             await window.open_runs.open_run(run_id)
             app.type(draft)
-        app.current.attachments.append(Attachment("a.txt", "text/plain", b"attached"))
+        app.current.draft.attachments.append(Attachment("a.txt", "text/plain", b"attached"))
         await app.do("previous-tab")
         for name in ("show-events", "zoom-in"):
             await app.do(name)
@@ -40,14 +40,14 @@ async def test_tabs_drafts_and_layout_come_back(loop_factory, home, folder, othe
 
     async with opened_window(home, LaunchOptions(is_plain=True)) as window:
         await window.open_runs.tasks.finish()
-        assert [(tab.title, tab.folder, tab.draft) for tab in window.open_runs.tabs] == [
+        assert [(tab.title, tab.folder, tab.draft.text) for tab in window.open_runs.tabs] == [
             ("New run", other, "Not sent."),
             ("First", folder, "To the first."),
             ("Second", folder, "To the second."),
         ]
         app = await Driver(window).ready()
         assert (app["composer"].toPlainText(), theme().zoom) == ("To the first.", 110)
-        assert window.open_runs.tabs[2].attachments == [("a.txt", "text/plain", b"attached")]
+        assert window.open_runs.tabs[2].draft.attachments == [("a.txt", "text/plain", b"attached")]
         await until(lambda: app["runs-dock"].width() == 333)
         assert not app["events-dock"].isVisible()
         assert window.open_runs.recent_folders == [folder, other]
@@ -56,8 +56,8 @@ async def test_tabs_drafts_and_layout_come_back(loop_factory, home, folder, othe
     Store(home.data).delete(first)
     async with opened_window(home, LaunchOptions(other)) as window:
         app = await Driver(window).ready()
-        assert (app.current.folder, app.current.draft) == (other, "Not sent.")
-        assert [tab.draft for tab in window.open_runs.tabs] == [
+        assert (app.current.folder, app.current.draft.text) == (other, "Not sent.")
+        assert [tab.draft.text for tab in window.open_runs.tabs] == [
             "To the first.",
             "To the second.",
             "Not sent.",
@@ -68,7 +68,7 @@ async def left_with_a_draft(home, folder):
     async with opened_window(home, LaunchOptions(folder)) as window:
         app = await Driver(window).ready()
         app.type("Only plan this.")
-        app.current.attachments.append(Attachment("private.txt", "text/plain", b"private"))
+        app.current.draft.attachments.append(Attachment("private.txt", "text/plain", b"private"))
         await app.do("mode-plan")
 
 
@@ -78,8 +78,8 @@ async def test_a_prompt_and_flags_leave_a_restored_draft_alone(open_window, home
     app = await open_window(prompt="Something else", flags=flags)
     await app.finished()
     kept = app.window.open_runs.tabs[0]
-    assert (b"private" in server.bodies[0], app.current.draft) == (False, "")
-    assert (kept.draft, len(kept.attachments), kept.options.mode, kept.options.allow) == (
+    assert (b"private" in server.bodies[0], app.current.draft.text) == (False, "")
+    assert (kept.draft.text, len(kept.draft.attachments), kept.options.mode, kept.options.allow) == (
         "Only plan this.",
         1,
         "plan",
@@ -154,7 +154,7 @@ async def test_the_first_form_of_the_window_file_opens(open_window, home, folder
         json.dumps({"layout": layout, "tabs": [tab], "recent_folders": ["/a"], "later": 1})
     )
     app = await open_window()
-    assert (app.current.draft, app.current.problem, app["runs-dock"].isVisible()) == ("Kept", "", False)
+    assert (app.current.draft.text, app.current.problem, app["runs-dock"].isVisible()) == ("Kept", "", False)
     await until(lambda: (theme().zoom, app["events-dock"].width()) == (125, 384))
 
 

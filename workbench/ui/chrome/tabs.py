@@ -97,7 +97,7 @@ class RunTabs(QTabBar):
         elif tab.jobs.running_count:
             losses.append("Closing the tab stops this run's background jobs.")
         title, verb = ("Close this run?", "Stop and close") if losses else ("Close this tab?", "Close")
-        if tab.has_draft:
+        if tab.draft.has_content:
             losses.append("The message that you have not sent will be lost.")
         if losses:
             confirm(self, title, " ".join(losses), verb, close)

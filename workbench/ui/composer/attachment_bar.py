@@ -26,15 +26,15 @@ class AttachmentBar(QFrame):
         remove = Button(actions["remove-attachments"], "quiet", text="", icon="close")
         self.setLayout(row(*self._thumbnails, self._names, remove, margins=(4, 0, 0, 0)))
         self.hide()
-        actions.bind("remove-attachments", self._remove_all, lambda: open_runs.current.attachments)
+        actions.bind("remove-attachments", self._remove_all, lambda: open_runs.current.draft.attachments)
         open_runs.changed.connect(self._refresh)
 
     def _remove_all(self) -> None:
-        self._open_runs.current.attachments.clear()
+        self._open_runs.current.draft.attachments.clear()
         self._open_runs.current.changed.emit()
 
     def _refresh(self) -> None:
-        attachments = list(self._open_runs.current.attachments)
+        attachments = list(self._open_runs.current.draft.attachments)
         if attachments == self._shown:
             return
         self._shown = attachments

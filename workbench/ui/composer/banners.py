@@ -134,17 +134,17 @@ class Banners(QFrame):
 
     def _unknown_command_text(self) -> str:
         current = self._open_runs.current
-        if not current.unknown_command or current.draft != current.unknown_command:
+        if not current.draft.unknown_command or current.draft.text != current.draft.unknown_command:
             return ""
-        word = one_line(current.draft.split()[0], 40)
+        word = one_line(current.draft.text.split()[0], 40)
         return f"{word} is not a command. Press Enter again to send it to the model as it is."
 
     def _dismiss_unknown_command(self) -> None:
-        self._open_runs.current.unknown_command = ""
+        self._open_runs.current.draft.unknown_command = ""
         self._refresh()
 
     def _on_typed(self) -> None:
-        if self._open_runs.current.unknown_command:
+        if self._open_runs.current.draft.unknown_command:
             self._refresh()
 
     def _old_branch_text(self) -> str:
@@ -192,7 +192,7 @@ class Banners(QFrame):
         if duplicate := new_tab.duplicate_run:
             new_tab.duplicate_run = None
             # A prompt that the user has changed since stays, and keeps its tab open.
-            if digest_of_prompt(new_tab.draft) == duplicate.prompt_digest:
-                new_tab.draft = ""
+            if digest_of_prompt(new_tab.draft.text) == duplicate.prompt_digest:
+                new_tab.draft.text = ""
             new_tab.keeps_tab = False
             open_runs.tasks.start(resume(duplicate.id))

@@ -212,5 +212,5 @@ class Completion(QListWidget):
         if controller.run_id:
             run_ids = list(dict.fromkeys([controller.run_id, *run_ids]))
         self._history = await asyncio.to_thread(_earlier_prompts, self._open_runs.store, run_ids)
-        if self._history and not controller.draft and self._open_runs.current is controller:
+        if self._history and not controller.draft.text and self._open_runs.current is controller:
             self._edit.setPlainText(self._history[0])

@@ -95,7 +95,7 @@ class Composer(QFrame):
         self.setMaximumWidth(COLUMN_WIDTH)
 
         self._bind_actions()
-        self.edit.attached.connect(lambda load: open_runs.current.attach_to_draft(load))
+        self.edit.attached.connect(lambda load: open_runs.current.draft.attach(load))
         self.edit.submitted.connect(actions["send"].trigger)
         self.edit.escaped.connect(self._on_escape)
         self.edit.textChanged.connect(self._on_text_changed)
@@ -108,13 +108,15 @@ class Composer(QFrame):
         sender = Sender(open_runs, actions)
 
         def send_now() -> None:
-            if open_runs.current.has_draft:
+            if open_runs.current.draft.has_content:
                 sender.send(interrupts=True)
             else:
                 open_runs.current.send_queued_now()
 
         actions.bind(
-            "send", sender.send, lambda: open_runs.current.draft.strip() or open_runs.current.attachments
+            "send",
+            sender.send,
+            lambda: open_runs.current.draft.text.strip() or open_runs.current.draft.attachments,
         )
         actions.bind("send-now", send_now, self._can_send_now)
         actions.bind("switch-model", self._pop_up_models)
@@ -182,7 +184,7 @@ class Composer(QFrame):
     def _can_send_now(self) -> bool:
         current = self._open_runs.current
         has_queue = bool(current.summary and current.summary.queued)
-        return current.is_busy and (current.has_draft or has_queue)
+        return current.is_busy and (current.draft.has_content or has_queue)
 
     def add_to_prompt(self, text: str) -> None:
         """Append a text to the draft, and move the keyboard focus there."""
@@ -194,7 +196,7 @@ class Composer(QFrame):
         self.edit.setFocus()
 
     def _attach(self, path: Path) -> None:
-        self._open_runs.current.attach_to_draft(partial(attachment_from, path))
+        self._open_runs.current.draft.attach(partial(attachment_from, path))
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
@@ -216,9 +218,9 @@ class Composer(QFrame):
             self._refresh()
 
     def _on_text_changed(self) -> None:
-        self._open_runs.current.draft = exact_text(self.edit)
-        if not self._open_runs.current.draft:
-            self._open_runs.current.is_draft_older_than_question = False
+        self._open_runs.current.draft.text = exact_text(self.edit)
+        if not self._open_runs.current.draft.text:
+            self._open_runs.current.draft.is_older_than_question = False
         self._open_runs.typed.emit()
         self._refresh_send_buttons()
         self._refresh_placeholder()
@@ -233,8 +235,8 @@ class Composer(QFrame):
 
     def _refresh(self) -> None:
         current = self._open_runs.current
-        if current.draft != exact_text(self.edit):
-            self.edit.setPlainText(current.draft)
+        if current.draft.text != exact_text(self.edit):
+            self.edit.setPlainText(current.draft.text)
             self.edit.moveCursor(QTextCursor.MoveOperation.End)
         self._refresh_placeholder()
         self._model_button.show_as(self._model_label())

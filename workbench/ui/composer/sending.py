@@ -39,16 +39,16 @@ class Sender:
 
     def send(self, *, interrupts: bool = False) -> None:
         tab = self._open_runs.current
-        name, _ = slash_command_in(tab.draft)
-        is_confirmed = tab.draft == tab.unknown_command
+        name, _ = slash_command_in(tab.draft.text)
+        is_confirmed = tab.draft.text == tab.draft.unknown_command
         # An MCP server that is still starting has not listed its prompts yet.
         if name and not name.startswith("mcp__") and not is_confirmed:
-            tab.tasks.start(self._send_command(tab, *tab.take_draft(), interrupts))
+            tab.tasks.start(self._send_command(tab, *tab.draft.take(), interrupts))
         elif tab.awaits_typed_answer:
-            text, _ = tab.take_draft()
+            text, _ = tab.draft.take()
             tab.answer_question(text.strip())
         elif self._is_set_up(tab):
-            tab.send(*tab.take_draft(), interrupts=interrupts)
+            tab.send(*tab.draft.take(), interrupts=interrupts)
 
     def _is_set_up(self, tab: RunController) -> bool:
         """Ask for a folder or a model if one is missing, and return whether both are there."""
@@ -70,14 +70,14 @@ class Sender:
                 tab.send(text, attachments, interrupts=interrupts)
                 is_done = True
             elif not is_for_the_agent and name not in WINDOW_COMMANDS:
-                tab.unknown_command = text
+                tab.draft.unknown_command = text
             elif not is_for_the_agent and tab is self._open_runs.current:
                 self._carry_out(tab, name, argument)
-                tab.restore_draft(None, attachments)
+                tab.draft.restore(None, attachments)
                 is_done = True
         finally:
             if not is_done:
-                tab.restore_draft(text, attachments)
+                tab.draft.restore(text, attachments)
             tab.changed.emit()
 
     def _carry_out(self, tab: RunController, name: str, argument: str) -> None:

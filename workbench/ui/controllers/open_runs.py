@@ -247,7 +247,7 @@ class OpenRuns(QObject):
             self.recent_folders = folders[:_MAX_RECENT_FOLDERS]
         if closes_previews:
             for other in list(self.tabs):
-                if other is not tab and not other.keeps_tab and not other.has_draft:
+                if other is not tab and not other.keeps_tab and not other.draft.has_content:
                     self.tasks.start(self.close(other))
         tab.refresh_folder_info()
         self.switched.emit()
@@ -294,13 +294,13 @@ class OpenRuns(QObject):
         if folder is None or tab.folder is None or tab.folder == folder:
             return True
         if is_from_outside:
-            return not tab.has_draft and tab.options == self.settings_controller.cautious_options
+            return not tab.draft.has_content and tab.options == self.settings_controller.cautious_options
         # A draft was written for its folder, so it moves to another only while the user is looking at it.
-        return tab is self.current or not tab.has_draft
+        return tab is self.current or not tab.draft.has_content
 
     def start_tour(self) -> None:
         tab = self.new_tab(None, TOUR_OPTIONS)
-        tab.draft = tour_prompt()
+        tab.draft.text = tour_prompt()
         self.switch_to(tab)
 
     async def open_run(self, run_id: str, seq: int | None = None, highlight: str = "") -> None:
@@ -313,8 +313,8 @@ class OpenRuns(QObject):
                 tab = await self.show_in_new_tab(await self._engine.open_run(run_id))
                 if old_tab and old_tab in self.tabs:
                     tab.change_options(**old_tab.unstored_options)
-                    tab.draft = old_tab.draft
-                    tab.attachments = old_tab.attachments
+                    tab.draft.text = old_tab.draft.text
+                    tab.draft.attachments = old_tab.draft.attachments
                     tab.keeps_tab = old_tab.keeps_tab
                     self.tasks.start(self.close(old_tab))
                 self.show_store_notices()

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +28,7 @@ from workbench.ui.controllers.tab.bisect_controller import BisectController
 from workbench.ui.controllers.tab.check_controller import CheckController
 from workbench.ui.controllers.tab.comments_controller import CommentsController
 from workbench.ui.controllers.tab.commit_controller import CommitController
+from workbench.ui.controllers.tab.draft_controller import DraftController
 from workbench.ui.controllers.tab.history_controller import HistoryController
 from workbench.ui.controllers.tab.hooks_controller import HooksController
 from workbench.ui.controllers.tab.jobs_controller import JobsController
@@ -96,8 +97,7 @@ class RunController(QObject):
         self.bisect = BisectController(self)
         self.agent = AgentController(engine, self)
         self.tasks = Tasks(self.report)
-        self.draft = ""
-        self.attachments: list[Attachment] = []
+        self.draft = DraftController(self, engine.store.blobs)
         # Why the last command could not be carried out.
         self.problem = ""
         self.is_busy = False
@@ -108,10 +108,6 @@ class RunController(QObject):
         self.is_folder_gone = False
         # An unfinished run that began with the prompt just sent, while the user decides between the two.
         self.duplicate_run: RunListItem | None = None
-        # A draft that begins with an unknown /command, while the user decides whether to send it.
-        self.unknown_command = ""
-        # What the user began to type before a question came is not an answer to it.
-        self.is_draft_older_than_question = False
         self.activity = Activity()
         self._command_lock = asyncio.Lock()
         self._paging_lock = asyncio.Lock()
@@ -270,11 +266,6 @@ class RunController(QObject):
         return self.has_run or not self.is_tour
 
     @property
-    def has_draft(self) -> bool:
-        """Whether the composer holds something of the user's. The tour's prepared prompt does not count."""
-        return bool(self.draft.strip() or self.attachments) and self.is_restorable
-
-    @property
     def is_unsent(self) -> bool:
         """Whether this is an ordinary new tab from which no prompt has been sent."""
         return not (self.has_run or self.is_tour or self.is_starting)
@@ -341,48 +332,7 @@ class RunController(QObject):
         if self.folder and self.project_folder:
             self.tasks.start(update(self.folder, self.project_folder))
 
-    # The draft
-
-    def attach_to_draft(self, load: Callable[[], Attachment]) -> None:
-        async def attach() -> None:
-            attachment = await asyncio.to_thread(load)  # A send meanwhile replaces the list.
-            self.attachments.append(attachment)
-            self.keeps_tab = True
-            self.changed.emit()
-
-        self.tasks.start(attach())
-
-    def take_draft(self) -> tuple[str, list[Attachment]]:
-        """Empty the composer, and return what it held."""
-        taken = (self.draft, self.attachments)
-        self.draft = ""
-        self.attachments = []
-        self.unknown_command = ""
-        self.report("")
-        return taken
-
-    def restore_draft(self, text: str | None, attachments: Sequence[Attachment] = ()) -> None:
-        """Put a message back at the start of the composer, without the parts that are there already."""
-        self.attachments[:0] = [item for item in attachments if item not in self.attachments]
-        if text and f"\n\n{text.strip()}\n\n" not in f"\n\n{self.draft.strip()}\n\n":
-            self.draft = f"{text}\n\n{self.draft}" if self.draft else text
-
-    async def restore_messages(self, messages: Sequence[Message]) -> None:
-        """Put stored messages back at the start of the composer, in their order, with their attachments."""
-
-        def read_attachments() -> list[Attachment]:
-            return [
-                Attachment(media.name, media.media_type, self._engine.store.blobs.get(media.blob))
-                for message in messages
-                for media in message.media
-            ]
-
-        # The texts come first, so that an attachment that cannot be read does not lose them.
-        for message in reversed(messages):
-            self.restore_draft(message.text)
-        self.changed.emit()
-        self.restore_draft(None, await asyncio.to_thread(read_attachments))
-        self.changed.emit()
+    # Queued messages
 
     def unqueue(self, queued: Message, *, edits: bool) -> None:
         """Remove a message from the queue. If `edits` is set, it goes back into the composer."""
@@ -390,7 +340,7 @@ class RunController(QObject):
         async def remove(run: "Run") -> None:
             await run.unqueue(queued)
             if edits:
-                await self.restore_messages([queued])
+                await self.draft.restore_messages([queued])
 
         if self._run:
             self.tasks.start(remove(self._run))
@@ -424,8 +374,8 @@ class RunController(QObject):
         self.start_without_prompt(None)
 
     def resume(self) -> None:
-        if self._run and self.draft == self._run.unanswered_prompt:
-            self.draft = ""
+        if self._run and self.draft.text == self._run.unanswered_prompt:
+            self.draft.text = ""
         self.start_without_prompt(None)
 
     def compact(self) -> None:
@@ -461,7 +411,7 @@ class RunController(QObject):
                     stored_runs = await asyncio.to_thread(self._engine.store.summaries)
                     self.duplicate_run = find_duplicate_run(stored_runs, self.folder, text)
                     if self.duplicate_run:
-                        self.restore_draft(text, attachments)
+                        self.draft.restore(text, attachments)
                         return
                 run = await self.prepare_run(text or ", ".join(item.name for item in attachments))
                 if shell_command:
@@ -469,7 +419,7 @@ class RunController(QObject):
                 else:
                     await run.send(text, attachments)
             except Exception:
-                self.restore_draft(text, attachments)
+                self.draft.restore(text, attachments)
                 self.refresh_folder_info()
                 raise
 
@@ -514,9 +464,9 @@ class RunController(QObject):
     @property
     def awaits_typed_answer(self) -> bool:
         """Whether the agent has asked a question, and what the composer holds is the answer to it."""
-        if self._approval is None or not self._approval.has_question or self.is_draft_older_than_question:
+        if self._approval is None or not self._approval.has_question or self.draft.is_older_than_question:
             return False
-        return not self.attachments and not _shell_command_in(self.draft, ())
+        return not self.draft.attachments and not _shell_command_in(self.draft.text, ())
 
     def answer_question(self, text: str) -> None:
         if self._approval and self._approval.has_question:
@@ -615,10 +565,10 @@ class RunController(QObject):
                 self.is_busy = False
                 approval.end_exchange()
                 # After an earlier failure the prompt is in the composer already, perhaps with more added.
-                if event.error and run.unanswered_prompt and run.unanswered_prompt not in self.draft:
-                    self.restore_draft(run.unanswered_prompt)
+                if event.error and run.unanswered_prompt and run.unanswered_prompt not in self.draft.text:
+                    self.draft.restore(run.unanswered_prompt)
             case ev.ApprovalRequested() if run.question:
-                self.is_draft_older_than_question = self.has_draft
+                self.draft.is_older_than_question = self.draft.has_content
                 approval.show(event)
                 self.history.review = None
             case ev.ApprovalAnswered() | ev.ApprovalWithdrawn():

@@ -107,4 +107,4 @@ class StoredRunsController:
         fork_tab.keeps_tab = True
         self._open_runs.reload()
         if prompt:
-            await fork_tab.restore_messages([prompt])
+            await fork_tab.draft.restore_messages([prompt])

@@ -23,7 +23,7 @@ def _describe_losses(open_runs: OpenRuns, saves_drafts: bool) -> str:
         sentences.append(f"Quitting stops {runs}, which you can resume later.")
     if job_count:
         sentences.append(f"Quitting ends {pluralize(job_count, 'background job')}.")
-    if not saves_drafts and any(tab.has_draft for tab in tabs):
+    if not saves_drafts and any(tab.draft.has_content for tab in tabs):
         sentences.append("Only the first window saves unsent messages, so those in this one will be lost.")
     return " ".join(sentences)
 

@@ -35,7 +35,7 @@ class FolderOpener(QObject):
         if path.suffix == BUNDLE_SUFFIX or await asyncio.to_thread(path.is_dir):
             await self._open_runs.open_path(path)
         else:
-            self._open_runs.current.attach_to_draft(partial(attachment_from, path))
+            self._open_runs.current.draft.attach(partial(attachment_from, path))
 
     def _open_recent(self, folder: Path, checked: bool = False) -> None:
         self._open_runs.tasks.start(self._open_runs.open_path(folder))

@@ -98,7 +98,7 @@ class _SessionRestorer:
         if self._should_restore_mode(tab, saved):
             tab.change_options(mode=saved.mode)
         attachments = await asyncio.to_thread(self._load_attachments, saved)
-        tab.restore_draft(saved.draft, attachments)
+        tab.draft.restore(saved.draft, attachments)
 
     def _should_restore_mode(self, tab: RunController, saved: SavedTab) -> bool:
         if saved.mode is None or saved.mode == tab.options.mode:
@@ -127,12 +127,12 @@ class _SessionRestorer:
             return False
         if self._open_runs.current is not new_tab or not new_tab.is_unsent:
             return False
-        if self._is_new_tab_free and new_tab.has_draft:  # That draft was typed, and not restored.
+        if self._is_new_tab_free and new_tab.draft.has_content:  # That draft was typed, and not restored.
             return False
         return new_tab.folder is None or new_tab.folder == last_active.project_folder
 
     async def _switch_to(self, tab: RunController) -> None:
         self._notices.append(self._new_tab.problem)
         self._open_runs.switch_to(tab, closes_previews=False)
-        if not self._new_tab.has_draft:
+        if not self._new_tab.draft.has_content:
             await self._open_runs.close(self._new_tab)

@@ -98,7 +98,7 @@ class SessionSaver(QObject):
         tabs = []
         for tab in self._open_runs.tabs:
             if tab.is_restorable:
-                tabs.append((self._describe_tab(tab), tuple(tab.attachments)))
+                tabs.append((self._describe_tab(tab), tuple(tab.draft.attachments)))
         recent_folders = tuple(str(folder) for folder in self._open_runs.recent_folders)
         return _Snapshot(self._current_layout(), tabs, recent_folders)
 
@@ -108,7 +108,7 @@ class SessionSaver(QObject):
             run=tab.run_id,
             folder=str(tab.project_folder) if tab.project_folder else None,
             in_worktree=tab.worktree.is_chosen and not tab.has_run,
-            draft=tab.draft,
+            draft=tab.draft.text,
             mode=None if is_mode_in_log else tab.options.mode,
             is_front=tab is self._open_runs.current,
             is_kept=tab.keeps_tab,

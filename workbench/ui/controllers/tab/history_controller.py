@@ -210,7 +210,9 @@ class HistoryController:
             raise
         self.show(None)
         if request.conversation:
-            await self._tab.restore_messages([self._cut_prompt, *queued] if self._cut_prompt else queued)
+            await self._tab.draft.restore_messages(
+                [self._cut_prompt, *queued] if self._cut_prompt else queued
+            )
 
     async def _merge(self, review: MergeReview) -> None:
         try:
